@@ -1,0 +1,69 @@
+BUILD ?= build
+OPTIMIZE ?= -O2
+CLANG ?= clang-19
+ifeq ($(origin CXX),default)
+CXX := clang++-19
+endif
+BPFTOOL ?= /usr/sbin/bpftool
+LLHTTP := /usr/share/llhttp
+
+WARNINGS := -Wall -Wextra -Werror
+INCLUDES := -I. -Iinclude -isystem $(BUILD)/generated -isystem /usr/share/include/llhttp
+DEFINES := -DSPDLOG_COMPILED_LIB -DSPDLOG_SHARED_LIB -DSPDLOG_FMT_EXTERNAL -DFMT_SHARED \
+	-DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1 -DASIO_SEPARATE_COMPILATION -DASIO_NO_DEPRECATED
+# The headers shared with BPF are C, where constants are anonymous enums.
+CXX_FLAGS = -std=c++20 $(WARNINGS) -Wno-missing-designated-field-initializers -Wno-deprecated-anon-enum-enum-conversion \
+	$(INCLUDES) $(DEFINES) $(CXXFLAGS)
+BPF_FLAGS := -std=gnu2x -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Wno-unused-parameter -Iinclude \
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu -fdebug-prefix-map=$(CURDIR)=.
+LIBS := -lbpf -lmnl -lspdlog -lfmt -ltomlplusplus -lsqlite3 -lcrypto -lcjose -lcurl -lhiredis \
+	-lprometheus-cpp-pull -lprometheus-cpp-core -pthread
+LINK = $(CXX) -fuse-ld=lld -Wl,--as-needed $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LIBS)
+
+sources = $(sort $(shell find $(1) -name '*.cpp' 2>/dev/null))
+objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(1))
+
+SKELETON := $(BUILD)/generated/penstock.skel.h
+LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/obj/llhttp/%.o,api http llhttp)
+DAEMON_LIBRARY := $(BUILD)/libpenstockd.a
+CLIENT_LIBRARY := $(BUILD)/libpenstock-client.a
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(BUILD)/penstockd $(BUILD)/penstock
+
+$(BUILD)/penstockd: $(call objects,daemon/main.cpp) $(DAEMON_LIBRARY)
+	$(LINK)
+
+$(BUILD)/penstock: $(call objects,$(call sources,tools/penstock)) $(DAEMON_LIBRARY) $(CLIENT_LIBRARY)
+	$(LINK)
+
+$(DAEMON_LIBRARY): $(call objects,$(filter-out daemon/main.cpp,$(call sources,daemon))) $(LLHTTP_OBJECTS)
+$(CLIENT_LIBRARY): $(call objects,$(call sources,client))
+$(BUILD)/%.a:
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.o: %.cpp | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CXX) $(CXX_FLAGS) $(OPTIMIZE) -MD -MP -c $< -o $@
+
+$(BUILD)/obj/llhttp/%.o: $(LLHTTP)/%.c
+	@mkdir -p $(@D)
+	$(CLANG) -O2 -w $(CXXFLAGS) $(INCLUDES) -c $< -o $@
+
+$(BUILD)/penstock.bpf.o: bpf/penstock.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+	llvm-strip-19 -g $@
+
+$(SKELETON): $(BUILD)/penstock.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name penstock_bpf > $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard make/*.mk))
+-include $(shell find $(BUILD) -name '*.d' -not -path '$(BUILD)/sanitized/*' 2>/dev/null)

@@ -1,0 +1,109 @@
+// The maps that outlast the daemon. Each is pinned under its name.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "penstock/command.h"
+
+#define MAP(name, kind, flags, entries, key_type, value_type)                                                          \
+    struct {                                                                                                           \
+        __uint(type, BPF_MAP_TYPE_##kind);                                                                             \
+        __uint(map_flags, flags);                                                                                      \
+        __uint(max_entries, entries);                                                                                  \
+        __type(key, key_type);                                                                                         \
+        __type(value, value_type);                                                                                     \
+    } name SEC(".maps")
+
+// Memory follows use. The loader sets the sizes given as SIZED_BY_*.
+#define TABLE(name, entries, key_type, value_type) MAP(name, HASH, BPF_F_NO_PREALLOC, entries, key_type, value_type)
+
+enum { SIZED_BY_MAX_BUCKETS = 4096, SIZED_BY_MAX_CONNECTIONS = 4096 };
+
+// What the handshake has shown so far.
+struct handshake {
+    __u32 client_first, app_first; // sequence numbers
+    __u32 app_timestamp;
+    __u16 mss, app_window;
+    __u8 client_scale, app_scale;
+    bool answered, sack, timestamps, multipath;
+};
+
+enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };
+
+// What a request took and may have to give back.
+struct receipt {
+    __u32 count;
+    struct receipt_item {
+        struct bucket_key key;
+        struct refund_rule refund_on;
+        __u64 window_ends_us;
+        __u32 cost;
+        bool is_slot;
+    } items[RECEIPT_ITEMS_MAX];
+};
+
+// The app never saw a refused request, so we keep the reply until the client acknowledges it.
+struct kept_reply {
+    char bytes[REPLY_MAX];
+};
+
+struct partial_head {
+    char bytes[TEXT_MAX - 128]; // with its key, one page
+};
+
+struct strikes {
+    __u64 window_ends_us, count;
+};
+
+MAP(settings, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct settings);
+
+struct policy_map {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct policy));
+};
+
+// The daemon puts a new generation in the place that is not active, then switches settings.active_policy.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 2);
+    __type(key, __u32);
+    __array(values, struct policy_map);
+} policies SEC(".maps");
+
+TABLE(special_figures, 1 << 19, struct special_key, struct figures);
+TABLE(figures, 1 << 16, __u32, struct figures); // by id; entries never change
+MAP(ledgers, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct ledger);
+
+TABLE(buckets, SIZED_BY_MAX_BUCKETS, struct bucket_key, struct bucket);
+TABLE(long_names, 1 << 18, struct bucket_key, struct long_name);
+TABLE(low_batteries, 1 << 18, struct bucket_key, struct low_battery);
+// From a client's connection and a limit to the hash of the key that it was last charged to.
+MAP(counted, LRU_HASH, 0, 1 << 16, struct digest, __u64);
+
+// By digest_span() of the token under settings.token_secret. Two maps, so that invented tokens push out no real one.
+TABLE(tokens, 1 << 20, struct digest, struct known_token);
+MAP(strangers, LRU_HASH, 0, 1 << 15, struct digest, struct stranger);
+
+MAP(handshakes, LRU_HASH, 0, 1 << 17, struct flow_key, struct handshake);
+TABLE(flows, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct flow);
+TABLE(receipts, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct receipt);
+TABLE(replies, 1 << 16, struct flow_key, struct kept_reply);
+TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
+
+// By narrow_to_subscriber() of the address.
+MAP(strikes, LRU_HASH, 0, 1 << 14, struct address, struct strikes);
+TABLE(blocks, 1 << 16, struct address, struct block);
+
+MAP(counters, PERCPU_ARRAY, 0, DECIDERS, __u32, struct counters);
+MAP(limit_counters, PERCPU_ARRAY, 0, LIMITS_MAX *DECIDERS, __u32, struct limit_counters);
+MAP(listeners, PERCPU_HASH, 0, 1024, struct listener, struct listener_counters);
+
+// Of struct event. Nobody is woken: the daemon polls.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} events SEC(".maps");

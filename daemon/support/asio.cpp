@@ -1,0 +1,2 @@
+// Asio's non-template code, compiled once.
+#include <asio/impl/src.hpp>

@@ -1,0 +1,135 @@
+// The arithmetic of token buckets, quotas and concurrency slots: exact, in integers, with the time passed in.
+#pragma once
+
+#include "penstock/portable.h"
+
+SHARED_BEGIN
+
+enum limit_kind : __u8 { LIMIT_BUCKET, LIMIT_QUOTA, LIMIT_CONCURRENT, LIMIT_BATTERY };
+
+// The policy keeps figures below these, so that no product here overflows.
+#define TOKEN_UNITS_MAX (1ULL << 43)
+#define CAPACITY_UNITS_MAX (1ULL << 62) // capacity * token_units, and refill_units
+#define PERIOD_US_MAX (0xffffffffULL * SECOND_US)
+
+// A bucket's rate is the exact fraction refill_units / token_units tokens a microsecond. Other kinds count in whole
+// requests: their token_units is 1 and their refill_units 0.
+struct figures {
+    __u64 token_units;
+    __u64 refill_units;
+    __u64 period_us; // bucket: from empty to full, rounded up; quota: the window, 0 for a month; battery: the wait
+    __u32 capacity;
+    __u16 id; // under which the `figures` map keeps these, for buckets that were last charged with them; never 0
+    enum limit_kind kind;
+    __u8 unused;
+};
+
+// All zeros is a full bucket, an unopened quota or no slot taken.
+struct balance {
+    __u64 spent;   // in units
+    __u64 time_us; // bucket: when `spent` was right; quota: when its window ends; slots: when last taken
+};
+
+struct instant {
+    __u64 now_us;         // the boot clock
+    __s64 wall_offset_us; // added to it, gives Unix time
+};
+
+struct month {
+    __u64 days, left_us;
+};
+
+INLINE struct month month_at(const struct instant *instant) {
+    const __u64 day_us = 86400 * SECOND_US;
+    __u64 unix_us = instant->now_us + instant->wall_offset_us;
+    // Days are counted from 1 March of a year divisible by 400, which puts each leap day last in its year.
+    __u64 of_era = (unix_us / day_us + 719468) % 146097;
+    __u64 year = (of_era - of_era / 1460 + of_era / 36524 - of_era / 146096) / 365;
+    __u64 year_begins = year * 365 + year / 4 - year / 100;
+    __u64 year_days = (year + 1) * 365 + (year + 1) / 4 - (year + 1) / 100 + (year + 1) / 400 - year_begins;
+    __u64 day = of_era - year_begins;
+    __u64 month = (5 * day + 2) / 153;
+    __u64 ends = smaller((153 * (month + 1) + 2) / 5, year_days);
+    struct month result = {ends - (153 * month + 2) / 5, (ends - day) * day_us - unix_us % day_us};
+    return result;
+}
+
+// How long a quota's window would last if it opened now.
+INLINE __u64 new_window_us(const struct figures *f, const struct instant *instant) {
+    return f->period_us ? f->period_us : month_at(instant).left_us;
+}
+
+INLINE __u64 capacity_units(const struct figures *f) { return f->capacity * f->token_units; }
+
+// Brings a balance up to `now_us`. An earlier time than the balance's own changes nothing.
+INLINE void advance(struct balance *b, const struct figures *f, __u64 now_us) {
+    if (now_us < b->time_us) return;
+    if (f->kind == LIMIT_BUCKET) {
+        b->spent -= smaller(b->spent, smaller(now_us - b->time_us, f->period_us) * f->refill_units);
+        b->time_us = now_us;
+    } else if (f->kind == LIMIT_QUOTA) {
+        b->spent = 0;
+    }
+}
+
+// Carries a balance over to figures that came into force at `changed_us`. A full bucket stays full, any other keeps
+// its tokens up to the new capacity, and a quota keeps its count.
+INLINE void convert(struct balance *b, const struct figures *from, const struct figures *to, __u64 changed_us) {
+    advance(b, from, changed_us);
+    if (to->kind == LIMIT_QUOTA && to->period_us && to->period_us != from->period_us) {
+        b->time_us = smaller(b->time_us, changed_us + to->period_us);
+    }
+    if (to->kind != LIMIT_BUCKET || !b->spent) return;
+    __u64 left = capacity_units(from) - smaller(b->spent, capacity_units(from));
+    __u64 fraction = left % from->token_units;
+    if (from->token_units != to->token_units) fraction = ((fraction << 20) / from->token_units * to->token_units) >> 20;
+    left = smaller(left / from->token_units, to->capacity) * to->token_units + fraction;
+    b->spent = capacity_units(to) - smaller(left, capacity_units(to));
+}
+
+// The functions below take a balance that has been advanced.
+
+INLINE bool affords(const struct balance *b, const struct figures *f, __u32 cost) {
+    return !cost || (cost <= f->capacity && b->spent <= (f->capacity - cost) * f->token_units);
+}
+
+// `window_us` is new_window_us for a quota, and 0 otherwise.
+INLINE void spend(struct balance *b, const struct figures *f, __u32 cost, __u64 now_us, __u64 window_us) {
+    if (f->kind == LIMIT_CONCURRENT || (f->kind == LIMIT_QUOTA && !b->spent)) b->time_us = now_us + window_us;
+    b->spent += cost * f->token_units;
+}
+
+INLINE void unspend(struct balance *b, const struct figures *f, __u32 cost) {
+    b->spent -= smaller(b->spent, cost * f->token_units);
+}
+
+INLINE __u32 remaining(const struct balance *b, const struct figures *f) {
+    return (capacity_units(f) - smaller(b->spent, capacity_units(f))) / f->token_units;
+}
+
+// How long until no more than `units` are spent.
+INLINE __u64 time_until_spent(const struct balance *b, const struct figures *f, __u64 units, __u64 now_us) {
+    if (b->spent <= units) return 0;
+    if (f->kind == LIMIT_CONCURRENT) return SECOND_US;
+    __u64 ahead_us = b->time_us - smaller(b->time_us, now_us);
+    return f->kind == LIMIT_QUOTA ? ahead_us : ahead_us + divide_up(b->spent - units, f->refill_units);
+}
+
+INLINE __u64 time_until_full(const struct balance *b, const struct figures *f, __u64 now_us) {
+    return time_until_spent(b, f, 0, now_us);
+}
+
+// Zero exactly when the balance affords `cost`.
+INLINE __u64 time_until_affords(const struct balance *b, const struct figures *f, __u32 cost, __u64 now_us) {
+    if (affords(b, f, cost)) return 0;
+    return larger(1, time_until_spent(b, f, (f->capacity - smaller(cost, f->capacity)) * f->token_units, now_us));
+}
+
+INLINE __u32 whole_seconds(__u64 duration_us) { return smaller(divide_up(duration_us, SECOND_US), 0xffffffff); }
+
+// The `w` of X-RateLimit-Policy.
+INLINE __u32 window_seconds(const struct figures *f, const struct instant *instant) {
+    return f->period_us ? whole_seconds(f->period_us) : month_at(instant).days * 86400;
+}
+
+SHARED_END

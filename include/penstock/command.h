@@ -1,0 +1,59 @@
+// How the daemon calls into the kernel: it fills in the `mailbox` map and runs the `control` program on a frame of
+// CONTROL_FRAME_SIZE zero bytes, whose EtherType is that of the flow's family. One caller at a time, from the network
+// namespace of the interfaces. The program returns 1 if the operation was done, and 0 if not.
+#pragma once
+
+#include "penstock/route.h"
+#include "penstock/state.h"
+
+SHARED_BEGIN
+
+enum { CONTROL_FRAME_SIZE = 128, BUCKET_BATCH_MAX = 64 };
+
+enum operation : __u8 {
+    // From `request` and `readings`, gives `verdict`. With has_flow, the flow keeps the receipt and the
+    // mark; without, slots are given back at once.
+    OPERATION_DECIDE,
+    // Deletes each of `buckets` whose stored balance is still the one given.
+    OPERATION_EVICT,
+    // Makes each of `buckets` full.
+    OPERATION_REFILL,
+
+    // The rest act on `flow`. They fail if its id is not `flow_id`, and leave its entry in `record`.
+    OPERATION_PEEK,          // takes any id
+    OPERATION_SETTLE,        // refunds what `status` calls for
+    OPERATION_FINISH,        // gives the request's slots back
+    OPERATION_SPLIT,         // if it is held, and still quiet at `positions`
+    OPERATION_RESUME,        // gives a held flow back to the kernel
+    OPERATION_STOP_QUEUEING, // the held packets have been replayed
+    OPERATION_OFFER,         // to rejoin at `positions`, as the record's offer fields say
+    OPERATION_FORGET,        // deletes it quietly
+    OPERATION_RESET,         // resets both ends and deletes it
+    OPERATION_CLOSE_IF_IDLE, // sends the app a FIN in the client's name; done once the client has the app's FIN
+    OPERATION_PROBE_APP,     // a keepalive probe; an app without the socket resets, which deletes the flow
+    OPERATION_PROBE_CLIENT,
+};
+
+struct bucket_order {
+    struct bucket_key key;
+    struct balance balance;
+    __u32 slot; // of its limit's ledger; LIMITS_MAX if that is gone
+};
+
+struct command {
+    enum operation operation;
+    bool has_flow;
+    __u32 count; // of readings or buckets on the way in; of buckets done on the way out
+    __u32 status;
+    __u32 flow_id;
+    __u32 generation; // of the policy that decided
+    struct flow_key flow;
+    struct positions positions;
+    struct flow_record record;
+    struct request request;
+    struct verdict verdict;
+    struct bucket_order buckets[BUCKET_BATCH_MAX];
+    struct reading readings[READINGS_MAX];
+};
+
+SHARED_END

@@ -1,0 +1,115 @@
+// The state of one TCP connection. "Wire" numbering is what the client sees, "app" numbering what the server sees.
+#pragma once
+
+#include "penstock/framing.h"
+#include "penstock/verdict.h"
+
+SHARED_BEGIN
+
+struct flow_key {
+    struct address client, server;
+    __be16 client_port, server_port;
+};
+
+enum owner : __u8 {
+    OWNER_KERNEL,
+    OWNER_DECIDING, // one CPU has claimed a request
+    OWNER_HELD,     // new bytes go to the daemon, which will split or resume the flow
+    OWNER_SPLIT,    // the daemon's two sockets are in the middle
+    OWNER_DROPPED,  // by a limit's action; the app's socket is gone
+    OWNER_NOBODY,   // about to be deleted
+};
+
+// Why requests pass without a decision.
+enum unmetered : __u8 {
+    UNMETERED_NO,
+    UNMETERED_OPENED_BEFORE, // the connection is older than the programs
+    UNMETERED_TLS,
+    UNMETERED_HTTP2,
+    UNMETERED_DAEMON_DOWN,
+    UNMETERED_STOPPED,
+    UNMETERED_OBSERVED, // observe mode could not follow it without holding a packet
+    UNMETERED_REASONS,
+};
+
+// One end, in the numbering that it sees.
+struct end {
+    __u32 next;           // after the last byte, or FIN, that it has sent and we have accepted
+    __u32 acked;          // the highest acknowledgement that it has sent
+    __u32 window, widest; // in bytes
+    __u32 timestamp;
+    __u32 heard_at; // settings.tick at its last packet
+    __u8 mac[6];
+    __u8 scale;
+    bool finished;
+};
+
+// At rest these four alone give both offsets.
+struct positions {
+    __u32 client_next, client_acked, app_next, app_acked;
+};
+
+enum { HEAD_PIECES_MAX = 4 };
+
+// The app's TCP may discard a head that we passed. Until the app acknowledges it, only these bytes may take its place.
+struct head_seal {
+    __u64 sums[HEAD_PIECES_MAX]; // one for each segment that the client sent it in
+    __u32 at;                    // wire numbering
+    __u16 length;                // 0 once acknowledged
+    __u16 piece_length;
+};
+
+struct flow_state {
+    struct end client, app;
+    struct framing response;
+    __u64 body_left; // of the request, after client.next; these pass by count
+
+    __u32 swallowed;                  // bytes that the client sent and the app never saw
+    __u32 inserted;                   // our bytes that the client has acknowledged
+    __u32 edit_at, edit_length;       // our bytes that it has not; edit_at is in app numbering
+    __u32 refused_at, refused_length; // while the edit is a reply: its request, in wire numbering
+    __u32 app_told;                   // the highest acknowledgement passed to the app
+    __u32 client_sent;                // like client.next, but with the bytes that were held
+
+    __u32 id; // the app's first sequence number, which tells two uses of one flow_key apart
+    __u32 ifindex;
+    __u32 mark;
+    __u32 epoch; // of the daemon that holds or relays it
+    __u16 mss;
+    __u16 gathered; // bytes of an unfinished head in `partial_heads`
+    __u16 patience; // how many requests the daemon last served before it offered to rejoin
+    __u8 streak;    // requests that the kernel has decided since; stops at 255
+    __u8 mismatches;
+    enum owner owner;
+    enum unmetered unmetered; // why the phase is PHASE_OPAQUE, unless by an upgrade
+    bool sack, timestamps, loopback;
+    bool started;      // its first bytes have been seen
+    bool queueing;     // new data must go through the daemon, behind the packets that it holds
+    bool app_held;     // it is held for a response, not for a request
+    bool closed_by_us; // we have sent the app a FIN in the client's name
+    bool offered, offers_opaque;
+    bool may_refund, holds_slots;
+    bool has_receipt, has_reply; // entries in the maps of those names
+    bool has_proxy_source;
+};
+
+// The entry in `flows`, less the lock that stands before it.
+struct flow_record {
+    struct flow_state state;
+    struct stamp stamp; // for the response that is due or not yet acknowledged
+    struct head_seal seal;
+    struct positions offer;      // while split: where the daemon will let go
+    struct address proxy_source; // from a PROXY protocol header
+};
+
+// Freed map memory is reused at once, so whoever has looked a flow up checks this under its lock.
+INLINE __u32 flow_tag(const struct flow_key *key) {
+    return key->client.words[3] ^ key->client.words[1] ^ ((__u32)key->client_port << 16 | key->server_port);
+}
+
+// Whether the connection would break without the programs.
+INLINE bool is_edited(const struct flow_state *s) {
+    return s->swallowed || s->inserted || s->edit_length || s->owner != OWNER_KERNEL;
+}
+
+SHARED_END

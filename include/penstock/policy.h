@@ -1,0 +1,209 @@
+// The compiled policy: one flat block that the daemon builds and the kernel reads without a helper call.
+#pragma once
+
+#include "penstock/address.h"
+#include "penstock/bucket.h"
+#include "penstock/key.h"
+
+SHARED_BEGIN
+
+// Table sizes are powers of two.
+enum {
+    LIMITS_MAX = 1024,
+    LIMIT_NAME_MAX = 32,
+    KEY_PARTS_MAX = 4,
+    REFUND_STATUSES_MAX = 7,
+    ROUTES_MAX = 4096,
+    ROUTE_LIMITS_MAX = 8,
+    ROUTE_DEPTH_MAX = 24, // segments in a pattern
+    SEGMENT_MAX = 128,
+    STATES_MAX = 16384,
+    EDGES_MAX = 32768,
+    EDGE_PROBES_MAX = 16,
+    LITERAL_WORDS_MAX = 16384,
+    CANDIDATES_MAX = 16384,
+    STATE_CANDIDATES_MAX = 32,
+    RANGES_MAX = 4096,
+    SUFFIXES_MAX = 4,
+    SUFFIX_MAX = 16,
+    NAME_MAX_LENGTH = 48, // of a header or a query parameter
+    URL_MAX = 128,
+    ORIGINS_MAX = 16,
+    HOMES_MAX = 32,
+    BODY_PARTS_MAX = 16,
+    BODY_MAX = 1024,
+};
+
+// llhttp's numbers, which the daemon uses for every other method too.
+enum method : __u8 {
+    METHOD_DELETE = 0,
+    METHOD_GET = 1,
+    METHOD_HEAD = 2,
+    METHOD_POST = 3,
+    METHOD_PUT = 4,
+    METHOD_OPTIONS = 6,
+    METHOD_PATCH = 28,
+    METHOD_PREFLIGHT = 63, // OPTIONS with Origin and Access-Control-Request-Method, and no body
+};
+
+enum key_part : __u8 { PART_NONE, PART_ORG, PART_TOKEN, PART_ADDRESS, PART_CAPTURE };
+enum action : __u8 { ACTION_REFUSE, ACTION_FLAG, ACTION_DROP };
+
+struct refund_rule {
+    __u16 classes;                       // bit 4 is "4xx"
+    __u16 statuses[REFUND_STATUSES_MAX]; // then zeros
+};
+
+struct limit {
+    char name[LIMIT_NAME_MAX];
+    struct figures figures; // for callers with no entry in `special_figures`
+    __u64 changed_us;       // when any of this limit's figures last changed
+    __u32 id;               // from its name, kind and `per`, so the same in every generation and on every host; never 0
+    __u32 mark;
+    __u32 room[2]; // how many buckets it may have, by KEY_NAMED and KEY_ADDRESS
+    struct refund_rule refund_on;
+    enum key_part parts[KEY_PARTS_MAX]; // none for a global limit
+    __u16 slot;                         // its place in `ledgers` and `limit_counters`; the same in every generation
+    __u8 name_length;
+    enum action action;
+    bool counts_connections;
+    bool varies_by_org, varies_by_plan; // whether `special_figures` is worth a look
+};
+
+struct route_limit {
+    __u16 limit;                  // index into policy.limits
+    __u8 segments[KEY_PARTS_MAX]; // for each PART_CAPTURE of the limit, which segment of the path it is
+};
+
+// What the caller must be known by before a route can be decided. Anything that depends on the organisation counts,
+// an exempt one included.
+enum need : __u8 { NEEDS_ORG = 1, NEEDS_TOKEN = 2 };
+
+struct route {
+    struct route_limit limits[ROUTE_LIMITS_MAX];
+    __u32 cost;
+    __u8 limit_count;
+    __u8 needs;
+    bool deny;
+};
+
+// Routes are a deterministic automaton over path segments. State 0 matches nothing and leads to itself.
+enum { STATE_DEAD = 0, STATE_ROOT = 1 };
+
+struct route_state {
+    __u16 otherwise; // where a segment with no edge leads
+    __u16 first_candidate;
+    __u8 candidate_count;
+    bool has_edges;
+};
+
+// Open addressing from edge_position(); `from` is STATE_DEAD in an empty place.
+struct route_edge {
+    __u16 from, to;
+    __u16 literal; // index into policy.literals, where it is in lower case and padded with zeros to a whole word
+    __u16 length;
+};
+
+// A state's candidates stand in order of precedence.
+struct route_candidate {
+    __u64 methods; // a bit for each enum method
+    __u16 route;
+    bool streams_only;
+};
+
+enum address_role : __u8 { ROLE_TRUSTED = 1, ROLE_EXEMPT = 2 };
+
+// Ranges are sorted, and each lasts until the next begins. The first begins at zero.
+struct address_range {
+    __u64 high, low; // the first address, as a number
+    __u8 roles;
+};
+
+// In lower case and padded with zeros. Not in use if its length is 0.
+struct name {
+    char text[NAME_MAX_LENGTH];
+    __u64 length;
+};
+
+struct url {
+    char text[URL_MAX]; // scheme, host and port, padded with zeros
+    __u64 length;
+};
+
+struct home {
+    struct url url;
+    __u64 seed; // from the SHA-256 of the URL
+    bool is_self;
+};
+
+enum placeholder : __u8 { PLACEHOLDER_NONE, PLACEHOLDER_UUID, PLACEHOLDER_RETRY_AFTER, PLACEHOLDER_LIMIT };
+
+struct body_part {
+    struct span literal; // in policy.body
+    enum placeholder then;
+};
+
+enum header_style : __u8 { STYLE_X_RATELIMIT = 1, STYLE_IETF = 2 };
+
+struct policy {
+    __u32 generation;
+    __u32 range_count, origin_count, body_part_count, suffix_count;
+    __u32 home_count;       // of the hosts that are up; 0 for no redirects
+    __u32 penalty_refusals; // 0 for no penalty
+    __u64 penalty_window_us, penalty_block_us;
+    __u8 header_styles;
+    bool has_token_sources; // registered tokens, JWTs or introspection
+    bool has_stream_routes, has_exempt_orgs, any_origin, passes_http2, body_is_json;
+    struct name org_header, token_header, connection_header;
+    struct name token_query; // keeps its case
+    struct name suffixes[SUFFIXES_MAX];
+    struct url origins[ORIGINS_MAX];
+    struct home homes[HOMES_MAX];
+    struct body_part body_parts[BODY_PARTS_MAX];
+    struct text body;
+    struct address_range ranges[RANGES_MAX];
+    struct limit limits[LIMITS_MAX];
+    struct route routes[ROUTES_MAX];
+    struct route_state states[STATES_MAX];
+    struct route_edge edges[EDGES_MAX];
+    struct route_candidate candidates[CANDIDATES_MAX];
+    __u64 literals[LITERAL_WORDS_MAX];
+};
+
+// Figures that differ from a limit's own live in a hash map, since any number of organisations can have some.
+// With plan 0, key.name is an organisation's (by name_key); otherwise it is empty. An entry with limit 0 makes its
+// organisation exempt. key.kind is always KEY_NAMED.
+struct special_key {
+    struct bucket_key key;
+    __u32 plan; // plan_id() of a plan that a token claims
+    __u32 generation;
+};
+
+INLINE bool refunds(const struct refund_rule *rule, __u32 status) {
+    bool listed = rule->classes >> (status / 100 & 15) & 1;
+    for (int i = 0; i < REFUND_STATUSES_MAX; i++) listed |= rule->statuses[i] == status;
+    return listed;
+}
+
+// The roles of the range that holds an address.
+STAGE int roles_of(const struct policy *policy, const struct address *address) {
+    if (!policy || !address) return 0;
+    __u64 high = __builtin_bswap64(address->words[0] | (__u64)address->words[1] << 32);
+    __u64 low = __builtin_bswap64(address->words[2] | (__u64)address->words[3] << 32);
+    __u64 first = policy->range_count & RANGES_MAX << 2; // zero, but not a constant for the verifier to track
+    __u64 count = policy->range_count;
+    for (int step = 0; step < 12 && opaque(count) > 1; step++) {
+        __u64 half = count / 2;
+        const struct address_range *range = &policy->ranges[within(first + half, RANGES_MAX)];
+        if (range->high < high || (range->high == high && range->low <= low)) first += half;
+        count -= half;
+    }
+    return policy->ranges[within(first, RANGES_MAX)].roles;
+}
+
+// Rendezvous hashing: adding or removing a host moves only that host's share of the tokens.
+INLINE __u64 home_score(const struct home *home, __u64 fingerprint) {
+    return scramble(scramble(fingerprint) ^ home->seed);
+}
+
+SHARED_END

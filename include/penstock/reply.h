@@ -1,0 +1,183 @@
+// The text of our headers and replies, so that the kernel and the daemon send the same bytes.
+#pragma once
+
+#include "penstock/route.h"
+#include "penstock/verdict.h"
+
+SHARED_BEGIN
+
+enum { STAMP_MAX = 320, UUID_LENGTH = 36, NO_ORIGIN = -1, ANY_ORIGIN = ORIGINS_MAX };
+
+enum persistence : __u8 {
+    PERSISTENCE_IMPLIED, // HTTP/1.1
+    PERSISTENCE_STATED,  // HTTP/1.0 that asked for keep-alive
+    PERSISTENCE_CLOSE,
+};
+
+// What a reply takes from its request.
+struct reply_form {
+    __u64 random[2];
+    int origin; // from match_origin; NO_ORIGIN without the header
+    enum persistence persistence;
+    bool head_only;
+};
+
+INLINE void put_limit_name(struct text *out, const char *name, __u64 length) {
+    char *end = text_end(out);
+    for (__u64 i = 0; i < LIMIT_NAME_MAX; i += WORD) store_word(end + i, load_word(name + i));
+    out->length += length;
+}
+
+// `retry_after` is 0 except on a 429, where the IETF window must not outlast it.
+STAGE int put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_after) {
+    if (!out || !stamp) return 0;
+    if (stamp->styles & STYLE_X_RATELIMIT) {
+        PUT(out, "X-RateLimit-Limit: ");
+        put_number(out, stamp->limit);
+        PUT(out, "\r\nX-RateLimit-Remaining: ");
+        put_number(out, stamp->remaining);
+        PUT(out, "\r\nX-RateLimit-Reset: ");
+        put_number(out, stamp->reset);
+        PUT(out, "\r\nX-RateLimit-Policy: ");
+        put_number(out, stamp->limit);
+        PUT(out, ";w=");
+        put_number(out, stamp->window);
+        PUT(out, "\r\n");
+    }
+    if (stamp->styles & STYLE_IETF) {
+        PUT(out, "RateLimit-Policy: \"");
+        put_limit_name(out, stamp->name, stamp->name_length);
+        PUT(out, "\";q=");
+        put_number(out, stamp->limit);
+        PUT(out, ";w=");
+        put_number(out, stamp->window);
+        PUT(out, "\r\nRateLimit: \"");
+        put_limit_name(out, stamp->name, stamp->name_length);
+        PUT(out, "\";r=");
+        put_number(out, stamp->remaining);
+        PUT(out, ";t=");
+        put_number(out, retry_after ? retry_after : stamp->reset);
+        PUT(out, "\r\n");
+    }
+    return 0;
+}
+
+STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
+    if (!url || !text || url->length != length) return false;
+    for (__u64 i = 0; i < URL_MAX && i < opaque(length); i += WORD) {
+        if (lower_case(span_word(text, at, length, i)) != load_word(url->text + i)) return false;
+    }
+    return true;
+}
+
+// Which of the policy's origins an Origin header names. A reply quotes the policy, never the client.
+STAGE int match_origin(const struct policy *policy, const struct text *text, __u32 at, __u32 length) {
+    if (!policy) return NO_ORIGIN;
+    for (__u32 i = 0; i < ORIGINS_MAX && i < policy->origin_count; i++) {
+        if (is_url(&policy->origins[i], text, at, length)) return (int)i;
+    }
+    return policy->any_origin ? ANY_ORIGIN : NO_ORIGIN;
+}
+
+STAGE int put_url(struct text *out, const struct url *url) {
+    if (out && url) put_array(out, url->text, URL_MAX, url->length);
+    return 0;
+}
+
+STAGE int put_cors(struct text *out, const struct policy *policy, int origin) {
+    if (!out || !policy || origin == NO_ORIGIN) return 0;
+    PUT(out, "Access-Control-Allow-Origin: ");
+    if (origin == ANY_ORIGIN) {
+        PUT(out, "*");
+    } else {
+        put_url(out, &policy->origins[within(origin, ORIGINS_MAX)]);
+        PUT(out, "\r\nAccess-Control-Allow-Credentials: true\r\nVary: Origin");
+    }
+    PUT(out, "\r\nAccess-Control-Expose-Headers: Retry-After");
+    if (policy->header_styles & STYLE_X_RATELIMIT) {
+        PUT(out, ", X-RateLimit-Limit, X-RateLimit-Remaining");
+        PUT(out, ", X-RateLimit-Reset, X-RateLimit-Policy");
+    }
+    if (policy->header_styles & STYLE_IETF) PUT(out, ", RateLimit, RateLimit-Policy");
+    PUT(out, "\r\n");
+    return 0;
+}
+
+INLINE void put_uuid(struct text *out, const __u64 *random) {
+    put_hex(out, random[0] >> 32, 8);
+    PUT(out, "-");
+    put_hex(out, random[0] >> 16, 4);
+    PUT(out, "-4");
+    put_hex(out, random[0], 3);
+    PUT(out, "-");
+    put_hex(out, (random[1] >> 48 & 0x3fff) | 0x8000, 4);
+    PUT(out, "-");
+    put_hex(out, random[1] >> 32, 4);
+    put_hex(out, random[1], 8);
+}
+
+STAGE int put_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                        const struct reply_form *form, __u32 index) {
+    if (!out || !policy || !verdict || !form) return 0;
+    const struct body_part *part = &policy->body_parts[within(index, BODY_PARTS_MAX)];
+    put_span(out, &policy->body, part->literal.at, part->literal.length);
+    if (part->then == PLACEHOLDER_UUID) put_uuid(out, form->random);
+    if (part->then == PLACEHOLDER_RETRY_AFTER) put_number(out, verdict->retry_after);
+    if (part->then == PLACEHOLDER_LIMIT) put_limit_name(out, verdict->refused_by, verdict->refused_by_length);
+    return 0;
+}
+
+// Returns the body's length.
+STAGE int put_body(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                   const struct reply_form *form) {
+    if (!out || !policy || !verdict) return 0;
+    __u64 start = out->length;
+    if (verdict->outcome == OUTCOME_DENY) {
+        PUT(out, "{\"statusCode\":403,\"message\":\"Forbidden\",\"error\":\"denied\"}");
+    } else if (verdict->outcome == OUTCOME_REFUSE) {
+        for (__u32 i = 0; i < BODY_PARTS_MAX && i < policy->body_part_count; i++) {
+            put_body_part(out, policy, verdict, form, i);
+        }
+    }
+    return (int)(out->length - start);
+}
+
+// A reply is begin_reply, then for a 307 the request's path and query, then end_reply.
+STAGE int begin_reply(struct text *out, const struct policy *policy, const struct verdict *verdict) {
+    if (!out || !policy || !verdict) return 0;
+    if (verdict->outcome == OUTCOME_REDIRECT) {
+        PUT(out, "HTTP/1.1 307 Temporary Redirect\r\nLocation: ");
+        put_url(out, &policy->homes[within(verdict->home, HOMES_MAX)].url);
+    } else if (verdict->outcome == OUTCOME_DENY) {
+        PUT(out, "HTTP/1.1 403 Forbidden\r\nContent-Type: application/json");
+    } else if (policy->body_is_json) {
+        PUT(out, "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json");
+    } else {
+        PUT(out, "HTTP/1.1 429 Too Many Requests\r\n");
+        PUT(out, "Content-Type: text/plain; charset=utf-8");
+    }
+    return 0;
+}
+
+STAGE int end_reply(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                    const struct reply_form *form) {
+    if (!out || !verdict || !form) return 0;
+    PUT(out, "\r\nContent-Length: ");
+    __u32 body_length = put_body(out, policy, verdict, form); // only to measure it
+    out->length -= body_length;
+    put_number(out, body_length);
+    if (verdict->outcome == OUTCOME_REFUSE) {
+        PUT(out, "\r\nRetry-After: ");
+        put_number(out, verdict->retry_after);
+    }
+    PUT(out, "\r\n");
+    put_stamp(out, &verdict->stamp, verdict->retry_after);
+    put_cors(out, policy, form->origin);
+    if (form->persistence == PERSISTENCE_STATED) PUT(out, "Connection: keep-alive\r\n");
+    if (form->persistence == PERSISTENCE_CLOSE) PUT(out, "Connection: close\r\n");
+    PUT(out, "\r\n");
+    if (!form->head_only) put_body(out, policy, verdict, form);
+    return 0;
+}
+
+SHARED_END

@@ -1,0 +1,116 @@
+// Matches a normalised path against the compiled routes.
+#pragma once
+
+#include "penstock/policy.h"
+
+SHARED_BEGIN
+
+enum { NO_ROUTE = -1, SEGMENTS_SIZE = 32 };
+
+// One way to read a request. Its path is in lower case and begins with a slash. Every segment is 1 to SEGMENT_MAX
+// bytes that is_plain_path_byte accepts, or percent escapes of other bytes. A trailing slash is ignored, and so is
+// whatever follows the first ROUTE_DEPTH_MAX + 1 segments.
+struct reading {
+    enum method method;
+    bool wants_stream;
+    struct span segments[SEGMENTS_SIZE]; // filled in by match_route
+    struct text path;
+};
+
+// Letters, digits and -._~!$&'()*+,=:@
+INLINE bool is_plain_path_byte(__u8 byte) {
+    return byte < 128 && ((byte < 64 ? 0x27ff7fd200000000ULL : 0x47fffffe87ffffffULL) >> (byte & 63) & 1);
+}
+
+INLINE __u64 segment_hash(__u64 hash, __u64 word) { return (rotate(hash, 29) ^ word) * 0x9e3779b97f4a7c15ULL; }
+
+// `hash` is segment_hash folded over the literal's words, starting from the number of the state that it leaves.
+INLINE __u64 edge_position(__u64 hash, __u64 probe) {
+    return within(scramble(hash) + probe * (probe + 1) / 2, EDGES_MAX);
+}
+
+INLINE __u64 span_word(const struct text *text, __u64 at, __u64 length, __u64 offset) {
+    return first_bytes(load_word(text_at(text, at + offset)), length - offset);
+}
+
+STAGE int is_literal(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 literal) {
+    if (!policy || !path) return false;
+    for (__u64 i = 0; i < SEGMENT_MAX && i < opaque(length); i += WORD) {
+        if (span_word(path, at, length, i) != policy->literals[within(literal + i / WORD, LITERAL_WORDS_MAX)])
+            return false;
+    }
+    return true;
+}
+
+STAGE int follow_edge(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 from) {
+    if (!policy || !path) return STATE_DEAD;
+    __u64 hash = from;
+    for (__u64 i = 0; i < SEGMENT_MAX && i < opaque(length); i += WORD) {
+        hash = segment_hash(hash, span_word(path, at, length, i));
+    }
+    for (__u64 probe = 0; probe < EDGE_PROBES_MAX; probe++) {
+        const struct route_edge *edge = &policy->edges[edge_position(hash, probe)];
+        if (edge->from == STATE_DEAD) break;
+        if (edge->from == from && edge->length == length && is_literal(policy, path, at, length, edge->literal)) {
+            return edge->to;
+        }
+    }
+    return policy->states[within(from, STATES_MAX)].otherwise;
+}
+
+// Where the segment that begins at `at` ends, given that the path ends at `end`.
+STAGE int segment_end(const struct text *path, __u32 at, __u32 end) {
+    if (!path) return 0;
+    for (__u64 i = 0; i <= SEGMENT_MAX && at + i < opaque(end); i += WORD) {
+        __u64 slashes = flag_byte(load_word(text_at(path, at + i)), '/');
+        if (slashes) return (int)smaller(at + i + first_flagged(slashes), end);
+    }
+    return (int)end;
+}
+
+// The path's length without a trailing slash and one of the policy's suffixes.
+STAGE int significant_length(const struct policy *policy, const struct text *path) {
+    if (!policy || !path) return 0;
+    __u64 length = path->length - (*text_at(path, path->length - 1) == '/');
+    for (__u32 i = 0; i < SUFFIXES_MAX && i < policy->suffix_count; i++) {
+        const struct name *suffix = &policy->suffixes[i];
+        __u64 at = length - suffix->length;
+        if (suffix->length < length && span_word(path, at, suffix->length, 0) == load_word(suffix->text) &&
+            (suffix->length <= WORD || span_word(path, at, suffix->length, WORD) == load_word(suffix->text + WORD))) {
+            return (int)at;
+        }
+    }
+    return (int)length;
+}
+
+STAGE int choose_candidate(const struct policy *policy, const struct reading *reading, __u32 final_state) {
+    if (!policy || !reading) return NO_ROUTE;
+    const struct route_state *state = &policy->states[within(final_state, STATES_MAX)];
+    for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < state->candidate_count; i++) {
+        const struct route_candidate *candidate =
+            &policy->candidates[within(state->first_candidate + i, CANDIDATES_MAX)];
+        if ((candidate->methods >> (reading->method & 63) & 1) && (reading->wants_stream || !candidate->streams_only)) {
+            return candidate->route;
+        }
+    }
+    return NO_ROUTE;
+}
+
+// The index of the route that applies, or NO_ROUTE.
+STAGE int match_route(const struct policy *policy, struct reading *reading) {
+    if (!policy || !reading) return NO_ROUTE;
+    __u32 end = significant_length(policy, &reading->path);
+    __u32 state = STATE_ROOT;
+    __u32 at = 1;
+    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && opaque(at) < opaque(end); depth++) {
+        __u32 length = segment_end(&reading->path, at, end) - at;
+        const struct route_state *from = &policy->states[within(state, STATES_MAX)];
+        reading->segments[depth].at = at;
+        reading->segments[depth].length = length;
+        state = from->has_edges ? follow_edge(policy, &reading->path, at, length, state) : from->otherwise;
+        at += length + 1;
+    }
+    return choose_candidate(policy, reading, state);
+}
+
+SHARED_END

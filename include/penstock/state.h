@@ -1,0 +1,138 @@
+// The layouts of the pinned maps. bpf/maps.h says which map holds what.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include "penstock/flow.h"
+
+SHARED_BEGIN
+
+// Changes whenever a pinned map's layout or meaning does.
+enum { LAYOUT_VERSION = 1 };
+
+enum port_state : __u8 {
+    PORT_IGNORED,
+    PORT_ADOPTING, // limited, but a connection with no entry is taken to be older than the programs
+    PORT_LIMITED,  // a packet with no entry gets a reset
+    PORT_LEAVING,  // no new connection is tracked, and those that are get charged nothing
+};
+
+enum { SEAL_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536 };
+
+// The daemon maps this into its memory and changes it a field at a time.
+struct settings {
+    __u32 layout_version;  // stays first in every version
+    __u32 active_policy;   // index into `policies`
+    __u32 epoch;           // grows with each start of the daemon
+    __u32 relay_ifindex;   // the host's end of the veth pair; 0 for none
+    __u32 tick;            // seconds of the boot clock, as of the daemon's last heartbeat
+    __u32 note_magic;      // random and not 0: marks the packets that we send through our own hooks
+    __u64 alive_until_us;  // on the boot clock; the heartbeat keeps it ahead
+    __u64 supplied_now_us; // if not 0, limits use this in place of the boot clock; for tests
+    __s64 wall_offset_us;
+    bool serving; // false after a clean stop: nothing is charged, added or held
+    bool observing;
+    bool resets_when_daemon_down;
+    struct digest token_secret; // drawn with the maps, like the next
+    __u64 seal_secret[SEAL_KEY_WORDS];
+    enum port_state ports[PORTS];
+};
+
+struct flow {
+    struct bpf_spin_lock lock;
+    __u32 tag; // flow_tag()
+    struct flow_record record;
+};
+
+struct bucket {
+    struct bpf_spin_lock lock;
+    __u16 figures; // the id of those that `balance` is counted in; 0 once evicted
+    __u16 tag;     // the low bits of key_hash(): freed map memory is reused at once
+    struct balance balance;
+};
+
+// With the map's own 48 bytes and the allocator's 8, these fill a slab object exactly.
+static_assert(sizeof(struct bucket_key) + sizeof(struct bucket) == 128 - 56, "a bucket must fit 128 bytes");
+static_assert(40 + sizeof(struct flow) <= 512 - 56, "a flow must fit 512 bytes");
+
+// What outlasts generations for the limit in one slot.
+struct ledger {
+    char name[LIMIT_NAME_MAX + WORD];
+    __u32 limit;      // its id; 0 for a free slot
+    __s64 buckets[2]; // by KEY_NAMED and KEY_ADDRESS; overflow buckets are not counted. Changed atomically.
+};
+
+struct known_token {
+    __u64 fresh_until_us; // after this the daemon is asked again, if there is one
+    __u64 expires_us;     // after this the entry is never used
+    __u8 source;          // for the daemon
+    struct identity identity;
+};
+
+// A token that nobody vouches for.
+struct stranger {
+    __u64 fresh_until_us;
+    __u64 fingerprint;
+};
+
+struct low_battery {
+    __u64 until_us; // when the report grows too old
+};
+
+struct block {
+    __u64 until_us;
+    __u64 dropped_packets;
+};
+
+enum result : __u8 { RESULT_ALLOWED, RESULT_REFUSED, RESULT_FLAGGED, RESULT_DROPPED, RESULTS };
+enum decider : __u8 { DECIDER_KERNEL, DECIDER_DAEMON, DECIDERS };
+
+// Every member is a __u64, summed over CPUs and deciders.
+struct counters {
+    __u64 results[RESULTS];             // each decided request once; a 403 is refused and a 307 allowed
+    __u64 unmetered[UNMETERED_REASONS]; // requests, or connections where their requests cannot be told apart
+    __u64 unvouched;                    // requests for which an address took the place of an organisation or token
+    __u64 redirected, denied;
+    __u64 parked, splits, rejoins;
+    __u64 repeated_replies;
+    __u64 framing_lost; // responses that could not be followed, or that nothing had asked for
+    __u64 flows_opened, flows_closed;
+    __u64 flow_table_full;  // connections turned away
+    __u64 unknown_resets;   // packets with no entry
+    __u64 dropped_oddities; // fragments, IP options, and resent heads that differ
+    __u64 events_skipped;
+};
+
+// At index slot * DECIDERS + decider.
+struct limit_counters {
+    __u64 results[RESULTS];
+    __u64 overflowed; // requests charged to an overflow bucket
+};
+
+struct listener {
+    __u32 ifindex;
+    __u16 port;
+    __u16 decider;
+};
+
+struct listener_counters {
+    __u64 requests;
+    __u64 tls_connections;
+};
+
+enum { EVENT_PATH_MAX = 128, EVENT_KEY_MAX = 200, EVENTS_PER_SECOND = 1000, KEY_EVENTS_PER_SECOND = 20 };
+
+// A request that was refused, flagged, dropped or denied. The rates above are for each CPU.
+struct event {
+    __u64 time_us, wait_us;
+    struct address client;
+    char limit[LIMIT_NAME_MAX]; // padded with zeros; empty for a 403
+    char key[EVENT_KEY_MAX];    // up to the first zero
+    char path[EVENT_PATH_MAX];  // of its first reading
+    __u16 path_length;
+    enum method method;
+    enum result result;
+    bool observed;
+};
+
+SHARED_END

@@ -1,0 +1,68 @@
+// What a decision starts from and what it gives. The kernel's recogniser and the daemon's parser both fill in a
+// `request` and its readings, and one BPF function turns them into a `verdict`.
+#pragma once
+
+#include "penstock/policy.h"
+
+SHARED_BEGIN
+
+enum { ORG_MAX = 128, CHARGES_MAX = 16, READINGS_MAX = 8 };
+
+struct identity {
+    __u64 fingerprint; // the first 8 bytes, big-endian, of the SHA-256 of the token or a JWT's signed part; 0 for none
+    __u32 plan;        // plan_id() of the plan that it claims; 0 for none
+    __u32 org_length;  // 0 if nobody vouches for the caller
+    char org[ORG_MAX];
+};
+
+struct request {
+    struct identity identity;
+    struct address client;    // behind any trusted proxies
+    struct digest connection; // names the client's connection; zeros if a trusted proxy did not say
+    bool through_proxy;       // the peer is a trusted proxy
+    bool can_reply;           // if not, whatever needs a reply gets OUTCOME_NEEDS_DAEMON, and nothing is charged
+};
+
+enum outcome : __u8 {
+    OUTCOME_PASS,      // with a stamp, if stamp.styles is not 0
+    OUTCOME_REFUSE,    // 429
+    OUTCOME_DENY,      // 403
+    OUTCOME_REDIRECT,  // 307
+    OUTCOME_DROP,      // no answer
+    OUTCOME_AMBIGUOUS, // 400: its readings meet more limits than one request can be charged to
+    OUTCOME_NEEDS_DAEMON,
+};
+
+// The figures of the rate headers.
+struct stamp {
+    char name[LIMIT_NAME_MAX];
+    __u32 limit, remaining, reset, window;
+    __u8 name_length;
+    __u8 styles; // of enum header_style
+} __attribute__((aligned(8)));
+
+struct verdict {
+    struct stamp stamp;
+    char refused_by[LIMIT_NAME_MAX];
+    __u32 retry_after;
+    __u32 mark;
+    __u8 refused_by_length;
+    __u8 home; // index into policy.homes
+    enum outcome outcome;
+    bool may_refund;  // OPERATION_SETTLE is due when the response's status is known
+    bool holds_slots; // OPERATION_FINISH is due when the response has ended
+};
+
+// One limit's part in a decision.
+struct charge {
+    struct bucket_key key;
+    struct figures figures;
+    struct balance balance; // after the decision
+    __u64 wait_us;          // 0 if the limit allows the request
+    __u32 cost;             // 0 for a connection that has been counted
+    __u16 limit;            // index into policy.limits
+    bool taken;
+    struct long_name long_name; // if the key is shortened
+};
+
+SHARED_END
