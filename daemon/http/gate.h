@@ -1,0 +1,37 @@
+// Turns a request head into a decision: finds out who is calling, and has the kernel charge them.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "daemon/http/decision.h"
+#include "daemon/http/head.h"
+#include "daemon/http/peer.h"
+
+namespace penstock {
+
+class Identities;
+class Kernel;
+
+// Thread-safe, and never blocks. A callback runs exactly once: before the call returns if nothing need be waited for,
+// otherwise later and on any thread. No argument has to outlive its call.
+class Gate {
+public:
+    Gate(Kernel &kernel, Identities &identities);
+
+    Terms terms_for(const Peer &peer) const;
+
+    void decide(const Head &head, const Peer &peer, std::function<void(Decision)> done);
+
+    // Finds out what the kernel lacks to decide a parked head by itself. Charges nothing.
+    void prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done);
+
+    // Charges a request of which observe mode has sent a copy.
+    void observe(std::string_view head_bytes, const Peer &peer);
+
+private:
+    Kernel &kernel_;
+    Identities &identities_;
+};
+
+} // namespace penstock

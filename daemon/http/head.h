@@ -1,0 +1,37 @@
+// A request head that is known to be well formed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "penstock/reply.h"
+
+namespace penstock {
+
+inline constexpr size_t head_size_max = 64 * 1024;
+// A refused body up to this size is read and thrown away, so that its connection stays usable.
+inline constexpr uint64_t refused_body_max = 1024 * 1024;
+
+struct Head {
+    std::string bytes; // from the method to the empty line, as sent
+    shared::method method = shared::METHOD_GET;
+    shared::persistence persistence = shared::PERSISTENCE_IMPLIED;
+    uint64_t content_length = 0;
+    bool chunked = false;
+    bool expects_continue = false;
+    bool wants_upgrade = false; // to anything but HTTP/2
+    bool offers_http2 = false;
+
+    std::string_view target() const;
+    std::string_view field_lines() const;
+    bool has_body() const { return chunked || content_length > 0; }
+    bool is_connect() const;
+    bool survives_refusal() const;
+};
+
+// The head at the start of `bytes`, if it is whole and well formed.
+std::optional<Head> parse_head(std::string_view bytes);
+
+} // namespace penstock
