@@ -1,0 +1,55 @@
+// IP addresses and networks as text.
+#include "daemon/policy/addresses.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "daemon/support/strings.h"
+
+namespace penstock {
+
+std::optional<shared::address> parse_address(std::string_view text) {
+    if (text.find('\0') != std::string_view::npos) return std::nullopt;
+    const std::string terminated(text);
+    shared::address address{};
+    if (inet_pton(AF_INET6, terminated.c_str(), address.words) == 1) return address;
+    __be32 ipv4 = 0;
+    if (inet_pton(AF_INET, terminated.c_str(), &ipv4) != 1) return std::nullopt;
+    shared::set_ipv4(&address, ipv4);
+    return address;
+}
+
+Network parse_network(std::string_view text) {
+    const std::size_t slash = text.find('/');
+    const unsigned width = text.find(':') == std::string_view::npos ? 32 : 128;
+    const auto address = parse_address(text.substr(0, slash));
+    const auto length = slash == std::string_view::npos ? width : parse_number<unsigned>(text.substr(slash + 1));
+    if (!address || !length || *length > width) {
+        throw std::invalid_argument(in_quotes(text) +
+                                    R"( is not an address or a CIDR; write it like "10.0.0.0/8" or "2001:db8::/32")");
+    }
+    Network network{*address, *length + 128 - width};
+    for (int word = 0; word < 4; word++) {
+        const int kept = std::clamp(static_cast<int>(network.prefix) - 32 * word, 0, 32);
+        network.first.words[word] &= htonl(0xffffffff00000000ULL >> kept);
+    }
+    return network;
+}
+
+std::string address_text(const shared::address &address) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    if (shared::is_ipv4(&address)) return inet_ntop(AF_INET, &address.words[3], text.data(), text.size());
+    return inet_ntop(AF_INET6, address.words, text.data(), text.size());
+}
+
+std::string subscriber_text(const shared::address &address) {
+    shared::text text;
+    text.length = 0;
+    shared::put_subscriber(&text, &address);
+    return {text.bytes, text.length};
+}
+
+} // namespace penstock

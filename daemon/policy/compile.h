@@ -1,0 +1,44 @@
+// Turns a policy, and what was changed while running, into what the kernel reads.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "daemon/policy/policy.h"
+
+namespace penstock {
+
+struct Override {
+    std::string limit;
+    std::string org; // empty for everyone
+    shared::figures figures{};
+};
+
+// Overrides and assignments that no longer fit the policy (the limit or plan is gone, or of another kind) are ignored.
+struct LiveState {
+    std::vector<Override> overrides;
+    std::map<std::string, std::string> plans; // by organisation
+    std::set<std::string> hosts_down;         // of HomeHost::url
+};
+
+struct SpecialFigures {
+    shared::special_key key;
+    shared::figures figures;
+};
+
+// Whoever publishes it fills in every generation, limit.slot, limit.changed_us and figures.id.
+struct CompiledPolicy {
+    std::unique_ptr<shared::policy> block;
+    std::vector<SpecialFigures> special_figures;
+};
+
+// Half of the `special_figures` map, which holds two generations during a switch.
+constexpr std::size_t special_figures_max = 1U << 18;
+
+// Throws PolicyError only if the live state needs more than special_figures_max.
+CompiledPolicy compile(const Policy &policy, const LiveState &live = {});
+
+// Throws std::invalid_argument, with the remedy, unless the override can apply under the policy.
+void check_override(const Policy &policy, const Override &change);
+
+} // namespace penstock

@@ -1,0 +1,32 @@
+// The numbers and keys by which the kernel knows plans, buckets and methods.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "penstock/policy.h"
+
+namespace penstock {
+
+// The same on every host, and never 0.
+std::uint32_t stable_id(std::string_view text);
+
+// 0 for the empty name, which means no plan.
+std::uint32_t plan_id(std::string_view plan);
+
+// `text` is spelled as penstock/key.h says.
+shared::bucket_key make_key(std::uint32_t limit_id, shared::key_kind kind, std::string_view text);
+
+// The name in a key, which is its text unless shared::is_shortened.
+std::string_view key_name(const shared::bucket_key &key);
+
+// A token as it stands in a key.
+std::string fingerprint_text(std::uint64_t fingerprint);
+
+// Takes either case.
+std::optional<shared::method> method_named(std::string_view name);
+std::string_view method_name(shared::method method);
+
+} // namespace penstock

@@ -1,0 +1,22 @@
+// Questions that a policy answers about itself.
+#include "daemon/policy/policy.h"
+
+#include <algorithm>
+
+namespace penstock {
+
+bool Limit::is_per(shared::key_part part) const { return std::ranges::find(per, part, &KeyPart::kind) != per.end(); }
+
+std::optional<std::size_t> Pattern::position_of(std::string_view capture) const {
+    for (std::size_t i = 0; i < segments.size(); i++) {
+        if (segments[i].kind == Segment::Kind::any && segments[i].text == capture) return i;
+    }
+    return std::nullopt;
+}
+
+const Limit *Policy::find_limit(std::string_view limit_name) const {
+    auto found = std::ranges::lower_bound(limits, limit_name, std::less<>(), &Limit::name);
+    return found != limits.end() && found->name == limit_name ? &*found : nullptr;
+}
+
+} // namespace penstock

@@ -1,0 +1,190 @@
+// The policy file, read and validated. docs/policy.md says what each key means.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/policy/addresses.h"
+#include "penstock/policy.h"
+
+namespace penstock {
+
+// Reads "file:line: cause; remedy".
+class PolicyError : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+    PolicyError(const std::filesystem::path &file, unsigned line, const std::string &problem)
+        : std::runtime_error(file.string() + ":" + std::to_string(line) + ": " + problem) {}
+};
+
+enum class Mode : std::uint8_t { enforce, observe };
+
+struct JwtSource {
+    std::string jwks; // an http(s) URL, or else an absolute path
+    bool jwks_is_url = false;
+    std::string org_claim;
+    std::string issuer, audience, plan_claim; // empty if not set
+};
+
+struct IntrospectionSource {
+    std::string url, org_field;
+    std::string client_id, plan_field;        // empty if not set
+    std::filesystem::path client_secret_file; // likewise
+};
+
+struct IdentityPolicy {
+    std::string org_header, token_header; // in lower case; empty if not set
+    std::string token_query;
+    bool registered = false;
+    std::optional<JwtSource> jwt;
+    std::optional<IntrospectionSource> introspection;
+    std::chrono::microseconds cache = std::chrono::minutes(5);
+
+    bool has_token_sources() const { return registered || jwt || introspection; }
+    bool has_sources() const { return has_token_sources() || !org_header.empty(); }
+};
+
+struct KeyPart {
+    shared::key_part kind = shared::PART_NONE;
+    std::string capture; // for PART_CAPTURE, its name without braces
+};
+
+struct BatteryGuard {
+    unsigned minimum = 0, resume = 0; // percent
+    std::chrono::microseconds max_age = std::chrono::hours(24);
+};
+
+struct Limit {
+    std::string name;
+    unsigned line = 0;
+    std::uint32_t id = 0;     // as in shared::limit
+    std::vector<KeyPart> per; // empty for "global"; a battery's is one capture
+    shared::figures figures{};
+    BatteryGuard battery; // for LIMIT_BATTERY, whose retry_after is figures.period_us
+    bool counts_connections = false;
+    shared::action action = shared::ACTION_REFUSE;
+    std::uint32_t mark = 0;
+    shared::refund_rule refund_on{};
+
+    shared::limit_kind kind() const { return figures.kind; }
+    bool is_per(shared::key_part part) const;
+    bool is_per_caller() const { return is_per(shared::PART_ORG) || is_per(shared::PART_TOKEN); }
+};
+
+struct Segment {
+    enum class Kind : std::uint8_t { literal, any, rest }; // "name", "*" or "{name}", and "**"
+    Kind kind = Kind::literal;
+    std::string text; // a literal in its normal spelling, or a capture's name
+};
+
+// One entry of a route's `match`.
+struct Pattern {
+    std::string text; // as written
+    unsigned line = 0;
+    std::uint64_t methods = 0; // a bit for each shared::method; 0 if it names none
+    std::vector<Segment> segments;
+
+    std::optional<std::size_t> position_of(std::string_view capture) const;
+};
+
+struct Route {
+    unsigned line = 0;
+    std::vector<Pattern> patterns;
+    std::vector<std::size_t> limits; // indexes into Policy::limits
+    std::uint32_t cost = 1;
+    bool streams_only = false; // accept = "text/event-stream"
+    bool deny = false;
+};
+
+using FiguresByLimit = std::map<std::string, shared::figures, std::less<>>;
+
+struct Org {
+    std::string plan; // empty for none
+    bool exempt = false;
+    FiguresByLimit limits;
+};
+
+struct Endpoint {
+    std::string host; // a name or an address, IPv6 without brackets
+    std::uint16_t port = 0;
+};
+
+struct HomeHost {
+    std::string url; // scheme, host and port as written, in lower case
+    Endpoint endpoint;
+};
+
+struct RedirectPolicy {
+    std::vector<HomeHost> hosts; // empty for no redirects
+    std::string self;            // the url of one of them; empty on the base host
+};
+
+struct BodyPart {
+    std::string literal;
+    shared::placeholder then = shared::PLACEHOLDER_NONE;
+};
+
+struct ResponsePolicy {
+    std::vector<BodyPart> body = {{R"({"statusCode":429,"message":"Too Many Requests","error":"rate_limited"})"}};
+    bool body_is_json = true;
+    std::uint8_t header_styles = shared::STYLE_X_RATELIMIT;
+    bool any_origin = true;
+    std::vector<std::string> cors_origins; // in lower case, without "*"
+};
+
+struct PenaltyPolicy {
+    std::uint32_t refusals = 0;
+    std::chrono::microseconds window{}, block{};
+};
+
+// From redis://[user[:password]@]host[:port][/database].
+struct FleetPolicy {
+    Endpoint redis;
+    std::string user, password; // empty if the URL has none
+    unsigned database = 0;
+    std::filesystem::path password_file; // empty if not set
+};
+
+struct Policy {
+    std::filesystem::path file; // as it was named; every other path here is absolute
+    std::string name = "default";
+    std::vector<std::string> interfaces;
+    std::vector<std::uint16_t> ports;
+    Mode mode = Mode::enforce;
+    std::vector<Network> trusted_proxies, exempt;
+    std::string connection_header; // in lower case; empty if not set
+    bool passes_http2 = false;
+    std::vector<std::string> strip_suffixes; // in lower case, the longest first
+    bool resets_when_daemon_down = false;
+    std::uint32_t max_buckets = 1U << 20, max_connections = 1U << 18;
+    std::filesystem::path state_dir = "/var/lib/penstock";
+    std::string control_group; // empty if not set
+
+    IdentityPolicy identity;
+    std::vector<Limit> limits; // by name; shared::policy has them in the same order
+    std::vector<Route> routes; // shared::policy has one route for each of their patterns, in order
+    std::map<std::string, FiguresByLimit, std::less<>> plans;
+    std::map<std::string, Org, std::less<>> orgs;
+    RedirectPolicy redirect;
+    ResponsePolicy response;
+    std::optional<PenaltyPolicy> penalty;
+    std::optional<FleetPolicy> fleet;
+    std::optional<Endpoint> metrics; // where to listen
+
+    std::vector<std::string> warnings; // each reads "file:line: cause; remedy"
+
+    const Limit *find_limit(std::string_view limit_name) const; // null if there is none
+};
+
+// Both throw PolicyError. A policy that they return is known to compile.
+Policy load_policy(const std::filesystem::path &file);
+Policy parse_policy(std::string_view text, const std::filesystem::path &file = "policy.toml");
+
+} // namespace penstock

@@ -1,0 +1,37 @@
+// The ways in which a server might read a request, each in the normal spelling that routes are matched against.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "penstock/route.h"
+
+namespace penstock {
+
+struct Reading {
+    shared::method method;
+    std::string path; // as shared::reading wants it
+
+    bool operator==(const Reading &) const = default;
+};
+
+// The distinct readings of a request, the most usual first. `target` is as in the request line, and `overrides` holds
+// the values of any method override headers; a `_method` in the query is found here. Empty if there are more than
+// READINGS_MAX, which calls for a 400.
+std::vector<Reading> readings_of(const shared::policy &policy, shared::method method, std::string_view target,
+                                 std::span<const std::string_view> overrides = {});
+
+void fill_reading(shared::reading &out, const Reading &reading, bool wants_stream);
+
+// A target without the scheme and host of the absolute form, and without a fragment. It may be empty or begin with "?".
+std::string_view path_and_query(std::string_view target);
+
+// One segment of a path as it stands in a reading, and so in a key. Use it on a device's name.
+std::string normal_segment(std::string_view segment);
+
+// Decodes %XX, and leaves any other percent sign as it is.
+std::string percent_decoded(std::string_view text);
+
+} // namespace penstock

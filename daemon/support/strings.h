@@ -1,0 +1,53 @@
+// Small operations on ASCII text.
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace penstock {
+
+constexpr char lower_cased(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
+inline std::string lower_cased(std::string_view text) {
+    std::string lower(text);
+    for (char &c : lower) c = lower_cased(c);
+    return lower;
+}
+
+inline bool equal_ignoring_case(std::string_view a, std::string_view b) {
+    return std::ranges::equal(a, b, [](char x, char y) { return lower_cased(x) == lower_cased(y); });
+}
+
+inline std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+// Splits at each of the characters in `separators`, and keeps empty pieces.
+inline std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+    std::vector<std::string_view> pieces;
+    for (std::size_t end = 0; (end = text.find_first_of(separators)) != std::string_view::npos;) {
+        pieces.push_back(text.substr(0, end));
+        text.remove_prefix(end + 1);
+    }
+    pieces.push_back(text);
+    return pieces;
+}
+
+inline std::string in_quotes(std::string_view text) { return '"' + std::string(text) + '"'; }
+
+// Nothing unless the whole text is a number that fits.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+    Number number{};
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+    if (error != std::errc() || end != text.end()) return std::nullopt;
+    return number;
+}
+
+} // namespace penstock
