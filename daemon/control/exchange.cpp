@@ -1,0 +1,105 @@
+// One command, as its handler in the daemon sees it.
+#include "daemon/control/exchange.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/support/system.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::size_t block_size = 256 * 1024;
+
+std::string_view trimmed(std::string_view line) {
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf", blanks = " \t\r";
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+    line.remove_prefix(std::min(line.size(), line.find_first_not_of(blanks)));
+    return line.substr(0, line.find_last_not_of(blanks) + 1);
+}
+
+std::string serialized(const nlohmann::json &value) {
+    return value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+}
+
+} // namespace
+
+Exchange::Exchange(int socket) : socket_(socket) {}
+Exchange::~Exchange() = default;
+
+std::string Exchange::begin() {
+    while (input_.find('\n') == std::string::npos) {
+        if (input_.size() > input_line_max) throw std::runtime_error("the command's arguments are too long");
+        if (!receive()) throw std::runtime_error("the request is incomplete");
+    }
+    const std::size_t length = input_.find('\n');
+    nlohmann::json request = nlohmann::json::parse(input_.substr(0, length));
+    input_.erase(0, length + 1);
+    arguments_ = std::make_unique<nlohmann::json>(std::move(request.at("arguments")));
+    return request.at("command");
+}
+
+void Exchange::end(Tag tag, const nlohmann::json &detail) {
+    append(tag, serialized(detail));
+    flush();
+}
+
+std::vector<InputLine> Exchange::read_lines() {
+    flush();
+    std::vector<InputLine> lines;
+    do {
+        std::string_view rest = input_;
+        for (std::size_t length = 0; (length = rest.find('\n')) != std::string_view::npos;) {
+            const std::string_view text = trimmed(rest.substr(0, std::min(length, input_line_max)));
+            lines_read_++;
+            if (!text.empty()) lines.push_back({lines_read_, std::string(text), length > input_line_max});
+            rest.remove_prefix(length + 1);
+        }
+        input_ = std::string(rest.substr(0, input_line_max + 1));
+    } while (lines.empty() && receive());
+    return lines;
+}
+
+void Exchange::send(const nlohmann::json &item) { send_serialized(serialized(item)); }
+
+void Exchange::send_serialized(std::string_view item) {
+    append(Tag::item, item);
+    if (output_.size() >= block_size) flush();
+}
+
+bool Exchange::pause(std::chrono::milliseconds duration) {
+    flush();
+    return !hangs_up_within(duration);
+}
+
+// False at the end of the input. A command that was killed must not pass for one whose input is complete.
+bool Exchange::receive() {
+    const std::size_t kept = input_.size();
+    input_.resize(kept + block_size);
+    const auto count = checked(::recv(socket_, &input_[kept], block_size, 0), "cannot read the command's input");
+    input_.resize(kept + count);
+    if (count == 0 && hangs_up_within({})) throw std::runtime_error("the command was interrupted");
+    return count > 0;
+}
+
+void Exchange::append(Tag tag, std::string_view json) {
+    output_ += static_cast<char>(tag);
+    output_ += json;
+    output_ += '\n';
+}
+
+void Exchange::flush() {
+    for (std::string_view rest = output_; !rest.empty();) {
+        rest.remove_prefix(checked(::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL), "cannot answer"));
+    }
+    output_.clear();
+}
+
+bool Exchange::hangs_up_within(std::chrono::milliseconds duration) const {
+    pollfd watched{.fd = socket_};
+    return ::poll(&watched, 1, static_cast<int>(duration.count())) > 0;
+}
+
+} // namespace penstock

@@ -1,0 +1,50 @@
+// What operators tell a running daemon.
+#include "daemon/control/facts.h"
+
+#include <algorithm>
+
+#include "daemon/store/database.h"
+
+namespace penstock {
+
+void Facts::announce(std::span<const Fact> facts) {
+    const std::lock_guard lock(mutex_);
+    store_and_enforce(facts);
+    if (listener_) listener_(facts);
+}
+
+void Facts::apply(std::span<const Fact> facts) {
+    const std::lock_guard lock(mutex_);
+    store_and_enforce(facts);
+}
+
+void Facts::for_each(FactKind kind, const std::function<void(const Fact &)> &visit) const {
+    Reading reading(database_);
+    Statement rows = reading.prepare("SELECT key, value FROM facts WHERE kind = ? ORDER BY key");
+    for (rows.bind(static_cast<int>(kind)); rows.next();) {
+        visit({kind, std::string(rows.text(0)), std::string(rows.text(1))});
+    }
+}
+
+void Facts::store_and_enforce(std::span<const Fact> facts) {
+    Transaction transaction(database_);
+    {
+        Statement put = transaction.prepare("REPLACE INTO facts VALUES (?, ?, ?)");
+        Statement remove = transaction.prepare("DELETE FROM facts WHERE kind = ? AND key = ?");
+        for (const Fact &fact : facts) {
+            if (fact.kind == FactKind::reset) continue;
+            const int kind = static_cast<int>(fact.kind);
+            fact.value ? put.run(kind, fact.key, *fact.value) : remove.run(kind, fact.key);
+        }
+    }
+    transaction.commit();
+
+    while (!facts.empty()) {
+        const FactKind kind = facts.front().kind;
+        const auto others = std::ranges::find_if(facts, [&](const Fact &fact) { return fact.kind != kind; });
+        observers_.at(kind)({facts.begin(), others});
+        facts = {others, facts.end()};
+    }
+}
+
+} // namespace penstock

@@ -1,0 +1,62 @@
+// What operators tell a running daemon, in a form that can be stored and passed between hosts.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace penstock {
+
+class Database;
+
+// The numbers are stored.
+enum class FactKind : std::uint8_t {
+    limit_override = 1,
+    plan = 2,
+    battery = 3,
+    reset = 4, // an event: passed on and never stored. Its key is the bytes of a shared::bucket_key.
+};
+
+// The last value given for a kind and key holds. Both are bytes that mean the same on every host.
+struct Fact {
+    FactKind kind;
+    std::string key;
+    std::optional<std::string> value; // none removes it
+};
+
+// Thread-safe, once the observers and the listener are set.
+class Facts {
+public:
+    using Observer = std::function<void(std::span<const Fact>)>;
+
+    explicit Facts(Database &database) : database_(database) {}
+
+    // `observer` puts facts of that kind into force, after they are stored.
+    void observe(FactKind kind, Observer observer) { observers_[kind] = std::move(observer); }
+
+    // `listener` hears of what commands on this host announce, in order, before the command is acknowledged.
+    void listen(Observer listener) { listener_ = std::move(listener); }
+
+    // Stores what a command on this host says, puts it into force and tells the listener.
+    void announce(std::span<const Fact> facts);
+
+    // Stores what another host announced and puts it into force. Waits for the disk.
+    void apply(std::span<const Fact> facts);
+
+    // In the order of their keys.
+    void for_each(FactKind kind, const std::function<void(const Fact &)> &visit) const;
+
+private:
+    void store_and_enforce(std::span<const Fact> facts);
+
+    Database &database_;
+    std::mutex mutex_;
+    std::map<FactKind, Observer> observers_;
+    Observer listener_;
+};
+
+} // namespace penstock

@@ -1,0 +1,15 @@
+// The daemon's log, on stderr. Each message is made printable, so it may hold users' text.
+#pragma once
+
+#include <string_view>
+
+namespace penstock {
+
+void log_info(std::string_view message);
+void log_warning(std::string_view message);
+void log_error(std::string_view message);
+
+// Makes stderr the place of spdlog's default logger.
+void start_log();
+
+} // namespace penstock

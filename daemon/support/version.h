@@ -1,0 +1,8 @@
+// The version of both programs.
+#pragma once
+
+namespace penstock {
+
+constexpr const char *version = "0.1.0";
+
+} // namespace penstock

@@ -1,0 +1,54 @@
+// How a command is added to `penstock`: its file defines a Registration at namespace scope.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace penstock {
+
+// Exit status 2. Any other exception gives 1.
+struct UsageError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+enum class Takes { optional_value, required_value, many_values, nothing };
+
+struct Parameter {
+    std::string name; // "FILE" for a positional one, "--org", or "-X,--request"
+    std::string help;
+    Takes takes = Takes::optional_value;
+};
+
+inline const Parameter json_flag{"--json", "Print JSON", Takes::nothing};
+
+struct Arguments {
+    std::string instance;                                  // from --name
+    std::map<std::string, std::vector<std::string>> given; // by Parameter::name
+
+    bool has(const std::string &name) const { return given.contains(name); }
+    const std::string &get(const std::string &name) const { return given.at(name).back(); }
+    std::string get_or(const std::string &name, const std::string &otherwise) const {
+        return has(name) ? get(name) : otherwise;
+    }
+};
+
+struct Command {
+    std::string name; // "status", or "token add", for which "token" is registered too, with only a summary
+    std::string summary;
+    std::vector<Parameter> parameters;
+    std::function<int(const Arguments &)> run; // returns the exit status
+};
+
+inline std::map<std::string, Command> &commands() {
+    static std::map<std::string, Command> registered;
+    return registered;
+}
+
+struct Registration {
+    explicit Registration(const Command &command) { commands().emplace(command.name, command); }
+};
+
+} // namespace penstock

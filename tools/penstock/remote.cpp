@@ -1,0 +1,125 @@
+// Runs a command in the daemon.
+#include "tools/penstock/remote.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/control/protocol.h"
+#include "tools/penstock/command.h"
+
+namespace penstock {
+namespace {
+
+using Block = std::array<char, 256 * 1024>;
+
+Descriptor connect_to(const std::string &instance) {
+    const std::string path = socket_path(instance);
+    const sockaddr_un address = socket_address(path);
+    Descriptor socket(checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
+    const int result = ::connect(socket.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address));
+    if (result < 0 && (errno == ENOENT || errno == ECONNREFUSED)) {
+        throw DaemonNotRunning("penstockd is not running: nothing listens on " + path +
+                               "; start it, or choose another instance with --name");
+    }
+    if (result < 0 && errno == EACCES) {
+        throw std::runtime_error("permission denied on " + path +
+                                 "; run as root, or as a member of the policy's control_group");
+    }
+    checked(result, "cannot connect to " + path);
+    return socket;
+}
+
+} // namespace
+
+Remote::Remote(const std::string &instance, const std::string &command, const nlohmann::json &arguments) {
+    try {
+        unsent_ = nlohmann::json{{"command", command}, {"arguments", arguments}}.dump() + '\n';
+    } catch (const nlohmann::json::type_error &) {
+        throw UsageError("an argument is not valid UTF-8");
+    }
+    socket_ = connect_to(instance);
+}
+
+Remote &Remote::with_stdin() {
+    reads_stdin_ = true;
+    return *this;
+}
+
+void Remote::for_each(const std::function<void(const nlohmann::json &)> &visit) {
+    for_each_serialized([&](std::string_view item) { visit(nlohmann::json::parse(item)); });
+}
+
+void Remote::for_each_serialized(const std::function<void(std::string_view)> &visit) {
+    for (;;) {
+        transfer();
+        std::string_view rest = received_;
+        for (std::size_t length = 0; (length = rest.find('\n')) != std::string_view::npos;) {
+            const auto tag = static_cast<Tag>(rest.front());
+            const std::string_view detail = rest.substr(1, length - 1);
+            if (tag == Tag::done) return;
+            if (tag == Tag::failed) throw std::runtime_error(nlohmann::json::parse(detail).get<std::string>());
+            visit(detail);
+            rest.remove_prefix(length + 1);
+        }
+        received_.erase(0, received_.size() - rest.size());
+    }
+}
+
+nlohmann::json Remote::result() {
+    nlohmann::json last;
+    for_each([&](const nlohmann::json &item) { last = item; });
+    return last;
+}
+
+void Remote::print_json_list() {
+    bool empty = true;
+    for_each_serialized([&](std::string_view item) {
+        std::cout << (empty ? "[\n" : ",\n") << item;
+        empty = false;
+    });
+    std::cout << (empty ? "[]\n" : "\n]\n");
+}
+
+void Remote::read_stdin() {
+    Block block;
+    unsent_.assign(block.data(), checked(::read(STDIN_FILENO, block.data(), block.size()), "cannot read the input"));
+    if (unsent_.empty()) {
+        unsent_ = "\n"; // in case the last line has no end
+        reads_stdin_ = false;
+    }
+}
+
+void Remote::send_some() {
+    const auto count = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (count < 0 && errno == EAGAIN) return;
+    if (count >= 0) unsent_.erase(0, count);
+    // If the daemon has stopped reading, its answer says why.
+    sending_ = count >= 0 && (reads_stdin_ || !unsent_.empty());
+    if (!sending_) ::shutdown(socket_.get(), SHUT_WR);
+}
+
+void Remote::receive_some() {
+    Block block;
+    const auto count = ::recv(socket_.get(), block.data(), block.size(), 0);
+    if (count <= 0) throw std::runtime_error("penstockd stopped before the command had finished");
+    received_.append(block.data(), count);
+}
+
+// Both directions move together, since the daemon may have much to say about input that we are still sending.
+void Remote::transfer() {
+    std::cout.flush();
+    const short sends = sending_ && !unsent_.empty() ? POLLOUT : 0;
+    std::array watched{pollfd{.fd = socket_.get(), .events = static_cast<short>(POLLIN | sends)},
+                       pollfd{.fd = sending_ && unsent_.empty() ? STDIN_FILENO : -1, .events = POLLIN}};
+    if (::poll(watched.data(), watched.size(), -1) < 0) return; // a signal, such as a resized terminal's
+    if (watched[1].revents) read_stdin();
+    if (watched[0].revents & POLLOUT) send_some();
+    if (watched[0].revents & ~POLLOUT) receive_some();
+}
+
+} // namespace penstock

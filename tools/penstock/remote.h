@@ -1,0 +1,45 @@
+// Runs a command in the daemon.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "daemon/support/system.h"
+
+namespace penstock {
+
+struct DaemonNotRunning : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// One exchange, which ends by throwing if the daemon's handler failed. Stdout is flushed whenever it waits.
+class Remote {
+public:
+    // Throws DaemonNotRunning. `arguments` is an object.
+    Remote(const std::string &instance, const std::string &command, const nlohmann::json &arguments);
+
+    // Passes stdin on to the handler's read_lines() while the answer is being read.
+    Remote &with_stdin();
+
+    // Each of these reads the whole answer.
+    void for_each(const std::function<void(const nlohmann::json &)> &visit);
+    void for_each_serialized(const std::function<void(std::string_view)> &visit);
+    nlohmann::json result(); // the last item, or null
+    void print_json_list();
+
+private:
+    void read_stdin();
+    void send_some();
+    void receive_some();
+    void transfer();
+
+    Descriptor socket_;
+    std::string unsent_, received_;
+    bool reads_stdin_ = false;
+    bool sending_ = true;
+};
+
+} // namespace penstock
