@@ -1,0 +1,44 @@
+// Keeps the programs on the policy's interfaces and ports.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace penstock {
+
+class Kernel;
+struct Policy;
+
+struct InterfaceStatus {
+    std::string name;
+    unsigned index = 0; // 0 while there is no such interface
+    bool attached = false;
+    bool leaving = false; // no longer in the policy, but still carrying connections that we edited
+    bool sheds = false;   // the XDP program is on it
+};
+
+// Any thread may use it. Destroying it leaves the programs attached.
+class Attachment {
+public:
+    explicit Attachment(Kernel &kernel);
+    ~Attachment();
+
+    // Throws if an interface of the policy is missing or unfit, and changes nothing. Call it before publishing.
+    // An interface that is in force already may be away.
+    void check(const Policy &policy) const;
+
+    // Follows the published policy: pins the maps, attaches, takes in the open connections and lets go of what the
+    // policy no longer names. Make it the last step of a start: if that first call fails on fresh maps, nothing stays.
+    void configure(const Policy &policy);
+
+    std::vector<InterfaceStatus> interfaces() const;
+    // Whole sentences for `status`: an interface that is away, XDP in use by another, tables smaller than asked for.
+    std::vector<std::string> warnings() const;
+
+private:
+    class Implementation;
+    std::unique_ptr<Implementation> implementation_;
+};
+
+} // namespace penstock

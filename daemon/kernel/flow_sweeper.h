@@ -1,0 +1,33 @@
+// Finds the connections that ended without our seeing it, and clears what they and the penalty left in the tables.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "penstock/flow.h"
+
+namespace penstock {
+
+class Kernel;
+
+struct FlowCensus {
+    uint64_t open = 0;
+    std::array<uint64_t, shared::UNMETERED_REASONS> by_reason{}; // those at UNMETERED_NO are being limited
+};
+
+// Counts the open connections now. Takes about a millisecond for each thousand.
+FlowCensus count_flows(const Kernel &kernel);
+
+// Works on a thread of its own. Make it once the programs are attached.
+class FlowSweeper {
+public:
+    explicit FlowSweeper(Kernel &kernel);
+    ~FlowSweeper();
+
+private:
+    class Implementation;
+    std::unique_ptr<Implementation> implementation_;
+};
+
+} // namespace penstock
