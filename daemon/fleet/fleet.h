@@ -1,0 +1,58 @@
+// This host's part in a fleet that shares its limits through Redis.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "penstock/bucket.h"
+#include "penstock/key.h"
+
+namespace penstock {
+
+class Database;
+class Facts;
+class Kernel;
+class RegisteredTokens;
+struct Policy;
+
+struct FleetStatus {
+    std::string redis;   // host:port
+    bool up = false;     // if not, this host is limiting alone on its share
+    unsigned hosts = 1;  // this one included, as last heard
+    std::string problem; // why it is not up; printable
+};
+
+// Thread-safe. Does nothing, and has no threads, while the policy has no [fleet].
+class Fleet {
+public:
+    // `balance` is counted in `figures`, and is right as of the kernel's clock.
+    using BalanceVisitor =
+        std::function<void(const shared::bucket_key &, const shared::figures &figures, const shared::balance &balance)>;
+
+    // Listens to `facts` and `tokens`, so it must be made before either is used, and outlast their use.
+    Fleet(Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens);
+    ~Fleet();
+
+    // For the start and each reload, once the policy is published and saved balances are loaded. Throws, changing
+    // nothing, if the password file cannot be read. A Redis that cannot be reached is no error.
+    void configure(const Policy &policy);
+
+    // Never blocks. Calls `done` once, at once or from another thread within 100 ms, when the kernel has an answer
+    // to every lease that it has asked for so far.
+    void await_leases(std::function<void()> done);
+
+    // Nothing without [fleet].
+    std::optional<FleetStatus> status() const;
+
+    // Reads the fleet's balances from Redis: of one key, or of all. Returns false if there is no fleet or it is not
+    // up, in which case the kernel's buckets are the best that is known.
+    bool for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+} // namespace penstock
