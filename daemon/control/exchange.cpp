@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/support/strings.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
@@ -13,11 +14,9 @@ namespace {
 
 constexpr std::size_t block_size = 256 * 1024;
 
-std::string_view trimmed(std::string_view line) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf", blanks = " \t\r";
-    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    line.remove_prefix(std::min(line.size(), line.find_first_not_of(blanks)));
-    return line.substr(0, line.find_last_not_of(blanks) + 1);
+std::string_view cleaned(std::string_view line) {
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    return trimmed(line.substr(line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
 }
 
 std::string serialized(const nlohmann::json &value) {
@@ -52,7 +51,7 @@ std::vector<InputLine> Exchange::read_lines() {
     do {
         std::string_view rest = input_;
         for (std::size_t length = 0; (length = rest.find('\n')) != std::string_view::npos;) {
-            const std::string_view text = trimmed(rest.substr(0, std::min(length, input_line_max)));
+            const std::string_view text = cleaned(rest.substr(0, std::min(length, input_line_max)));
             lines_read_++;
             if (!text.empty()) lines.push_back({lines_read_, std::string(text), length > input_line_max});
             rest.remove_prefix(length + 1);

@@ -40,13 +40,13 @@ const std::filesystem::path &created_private(const std::filesystem::path &file) 
     return file;
 }
 
-std::int64_t number(Connection &connection, std::string_view query) {
+std::int64_t number(SqliteConnection &connection, std::string_view query) {
     Statement statement = connection.prepare(query);
     statement.next();
     return statement.integer(0);
 }
 
-void verify(Connection &connection) {
+void verify(SqliteConnection &connection) {
     if (number(connection, "PRAGMA application_id") != application_id) {
         refuse(connection.handle(), "is not Penstock's; move it away, or set another state_dir");
     }
@@ -60,7 +60,7 @@ void verify(Connection &connection) {
     if (findings.text(0) != "ok") refuse_damaged(connection.handle(), findings.text(0));
 }
 
-void fold_log_on_close(Connection &connection, bool folds) {
+void fold_log_on_close(SqliteConnection &connection, bool folds) {
     check(connection.handle(),
           sqlite3_db_config(connection.handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, folds ? 0 : 1, nullptr));
 }
@@ -120,9 +120,9 @@ void Statement::bind_null(int position) {
     check(sqlite3_db_handle(statement_.get()), sqlite3_bind_null(statement_.get(), position));
 }
 
-void Connection::Close::operator()(sqlite3 *connection) const { sqlite3_close_v2(connection); }
+void SqliteConnection::Close::operator()(sqlite3 *connection) const { sqlite3_close_v2(connection); }
 
-Connection::Connection(const std::filesystem::path &file) {
+SqliteConnection::SqliteConnection(const std::filesystem::path &file) {
     sqlite3 *connection = nullptr;
     const int result = sqlite3_open_v2(file.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
     handle_.reset(connection);
@@ -132,7 +132,7 @@ Connection::Connection(const std::filesystem::path &file) {
     sqlite3_busy_timeout(connection, busy_timeout_ms);
 }
 
-void Connection::execute(const std::string &script) {
+void SqliteConnection::execute(const std::string &script) {
     check(handle(), sqlite3_exec(handle(), script.c_str(), nullptr, nullptr, nullptr));
 }
 

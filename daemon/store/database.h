@@ -68,9 +68,9 @@ private:
     std::unique_ptr<sqlite3_stmt, Finalize> statement_;
 };
 
-class Connection {
+class SqliteConnection {
 public:
-    explicit Connection(const std::filesystem::path &file);
+    explicit SqliteConnection(const std::filesystem::path &file);
 
     Statement prepare(std::string_view sql) { return {handle_.get(), sql}; }
     void execute(const std::string &script);
@@ -95,9 +95,9 @@ private:
 
     std::filesystem::path file_;
     std::mutex writer_mutex_;
-    Connection writer_;
+    SqliteConnection writer_;
     std::mutex readers_mutex_;
-    std::vector<Connection> idle_readers_;
+    std::vector<SqliteConnection> idle_readers_;
 };
 
 // Sees what has been committed. Never waits for a Transaction or another Reading, and never delays one.
@@ -112,7 +112,7 @@ public:
 
 private:
     Database &database_;
-    std::optional<Connection> connection_;
+    std::optional<SqliteConnection> connection_;
 };
 
 // There is one at a time, so never wait for a client or the network while holding it. Rolled back unless committed.
@@ -128,7 +128,7 @@ public:
 
 private:
     std::unique_lock<std::mutex> turn_;
-    Connection &connection_;
+    SqliteConnection &connection_;
 };
 
 } // namespace penstock

@@ -1,4 +1,4 @@
-// How a command is added to `penstock`: its file defines a Registration at namespace scope.
+// How a command is added to `penstock`: its file defines a CommandEntry at namespace scope.
 #pragma once
 
 #include <functional>
@@ -47,8 +47,8 @@ inline std::map<std::string, Command> &commands() {
     return registered;
 }
 
-struct Registration {
-    explicit Registration(const Command &command) { commands().emplace(command.name, command); }
+struct CommandEntry {
+    explicit CommandEntry(const Command &command) { commands().emplace(command.name, command); }
 };
 
 } // namespace penstock

@@ -25,13 +25,13 @@ int set_mode(const Arguments &arguments) {
     return 0;
 }
 
-const Registration reload_command({
+const CommandEntry reload_command({
     .name = "reload",
     .summary = "Read the policy file again and apply it in one step",
     .run = reload,
 });
 
-const Registration mode_command({
+const CommandEntry mode_command({
     .name = "mode",
     .summary = "Switch between enforcing the policy and only observing",
     .parameters = {{"MODE", "observe or enforce", Takes::required_value}},
