@@ -1,0 +1,76 @@
+// Follows a body to its end. Call skip_body for bytes that need no look, and follow_chunk_byte for each that does.
+#pragma once
+
+#include "penstock/framing.h"
+
+SHARED_BEGIN
+
+// Returns how many of the next `available` bytes are content, and moves past them.
+INLINE __u64 skip_body(struct framing *framing, __u64 available) {
+    if (framing->phase >= PHASE_TO_CLOSE) return available;
+    if (framing->phase != PHASE_COUNTED && (framing->phase != PHASE_CHUNKED || framing->chunk != CHUNK_DATA)) return 0;
+    __u64 skipped = smaller(available, framing->left);
+    framing->left -= skipped;
+    if (!framing->left && framing->phase == PHASE_COUNTED) framing->phase = PHASE_IDLE;
+    if (!framing->left) framing->chunk = CHUNK_DATA_CR;
+    return skipped;
+}
+
+INLINE void expect_chunk_byte(struct framing *framing, bool as_expected, enum chunk_part then) {
+    framing->chunk = then;
+    if (!as_expected) framing->phase = PHASE_BROKEN;
+}
+
+INLINE void follow_chunk_size(struct framing *framing, __u8 byte) {
+    __u32 digit = (__u8)(byte - '0');
+    if (digit > 9) digit = (__u8)((byte | 0x20) - 'a') + 10;
+    if (digit < 16) {
+        expect_chunk_byte(framing, !(framing->left >> 59), CHUNK_SIZE);
+        framing->left = framing->left * 16 + digit;
+    } else {
+        // Apache pads sizes with spaces.
+        bool ends = byte == '\r' || byte == ';' || byte == ' ';
+        expect_chunk_byte(framing, ends && framing->chunk == CHUNK_SIZE,
+                          byte == '\r' ? CHUNK_SIZE_LF : CHUNK_EXTENSION);
+    }
+}
+
+// For PHASE_CHUNKED outside CHUNK_DATA. The phase becomes PHASE_IDLE after the body's last byte.
+STAGE int follow_chunk_byte(struct framing *framing, __u8 byte) {
+    if (!framing) return 0;
+    switch (framing->chunk) {
+    case CHUNK_SIZE_START:
+    case CHUNK_SIZE:
+        follow_chunk_size(framing, byte);
+        break;
+    case CHUNK_EXTENSION:
+        expect_chunk_byte(framing, byte != '\n', byte == '\r' ? CHUNK_SIZE_LF : CHUNK_EXTENSION);
+        break;
+    case CHUNK_SIZE_LF:
+        expect_chunk_byte(framing, byte == '\n', framing->left ? CHUNK_DATA : CHUNK_TRAILER_START);
+        break;
+    case CHUNK_DATA:
+        break;
+    case CHUNK_DATA_CR:
+        expect_chunk_byte(framing, byte == '\r', CHUNK_DATA_LF);
+        break;
+    case CHUNK_DATA_LF:
+        expect_chunk_byte(framing, byte == '\n', CHUNK_SIZE_START);
+        break;
+    case CHUNK_TRAILER_START:
+        expect_chunk_byte(framing, byte != '\n', byte == '\r' ? CHUNK_LAST_LF : CHUNK_TRAILER);
+        break;
+    case CHUNK_TRAILER:
+        expect_chunk_byte(framing, byte != '\n', byte == '\r' ? CHUNK_TRAILER_LF : CHUNK_TRAILER);
+        break;
+    case CHUNK_TRAILER_LF:
+        expect_chunk_byte(framing, byte == '\n', CHUNK_TRAILER_START);
+        break;
+    case CHUNK_LAST_LF:
+        framing->phase = byte == '\n' ? PHASE_IDLE : PHASE_BROKEN;
+        break;
+    }
+    return 0;
+}
+
+SHARED_END

@@ -1,0 +1,142 @@
+// Reads the lines of a plainly spelled HTTP head, a word at a time. The text must be followed by a zero byte.
+#pragma once
+
+#include "penstock/text.h"
+
+SHARED_BEGIN
+
+enum recognition {
+    HEAD_PLAIN,
+    HEAD_ODD,        // its length and its body's are certain, but only the daemon may decide it
+    HEAD_UNFINISHED, // plain so far
+    HEAD_UNSURE,
+};
+
+enum { FIELDS_MAX = 128, FIELD_NAME_MAX = 64, LINE_UNFINISHED = -1, LINE_UNSURE = -2 };
+
+struct field {
+    __u32 at, name_length; // name_length is 0 for the blank line that ends a head
+    __u32 value_at, value_length;
+    __u32 next_line;
+};
+
+// Whether the text at `at` begins with a literal in lower case, whatever its own case. Holds for text with no
+// control characters, and literals with no '_'.
+#define BEGINS(text, at, literal) begins(text_at(text, at), literal "\0\0\0\0\0\0\0", sizeof(literal) - 1)
+#define SPELLS(text, at, length, literal) ((length) == sizeof(literal) - 1 && BEGINS(text, at, literal))
+#define NAMED(text, field, literal) SPELLS(text, (field)->at, (field)->name_length, literal)
+#define VALUED(text, field, literal) SPELLS(text, (field)->value_at, (field)->value_length, literal)
+
+INLINE bool begins(const char *text, const char *padded, __u64 length) {
+    __u64 difference = 0;
+#pragma unroll
+    for (__u64 i = 0; i < 4; i++) {
+        if (i * WORD >= length) break;
+        difference |=
+            first_bytes(load_word(text + i * WORD) | EVERY_BYTE(0x20), length - i * WORD) ^ literal_word(padded, i);
+    }
+    return !difference;
+}
+
+// Only the first flag is exact.
+INLINE __u64 flag_unprintable(__u64 word) {
+    return ((word - EVERY_BYTE(0x20)) | (word + EVERY_BYTE(1))) & EVERY_BYTE(0x80);
+}
+
+STAGE int skip_printable(const struct text *text, __u32 from) {
+    if (!text) return 0;
+    __u64 at = from;
+    __u64 flags = 0;
+    for (int step = 0; step < TEXT_MAX / (4 * WORD); step++) {
+        const char *words = text_at(text, at);
+        if ((flags = flag_unprintable(load_word(words)))) break;
+        at += WORD;
+        if ((flags = flag_unprintable(load_word(words + WORD)))) break;
+        at += WORD;
+        if ((flags = flag_unprintable(load_word(words + 2 * WORD)))) break;
+        at += WORD;
+        if ((flags = flag_unprintable(load_word(words + 3 * WORD)))) break;
+        at += WORD;
+    }
+    return (int)(at + first_flagged(flags));
+}
+
+// What the unprintable byte at `at` means for its line: the line's end if it is the CR of a CRLF.
+INLINE int judge_line_end(const struct text *text, __u64 at) {
+    if (at + 2 > text->length) return at >= text->length || *text_at(text, at) == '\r' ? LINE_UNFINISHED : LINE_UNSURE;
+    return (load_word(text_at(text, at)) & 0xffff) == LITERAL_WORD("\r\n", 0) ? (int)at : LINE_UNSURE;
+}
+
+// As judge_line_end, for a value that has a tab or a byte beyond ASCII at `from`.
+STAGE int find_unusual_value_end(const struct text *text, __u32 from) {
+    if (!text) return LINE_UNSURE;
+    __u32 at = from;
+    for (int step = 0; step < 256; step++) {
+        __u8 byte = *text_at(text, at);
+        if (byte != '\t' && byte < 0x80) return judge_line_end(text, at);
+        at = skip_printable(text, at + 1);
+    }
+    return LINE_UNSURE;
+}
+
+// Flags what is not a letter, a digit, '-', '.' or '_'. Only the first flag is exact.
+INLINE __u64 flag_outside_name(__u64 word) {
+    __u64 inside = flag_range(word | EVERY_BYTE(0x20), 'a', 'z') | flag_range(word, '0', '9') |
+                   flag_range(word, '-', '.') | flag_range(word, '_', '_');
+    return (~inside | word) & EVERY_BYTE(0x80);
+}
+
+STAGE int name_length(const struct text *text, __u32 at) {
+    if (!text) return 0;
+    const char *name = text_at(text, at);
+    for (__u64 i = 0; i < FIELD_NAME_MAX; i += WORD) {
+        __u64 flags = flag_outside_name(load_word(name + i));
+        if (flags) return (int)(i + first_flagged(flags));
+    }
+    return FIELD_NAME_MAX;
+}
+
+// Reads the line at field->next_line. Returns HEAD_PLAIN if it is whole.
+STAGE int read_field(struct field *field, const struct text *text) {
+    if (!field || !text) return HEAD_UNSURE;
+    __u32 at = field->next_line;
+    if (at >= text->length) return HEAD_UNFINISHED;
+    field->at = at;
+    field->name_length = name_length(text, at);
+    __u32 colon = at + field->name_length;
+    if (colon >= text->length) return HEAD_UNFINISHED;
+
+    int end = 0;
+    if (!field->name_length) {
+        end = judge_line_end(text, at);
+    } else if (*text_at(text, colon) == ':') {
+        field->value_at = colon + 1 + (*text_at(text, colon + 1) == ' ');
+        __u32 stop = skip_printable(text, colon);
+        end = *text_at(text, stop) == '\r' ? judge_line_end(text, stop) : find_unusual_value_end(text, stop);
+        field->value_length = end - field->value_at;
+    } else {
+        return HEAD_UNSURE;
+    }
+    field->next_line = end + 2;
+    return end >= 0 ? HEAD_PLAIN : end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+}
+
+// Whether a value is not empty and has no blank at either end.
+INLINE bool is_trimmed(const struct text *text, __u64 at, __u64 length) {
+    return length && (__u8)*text_at(text, at) > ' ' && (__u8)*text_at(text, at + length - 1) > ' ';
+}
+
+// The value of 1 to 15 decimal digits; -1 for anything else.
+STAGE __s64 read_decimal(const struct text *text, __u32 at, __u32 length) {
+    if (!text || !length || length > 15) return -1;
+    const char *digits = text_at(text, at);
+    __s64 number = 0;
+    for (__u32 i = 0; i < 15 && i < opaque(length); i++) {
+        __u8 digit = digits[i] - '0';
+        if (digit > 9) return -1;
+        number = number * 10 + digit;
+    }
+    return number;
+}
+
+SHARED_END

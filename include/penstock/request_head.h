@@ -1,0 +1,230 @@
+// The kernel's recogniser of request heads. It is strict: whatever it has a doubt about is left to the daemon.
+#pragma once
+
+#include "penstock/flow.h"
+#include "penstock/reply.h"
+#include "penstock/target.h"
+
+SHARED_BEGIN
+
+// Spans are of the head's text, and empty for what is absent.
+struct request_head {
+    __u64 body_length;
+    __u32 length;
+    struct span target, token, origin;
+    struct span org, connection, forwarded_for; // believe them only from a trusted proxy; the last line of the third
+    struct field field;
+    __u8 forwarded_lines;
+    enum persistence persistence;
+    bool is_http_1_0, is_odd, token_in_query;
+    bool has_host, has_length, has_authorization, has_connection, has_upgrade;
+    bool connection_upgrades, expects_continue, asks_for_method;
+} __attribute__((aligned(8)));
+
+// Returns the length of the method and its space, or 0.
+INLINE __u32 read_method(struct reading *reading, __u64 word) {
+#define TRY_METHOD(name)                                                                                               \
+    if (first_bytes(word, sizeof(#name)) == LITERAL_WORD(#name " ", 0)) {                                              \
+        reading->method = METHOD_##name;                                                                               \
+        return sizeof(#name);                                                                                          \
+    }
+    TRY_METHOD(GET)
+    TRY_METHOD(POST)
+    TRY_METHOD(PUT)
+    TRY_METHOD(PATCH)
+    TRY_METHOD(DELETE)
+    TRY_METHOD(HEAD)
+    TRY_METHOD(OPTIONS)
+#undef TRY_METHOD
+    return 0;
+}
+
+STAGE int read_request_line(struct request_head *head, struct reading *reading, const struct policy *policy,
+                            const struct text *text) {
+    if (!head || !reading || !text) return HEAD_UNSURE;
+    __u32 target_at = read_method(reading, load_word(text->bytes));
+    if (!target_at || target_at > text->length) return HEAD_UNSURE;
+    int end = judge_line_end(text, skip_printable(text, 0));
+    if (end < 0) return end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+
+    __u32 target_end = end - (sizeof(" HTTP/1.1") - 1);
+    if ((int)target_end <= (int)target_at || *text_at(text, target_end) != ' ') return HEAD_UNSURE;
+    __u64 version = load_word(text_at(text, target_end + 1));
+    head->is_http_1_0 = version == LITERAL_WORD("HTTP/1.0", 0);
+    if (!head->is_http_1_0 && version != LITERAL_WORD("HTTP/1.1", 0)) return HEAD_UNSURE;
+    head->persistence = head->is_http_1_0 ? PERSISTENCE_CLOSE : PERSISTENCE_IMPLIED;
+    head->target.at = target_at;
+    head->target.length = target_end - target_at;
+    head->field.next_line = end + 2;
+
+    head->is_odd = !read_path(&reading->path, text, target_at) ||
+                   !read_query(policy, text, target_at + reading->path.length, target_end, &head->token);
+    head->token_in_query = head->token.length != 0;
+    return HEAD_PLAIN;
+}
+
+// Keeps a value, less its first `skipped` bytes, in a span that must not have one yet.
+INLINE void keep_once(struct request_head *head, struct span *span, const struct text *text, __u32 skipped) {
+    const struct field *field = &head->field;
+    head->is_odd |= span->length || !is_trimmed(text, field->value_at + skipped, field->value_length - skipped);
+    span->at = field->value_at + skipped;
+    span->length = field->value_length - skipped;
+}
+
+INLINE void note_once(struct request_head *head, bool *seen, const struct text *text) {
+    head->is_odd |= *seen || !is_trimmed(text, head->field.value_at, head->field.value_length);
+    *seen = true;
+}
+
+STAGE int note_authorization(struct request_head *head, const struct text *text) {
+    if (!head || !text) return 0;
+    note_once(head, &head->has_authorization, text);
+    __u32 at = head->field.value_at;
+    __u32 scheme = BEGINS(text, at, "bearer") ? 6 : BEGINS(text, at, "basic") ? 5 : 0;
+    if (!scheme) return 0;
+    if (*text_at(text, at + scheme) == ' ') {
+        keep_once(head, &head->token, text, scheme + 1);
+    } else {
+        head->is_odd = true;
+    }
+    return 0;
+}
+
+STAGE int note_connection(struct request_head *head, const struct text *text) {
+    if (!head || !text) return 0;
+    const struct field *field = &head->field;
+    note_once(head, &head->has_connection, text);
+    if (VALUED(text, field, "keep-alive")) {
+        if (head->is_http_1_0) head->persistence = PERSISTENCE_STATED;
+    } else if (VALUED(text, field, "close")) {
+        head->persistence = PERSISTENCE_CLOSE;
+    } else if (VALUED(text, field, "upgrade") || VALUED(text, field, "keep-alive, upgrade")) {
+        head->connection_upgrades = true;
+    } else {
+        head->is_odd = true;
+    }
+    return 0;
+}
+
+// A list that names the stream's type among others may also weigh it, which is for the daemon to read.
+STAGE int note_accept(struct request_head *head, struct reading *reading, const struct text *text) {
+    if (!head || !reading || !text) return 0;
+    const struct field *field = &head->field;
+    if (VALUED(text, field, "text/event-stream")) {
+        reading->wants_stream = true;
+        return 0;
+    }
+    const __u32 longest = 256;
+    bool doubt = field->value_length > longest;
+    for (__u32 i = 0; i < longest && i + WORD < field->value_length && !doubt; i++) {
+        doubt = BEGINS(text, field->value_at + i, "event-st");
+    }
+    head->is_odd |= doubt;
+    return 0;
+}
+
+STAGE int note_configured_field(struct request_head *head, const struct policy *policy, const struct text *text) {
+    if (!head || !policy || !text) return 0;
+    __u32 at = head->field.at;
+    __u32 length = head->field.name_length;
+    if (is_name(&policy->org_header, text, at, length, true)) keep_once(head, &head->org, text, 0);
+    if (is_name(&policy->token_header, text, at, length, true)) keep_once(head, &head->token, text, 0);
+    if (is_name(&policy->connection_header, text, at, length, true)) keep_once(head, &head->connection, text, 0);
+    return 0;
+}
+
+// Some servers read '_' in a name as '-', so this takes any byte between the words.
+INLINE bool overrides_method(const struct text *text, const struct field *field) {
+    if ((*text_at(text, field->at) | 0x20) != 'x') return false;
+    if (field->name_length == sizeof("x-method-override") - 1) return BEGINS(text, field->at + 2, "method");
+    return BEGINS(text, field->at + 2, "http") && BEGINS(text, field->at + 7, "method");
+}
+
+// Returns false if the field leaves the body's length in doubt.
+STAGE int note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
+                             const struct text *text) {
+    if (!head || !reading || !policy || !text) return false;
+    const struct field *field = &head->field;
+    if (field->name_length == policy->org_header.length || field->name_length == policy->token_header.length ||
+        field->name_length == policy->connection_header.length) {
+        note_configured_field(head, policy, text);
+    }
+
+    if (NAMED(text, field, "host")) {
+        note_once(head, &head->has_host, text);
+    } else if (NAMED(text, field, "authorization")) {
+        note_authorization(head, text);
+    } else if (NAMED(text, field, "content-length")) {
+        __s64 length = read_decimal(text, field->value_at, field->value_length);
+        if (length < 0 || head->has_length) return false;
+        head->has_length = true;
+        head->body_length = length;
+    } else if (NAMED(text, field, "transfer-encoding")) {
+        return false;
+    } else if (NAMED(text, field, "connection")) {
+        note_connection(head, text);
+    } else if (NAMED(text, field, "accept")) {
+        bool reads = reading->method == METHOD_GET || reading->method == METHOD_HEAD;
+        if (policy->has_stream_routes && reads) note_accept(head, reading, text);
+    } else if (NAMED(text, field, "origin")) {
+        keep_once(head, &head->origin, text, 0);
+    } else if (NAMED(text, field, "x-forwarded-for")) {
+        head->forwarded_lines++;
+        head->forwarded_for.length = 0;
+        keep_once(head, &head->forwarded_for, text, 0);
+    } else if (NAMED(text, field, "expect")) {
+        note_once(head, &head->expects_continue, text);
+        head->is_odd |= !VALUED(text, field, "100-continue");
+    } else if (NAMED(text, field, "upgrade")) {
+        note_once(head, &head->has_upgrade, text);
+        head->is_odd |= !VALUED(text, field, "websocket");
+    } else if (NAMED(text, field, "access-control-request-method")) {
+        note_once(head, &head->asks_for_method, text);
+    } else if (NAMED(text, field, "proxy-connection") || NAMED(text, field, "http2-settings") ||
+               overrides_method(text, field)) {
+        head->is_odd = true;
+    }
+    return true;
+}
+
+INLINE enum recognition finish_request_head(struct request_head *head, struct reading *reading) {
+    head->length = head->field.next_line;
+    if (reading->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
+        reading->method = METHOD_PREFLIGHT;
+    }
+    bool plain_upgrade = head->connection_upgrades && !head->is_http_1_0 && !head->body_length;
+    bool is_odd = head->is_odd || (!head->has_host && !head->is_http_1_0) || (head->has_upgrade && !plain_upgrade);
+    return is_odd ? HEAD_ODD : HEAD_PLAIN;
+}
+
+// Reads the head that begins `text`, which must be followed by a zero byte. Returns an enum recognition.
+STAGE int recognise_request(struct request_head *head, struct reading *reading, const struct policy *policy,
+                            const struct text *text) {
+    if (!head || !reading) return HEAD_UNSURE;
+    __builtin_memset(head, 0, sizeof(*head));
+    reading->wants_stream = false;
+    int found = read_request_line(head, reading, policy, text);
+    for (int line = 0; line < FIELDS_MAX && found == HEAD_PLAIN; line++) {
+        found = read_field(&head->field, text);
+        if (found != HEAD_PLAIN) break;
+        if (!head->field.name_length) return finish_request_head(head, reading);
+        if (!note_request_field(head, reading, policy, text)) break;
+    }
+    return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+}
+
+// Names a client's own connection. The app's first sequence number is in it, so a client cannot choose the name.
+INLINE void direct_connection_digest(struct digest *digest, const struct flow_key *flow, __u32 flow_id) {
+    digest->words[0] = scramble(load_word(&flow->client.words[0])) ^ load_word(&flow->client.words[2]);
+    digest->words[1] = (__u64)flow_id << 32 | (__u32)flow->client_port << 16 | flow->server_port;
+}
+
+// Names the connection that a trusted proxy gives in its connection_header.
+INLINE void proxied_connection_digest(struct digest *digest, const struct address *proxy, const struct text *text,
+                                      __u32 at, __u32 length) {
+    digest->words[0] = load_word(&proxy->words[0]);
+    digest->words[1] = load_word(&proxy->words[2]);
+    digest_span(digest, text, at, length);
+}
+
+SHARED_END

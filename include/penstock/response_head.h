@@ -1,0 +1,81 @@
+// The kernel's reader of response heads.
+#pragma once
+
+#include "penstock/fields.h"
+#include "penstock/framing.h"
+#include "penstock/policy.h"
+
+SHARED_BEGIN
+
+struct response_head {
+    __u64 body_length;
+    __u32 status;
+    __u32 fields_at, end; // in the text: after the status line, and after the head
+    struct field field;
+    __u8 styles; // of enum header_style: those of our headers that the app has set itself
+    bool has_length, is_chunked, is_http_1_0;
+} __attribute__((aligned(8)));
+
+// Returns false if the field leaves the body's length in doubt.
+STAGE int note_response_field(struct response_head *head, const struct text *text) {
+    if (!head || !text) return false;
+    const struct field *field = &head->field;
+    if (NAMED(text, field, "content-length")) {
+        __s64 length = read_decimal(text, field->value_at, field->value_length);
+        if (length < 0 || head->has_length || head->is_chunked) return false;
+        head->has_length = true;
+        head->body_length = length;
+    } else if (NAMED(text, field, "transfer-encoding")) {
+        if (!VALUED(text, field, "chunked") || head->has_length || head->is_chunked || head->is_http_1_0) return false;
+        head->is_chunked = true;
+    } else if (NAMED(text, field, "x-ratelimit-limit") || NAMED(text, field, "x-ratelimit-remaining") ||
+               NAMED(text, field, "x-ratelimit-reset") || NAMED(text, field, "x-ratelimit-policy")) {
+        head->styles |= STYLE_X_RATELIMIT;
+    } else if (NAMED(text, field, "ratelimit") || NAMED(text, field, "ratelimit-policy")) {
+        head->styles |= STYLE_IETF;
+    }
+    return true;
+}
+
+// Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
+STAGE int read_response_head(struct response_head *head, const struct text *text, __u32 at) {
+    if (!head || !text || at + sizeof("HTTP/1.1 200") > text->length) return false;
+    __builtin_memset(head, 0, sizeof(*head));
+    const char *line = text_at(text, at);
+    head->is_http_1_0 = load_word(line) == LITERAL_WORD("HTTP/1.0", 0);
+    if (!head->is_http_1_0 && load_word(line) != LITERAL_WORD("HTTP/1.1", 0)) return false;
+    __s64 status = read_decimal(text, at + 9, 3);
+    int end = judge_line_end(text, skip_printable(text, at));
+    if (line[8] != ' ' || status < 100 || (line[12] != ' ' && line[12] != '\r') || end < 0) return false;
+    head->status = status;
+    head->fields_at = head->field.next_line = end + 2;
+
+    for (int count = 0; count < FIELDS_MAX && read_field(&head->field, text) == HEAD_PLAIN; count++) {
+        head->end = head->field.next_line;
+        if (!head->field.name_length) return true;
+        if (!note_response_field(head, text)) break;
+    }
+    return false;
+}
+
+INLINE bool is_interim(const struct response_head *head) { return head->status < 200 && head->status != 101; }
+
+// Moves from PHASE_HEAD to what follows a final head.
+INLINE void begin_body(struct framing *framing, const struct response_head *head) {
+    framing->left = 0;
+    framing->chunk = CHUNK_SIZE_START;
+    if (head->status == 101) {
+        framing->phase = framing->wants_upgrade ? PHASE_OPAQUE : PHASE_BROKEN;
+    } else if (framing->head_only || head->status == 204 || head->status == 304) {
+        framing->phase = PHASE_IDLE;
+    } else if (head->is_chunked) {
+        framing->phase = PHASE_CHUNKED;
+    } else if (head->has_length) {
+        framing->left = head->body_length;
+        framing->phase = framing->left ? PHASE_COUNTED : PHASE_IDLE;
+    } else {
+        framing->phase = PHASE_TO_CLOSE;
+    }
+}
+
+SHARED_END

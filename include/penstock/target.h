@@ -1,0 +1,117 @@
+// Recognises a request target that every server reads in one way.
+#pragma once
+
+#include "penstock/fields.h"
+#include "penstock/route.h"
+
+SHARED_BEGIN
+
+enum { TARGET_STEPS_MAX = 256, ODD_TARGET = -1 };
+
+// `word` begins after a slash, and the target ends in a space.
+INLINE bool begins_empty_or_dot_segment(__u64 word) {
+    if ((word & 0xff) == '/') return true;
+    if ((word & 0xff) != '.') return false;
+    __u8 after_dots = (word >> 8 & 0xff) == '.' ? word >> 16 : word >> 8;
+    return after_dots == '/' || after_dots == '?' || after_dots == ' ';
+}
+
+// Copies up to a word of the path, which begins at `start` and is printable. Returns how many bytes were plain: 0 at
+// its end, or ODD_TARGET.
+STAGE int copy_path_word(struct text *path, const struct text *text, __u32 start) {
+    if (!path || !text) return ODD_TARGET;
+    const char *from = text_at(text, start + path->length);
+    __u64 word = lower_case(load_word(from)) & EVERY_BYTE(0x7f);
+    __u64 following = load_word(from + 1) & EVERY_BYTE(0x7f);
+    store_word(text_end(path), word);
+
+    __u64 common = flag_range(word, 'a', 'z') | flag_range(word, '&', ':') | flag_range(word, '_', '_');
+    __u64 doubtful = (~common & EVERY_BYTE(0x80)) | (flag_range(word, '/', '/') & flag_range(following, '.', '/'));
+    if (!doubtful) return WORD;
+    if (!(doubtful & 0x80)) return (int)first_flagged(doubtful);
+    __u8 byte = word;
+    if (byte == '/') return begins_empty_or_dot_segment(following) ? ODD_TARGET : 1;
+    if (byte == '?' || byte == ' ') return 0;
+    return is_plain_path_byte(byte) ? 1 : ODD_TARGET;
+}
+
+STAGE int has_long_segment(const struct text *path) {
+    if (!path) return true;
+    __u32 at = 1;
+    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && opaque(at) < path->length; depth++) {
+        __u32 end = segment_end(path, at, path->length);
+        if (end - at > SEGMENT_MAX) return true;
+        at = end + 1;
+    }
+    return false;
+}
+
+// Fills in a reading's path from the one at `start`. Returns whether it was plain.
+STAGE int read_path(struct text *path, const struct text *text, __u32 start) {
+    if (!path || !text || *text_at(text, start) != '/') return false;
+    path->length = 0;
+    for (int step = 0; step < TARGET_STEPS_MAX; step++) {
+        int plain = copy_path_word(path, text, start);
+        if (plain == ODD_TARGET) return false;
+        if (!plain) return path->length <= SEGMENT_MAX || !has_long_segment(path);
+        path->length += plain;
+    }
+    return false;
+}
+
+// Where the parameter at `at` ends or stops being plain: at '&', ';', '#' or a space, and in a token also at an escape.
+STAGE int parameter_end(const struct text *text, __u32 at, bool is_token) {
+    if (!text) return 0;
+    const __u64 escapes = is_token ? EVERY_BYTE(0x80) : 0;
+    for (__u64 i = 0; i < TEXT_MAX; i += WORD) {
+        __u64 word = load_word(text_at(text, at + i));
+        __u64 flags = flag_byte(word, '&') | flag_byte(word, ';') | flag_byte(word, '#') | flag_byte(word, ' ') |
+                      ((flag_byte(word, '%') | flag_byte(word, '+')) & escapes);
+        if (flags) return (int)(at + i + first_flagged(flags));
+    }
+    return 0;
+}
+
+STAGE int is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {
+    if (!name || !text || name->length != length) return false;
+    for (__u64 i = 0; i < NAME_MAX_LENGTH && i < opaque(length); i += WORD) {
+        __u64 word = span_word(text, at, length, i);
+        if ((any_case ? lower_case(word) : word) != load_word(name->text + i)) return false;
+    }
+    return length != 0;
+}
+
+// Reads the query parameter at `at`, and notes it if it is the token. Returns where it ends, or ODD_TARGET.
+STAGE int read_parameter(const struct policy *policy, const struct text *text, __u32 at, struct span *token) {
+    if (!policy || !text || !token) return ODD_TARGET;
+    __u32 length = name_length(text, at);
+    __u64 after = lower_case(load_word(text_at(text, at + length)));
+    // An escape could spell a name that matters, unless it is of a bracket or a dollar sign.
+    __u64 escape = first_bytes(after, 3);
+    if ((after & 0xff) == '%' && escape != LITERAL_WORD("%5b", 0) && escape != LITERAL_WORD("%24", 0))
+        return ODD_TARGET;
+    if (length == 7 && lower_case(span_word(text, at, length, 0)) == LITERAL_WORD("_method", 0)) return ODD_TARGET;
+    if (!is_name(&policy->token_query, text, at, length, false)) return parameter_end(text, at + length, false);
+
+    __u32 value_at = at + length + 1;
+    __u32 end = parameter_end(text, value_at, true);
+    if ((after & 0xff) != '=' || end <= value_at || token->length) return ODD_TARGET;
+    token->at = value_at;
+    token->length = end - value_at;
+    return (int)end;
+}
+
+// Reads from the path's end at `at` to the target's at `end`. Returns whether that was plain.
+STAGE int read_query(const struct policy *policy, const struct text *text, __u32 at, __u32 end, struct span *token) {
+    if (!text) return false;
+    for (int step = 0; step < TARGET_STEPS_MAX; step++) {
+        if (opaque(at) == opaque(end)) return true;
+        if (*text_at(text, at) != (step ? '&' : '?')) return false;
+        int next = read_parameter(policy, text, at + 1, token);
+        if (next == ODD_TARGET) return false;
+        at = next;
+    }
+    return false;
+}
+
+SHARED_END
