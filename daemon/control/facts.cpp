@@ -19,8 +19,8 @@ void Facts::apply(std::span<const Fact> facts) {
 }
 
 void Facts::for_each(FactKind kind, const std::function<void(const Fact &)> &visit) const {
-    Reading reading(database_);
-    Statement rows = reading.prepare("SELECT key, value FROM facts WHERE kind = ? ORDER BY key");
+    DatabaseReader reader(database_);
+    Statement rows = reader.prepare("SELECT key, value FROM facts WHERE kind = ? ORDER BY key");
     for (rows.bind(static_cast<int>(kind)); rows.next();) {
         visit({kind, std::string(rows.text(0)), std::string(rows.text(1))});
     }

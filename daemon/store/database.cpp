@@ -147,7 +147,7 @@ Database::Database(const std::filesystem::path &file) : file_(file), writer_(cre
     writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608");
 }
 
-Reading::Reading(Database &database) : database_(database) {
+DatabaseReader::DatabaseReader(Database &database) : database_(database) {
     const std::lock_guard lock(database.readers_mutex_);
     if (database.idle_readers_.empty()) {
         connection_.emplace(database.file_);
@@ -158,7 +158,7 @@ Reading::Reading(Database &database) : database_(database) {
     }
 }
 
-Reading::~Reading() {
+DatabaseReader::~DatabaseReader() {
     const std::lock_guard lock(database_.readers_mutex_);
     if (database_.idle_readers_.size() < idle_readers_max) database_.idle_readers_.push_back(std::move(*connection_));
 }

@@ -20,7 +20,7 @@ namespace penstock {
 
 using Blob = std::span<const std::byte>;
 
-// Must not outlive the Reading or Transaction that prepared it. Prepare it once to use it for many rows.
+// Must not outlive the DatabaseReader or Transaction that prepared it. Prepare it once to use it for many rows.
 class Statement {
 public:
     Statement(sqlite3 *connection, std::string_view sql);
@@ -90,7 +90,7 @@ public:
     explicit Database(const std::filesystem::path &file);
 
 private:
-    friend class Reading;
+    friend class DatabaseReader;
     friend class Transaction;
 
     std::filesystem::path file_;
@@ -100,13 +100,13 @@ private:
     std::vector<SqliteConnection> idle_readers_;
 };
 
-// Sees what has been committed. Never waits for a Transaction or another Reading, and never delays one.
-class Reading {
+// Sees what has been committed. Never waits for a Transaction or another DatabaseReader, and never delays one.
+class DatabaseReader {
 public:
-    explicit Reading(Database &database);
-    Reading(const Reading &) = delete;
-    Reading &operator=(const Reading &) = delete;
-    ~Reading();
+    explicit DatabaseReader(Database &database);
+    DatabaseReader(const DatabaseReader &) = delete;
+    DatabaseReader &operator=(const DatabaseReader &) = delete;
+    ~DatabaseReader();
 
     Statement prepare(std::string_view sql) { return connection_->prepare(sql); }
 
