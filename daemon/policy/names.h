@@ -25,6 +25,9 @@ std::string_view key_name(const shared::bucket_key &key);
 // A token as it stands in a key.
 std::string fingerprint_text(std::uint64_t fingerprint);
 
+constexpr std::uint64_t method_bit(shared::method method) { return 1ULL << method; }
+constexpr std::uint64_t get_or_head = method_bit(shared::METHOD_GET) | method_bit(shared::METHOD_HEAD);
+
 // Takes either case.
 std::optional<shared::method> method_named(std::string_view name);
 std::string_view method_name(shared::method method);

@@ -3,7 +3,25 @@
 
 #include <algorithm>
 
+#include "daemon/support/printable.h"
+
 namespace penstock {
+
+std::string located(const std::filesystem::path &file, unsigned line, const std::string &problem) {
+    return printable(file.string() + ":" + std::to_string(line) + ": " + problem);
+}
+
+std::string Limit::per_text() const {
+    std::string text;
+    for (const KeyPart &part : per) {
+        if (!text.empty()) text += ", ";
+        if (part.kind == shared::PART_ORG) text += "org";
+        if (part.kind == shared::PART_TOKEN) text += "token";
+        if (part.kind == shared::PART_ADDRESS) text += "address";
+        if (part.kind == shared::PART_CAPTURE) text += "{" + part.capture + "}";
+    }
+    return text.empty() ? "global" : text;
+}
 
 bool Limit::is_per(shared::key_part part) const { return std::ranges::find(per, part, &KeyPart::kind) != per.end(); }
 

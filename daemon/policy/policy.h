@@ -16,12 +16,15 @@
 
 namespace penstock {
 
+// "file:line: problem", safe to print.
+std::string located(const std::filesystem::path &file, unsigned line, const std::string &problem);
+
 // Reads "file:line: cause; remedy".
 class PolicyError : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
     PolicyError(const std::filesystem::path &file, unsigned line, const std::string &problem)
-        : std::runtime_error(file.string() + ":" + std::to_string(line) + ": " + problem) {}
+        : std::runtime_error(located(file, line, problem)) {}
 };
 
 enum class Mode : std::uint8_t { enforce, observe };
@@ -54,6 +57,8 @@ struct IdentityPolicy {
 struct KeyPart {
     shared::key_part kind = shared::PART_NONE;
     std::string capture; // for PART_CAPTURE, its name without braces
+
+    bool operator==(const KeyPart &) const = default;
 };
 
 struct BatteryGuard {
@@ -72,8 +77,11 @@ struct Limit {
     shared::action action = shared::ACTION_REFUSE;
     std::uint32_t mark = 0;
     shared::refund_rule refund_on{};
+    std::uint32_t highest_cost = 0; // of one request on any route; 0 if no route uses it
 
     shared::limit_kind kind() const { return figures.kind; }
+    bool has_balance() const { return kind() == shared::LIMIT_BUCKET || kind() == shared::LIMIT_QUOTA; }
+    std::string per_text() const; // "org", "global" or "token, {device}"
     bool is_per(shared::key_part part) const;
     bool is_per_caller() const { return is_per(shared::PART_ORG) || is_per(shared::PART_TOKEN); }
 };

@@ -2,6 +2,7 @@
 #include "daemon/policy/readings.h"
 
 #include "daemon/policy/names.h"
+#include "daemon/support/add_once.h"
 #include "daemon/support/sha256.h"
 #include "daemon/support/strings.h"
 #include "penstock/verdict.h"
@@ -125,11 +126,6 @@ unsigned habits_that_matter(std::string_view path) {
     if (holds(lower, "%2e")) habits |= keeps_escaped_dots;
     if (holds(decoded, ";")) habits |= keeps_dots_with_tail;
     return habits | keeps_parents | counts_empty;
-}
-
-template <typename Item>
-void add_once(std::vector<Item> &items, Item item) {
-    if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
 }
 
 std::vector<std::string> paths_of(const shared::policy &policy, std::string_view path) {

@@ -1,0 +1,124 @@
+// Turns a policy into the block that the kernel reads.
+#include "daemon/policy/compile.h"
+
+#include <algorithm>
+
+#include "daemon/policy/automaton.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/policy/ranges.h"
+#include "daemon/policy/room.h"
+#include "daemon/support/sha256.h"
+
+namespace penstock {
+namespace {
+
+// For a shared::name or a shared::url.
+template <typename Field>
+void set_text(Field &field, std::string_view text) {
+    field.length = text.copy(field.text, sizeof(field.text));
+}
+
+void compile_requests(const Policy &policy, shared::policy &block) {
+    block.has_token_sources = policy.identity.has_token_sources();
+    block.passes_http2 = policy.passes_http2;
+    set_text(block.org_header, policy.identity.org_header);
+    set_text(block.token_header, policy.identity.token_header);
+    set_text(block.token_query, policy.identity.token_query);
+    set_text(block.connection_header, policy.connection_header);
+    for (const std::string &suffix : policy.strip_suffixes) set_text(block.suffixes[block.suffix_count++], suffix);
+    for (const shared::address_range &range : address_ranges(policy)) block.ranges[block.range_count++] = range;
+}
+
+void compile_response(const ResponsePolicy &response, shared::policy &block) {
+    block.header_styles = response.header_styles;
+    block.any_origin = response.any_origin;
+    block.body_is_json = response.body_is_json;
+    for (const std::string &origin : response.cors_origins) set_text(block.origins[block.origin_count++], origin);
+    for (const BodyPart &part : response.body) {
+        const shared::span literal{static_cast<__u16>(block.body.length), static_cast<__u16>(part.literal.size())};
+        block.body_parts[block.body_part_count++] = {literal, part.then};
+        block.body.length += part.literal.copy(block.body.bytes + literal.at, literal.length);
+    }
+}
+
+void compile_homes(const RedirectPolicy &redirect, const LiveState &live, shared::policy &block) {
+    const auto is_down = [&](const HomeHost &host) {
+        return host.url != redirect.self && live.hosts_down.contains(host.url);
+    };
+    const bool all_down = std::ranges::all_of(redirect.hosts, is_down);
+    for (const HomeHost &host : redirect.hosts) {
+        if (is_down(host) && !all_down) continue;
+        shared::home &home = block.homes[block.home_count++];
+        set_text(home.url, host.url);
+        home.seed = leading_word(sha256(host.url));
+        home.is_self = host.url == redirect.self;
+    }
+}
+
+void compile_penalty(const PenaltyPolicy &penalty, shared::policy &block) {
+    block.penalty_refusals = penalty.refusals;
+    block.penalty_window_us = penalty.window.count();
+    block.penalty_block_us = penalty.block.count();
+}
+
+void compile_limit(const Limit &limit, shared::limit &out) {
+    out.name_length = limit.name.copy(out.name, sizeof(out.name));
+    out.id = limit.id;
+    out.mark = limit.mark;
+    out.refund_on = limit.refund_on;
+    out.action = limit.action;
+    out.counts_connections = limit.counts_connections;
+    std::ranges::transform(limit.per, out.parts, &KeyPart::kind);
+}
+
+__u8 needs_of(const Route &route, const Policy &policy, const shared::policy &block) {
+    __u8 needs = block.home_count && !route.deny ? shared::NEEDS_TOKEN : 0;
+    if (block.has_exempt_orgs && (route.deny || !route.limits.empty())) needs |= shared::NEEDS_ORG;
+    for (const std::size_t index : route.limits) {
+        // A token counts as one only if somebody vouches for it, which gives it an organisation.
+        if (policy.limits[index].is_per_caller()) needs |= shared::NEEDS_ORG;
+        if (policy.limits[index].is_per(shared::PART_TOKEN)) needs |= shared::NEEDS_TOKEN;
+    }
+    return needs;
+}
+
+shared::route_limit route_limit(const Policy &policy, std::size_t index, const Pattern &pattern) {
+    shared::route_limit out{.limit = static_cast<__u16>(index)};
+    std::ranges::transform(policy.limits[index].per, out.segments, [&](const KeyPart &part) {
+        return part.kind == shared::PART_CAPTURE ? *pattern.position_of(part.capture) : 0;
+    });
+    return out;
+}
+
+void compile_routes(const Policy &policy, shared::policy &block) {
+    shared::route *out = block.routes;
+    for (const Route &route : policy.routes) {
+        block.has_stream_routes |= route.streams_only;
+        for (const Pattern &pattern : route.patterns) {
+            *out = {.cost = route.cost, .needs = needs_of(route, policy, block), .deny = route.deny};
+            for (const std::size_t index : route.limits) {
+                out->limits[out->limit_count++] = route_limit(policy, index, pattern);
+            }
+            out++;
+        }
+    }
+}
+
+} // namespace
+
+CompiledPolicy compile(const Policy &policy, const LiveState &live) {
+    CompiledPolicy compiled{.block = std::make_unique<shared::policy>()};
+    shared::policy &block = *compiled.block;
+    compile_requests(policy, block);
+    compile_response(policy.response, block);
+    compile_homes(policy.redirect, live, block);
+    if (policy.penalty) compile_penalty(*policy.penalty, block);
+    for (std::size_t i = 0; i < policy.limits.size(); i++) compile_limit(policy.limits[i], block.limits[i]);
+    share_room(policy, block);
+    resolve_figures(policy, live, compiled);
+    compile_routes(policy, block);
+    build_automaton(policy, block);
+    return compiled;
+}
+
+} // namespace penstock

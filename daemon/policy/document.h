@@ -1,0 +1,89 @@
+// A TOML file whose values know where they stand, so that every complaint names a line and a remedy.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+
+#include "daemon/policy/policy.h"
+
+namespace toml::inline v3 {
+class node;
+} // namespace toml::inline v3
+
+namespace penstock {
+
+using Names = std::initializer_list<std::string_view>;
+
+class TomlTable;
+
+// Valid while its TomlDocument is. Each accessor throws PolicyError if the value is of another type.
+class TomlValue {
+public:
+    TomlValue(const toml::node &node, const std::filesystem::path &file, std::string section, std::string key)
+        : node_(&node), file_(&file), section_(std::move(section)), key_(std::move(key)) {}
+
+    const std::string &key() const { return key_; }
+    std::string full_key() const { return section_.empty() ? key_ : section_ + "." + key_; }
+    unsigned line() const;
+    [[noreturn]] void fail(const std::string &problem) const;
+    std::string warning(const std::string &problem) const;
+
+    bool is_integer() const;
+    bool is_table() const;
+    bool boolean() const;
+    std::int64_t integer(std::int64_t lowest, std::int64_t highest) const;
+    std::string any_text() const;
+    std::string text() const; // one line, not empty, without blanks at its ends
+    std::string one_of(Names choices) const;
+    std::filesystem::path path() const; // absolute, starting from the file's folder
+    std::vector<TomlValue> list() const;
+    std::vector<TomlValue> list(std::size_t longest) const;
+    std::vector<TomlValue> one_or_list() const;
+    std::vector<TomlValue> members() const; // of a table whose keys are the user's own names
+    TomlTable table(Names keys) const;
+
+    // Reads its text with a function that throws std::invalid_argument.
+    template <typename Parser>
+    auto parsed(const Parser &parser) const {
+        try {
+            return parser(text());
+        } catch (const std::invalid_argument &error) {
+            fail(error.what());
+        }
+    }
+
+private:
+    [[noreturn]] void fail_type(const std::string &wanted, const std::string &remedy) const;
+
+    const toml::node *node_;
+    const std::filesystem::path *file_;
+    std::string section_, key_;
+};
+
+// A table that holds only known keys.
+class TomlTable : public TomlValue {
+public:
+    TomlTable(const TomlValue &value, Names keys);
+
+    std::optional<TomlValue> find(std::string_view key) const;
+    TomlValue need(std::string_view key, std::string_view example) const;
+    std::string text_or_empty(std::string_view key) const;
+    void refuse(Names keys, std::string_view reason) const; // fails if it has one of them
+
+private:
+    std::vector<TomlValue> members_;
+};
+
+class TomlDocument {
+public:
+    TomlDocument(std::string_view text, std::filesystem::path file);
+    ~TomlDocument();
+
+    TomlValue root() const { return {*root_, file_, "", ""}; }
+
+private:
+    std::filesystem::path file_;
+    std::unique_ptr<toml::node> root_;
+};
+
+} // namespace penstock

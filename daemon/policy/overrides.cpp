@@ -1,0 +1,142 @@
+// Which figures apply to whom.
+#include "daemon/policy/overrides.h"
+
+#include <fmt/core.h>
+
+#include "daemon/policy/figures.h"
+#include "daemon/policy/names.h"
+#include "daemon/policy/suggestion.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+class Resolver {
+public:
+    Resolver(const Policy &policy, CompiledPolicy &compiled) : policy_(policy), compiled_(compiled) {
+        for (const Limit &limit : policy.limits) compiled_limit(limit).figures = limit.figures;
+        for (const auto &[name, org] : policy.orgs) orgs_[name] = {org.exempt, plan_named(org.plan), org.limits};
+    }
+
+    void apply(const LiveState &live) {
+        for (const auto &[org, name] : live.plans) {
+            if (const FiguresByLimit *plan = plan_named(name)) orgs_[org].plan = plan;
+        }
+        for (const Override &change : live.overrides) {
+            const Limit *limit = policy_.find_limit(change.limit);
+            if (!limit || misfit(*limit, change.figures, !change.org.empty())) continue;
+            (change.org.empty() ? compiled_limit(*limit).figures : orgs_[change.org].own[limit->name]) = change.figures;
+        }
+    }
+
+    void write_special_figures() {
+        for (const auto &[name, plan] : policy_.plans) write_plan(name, plan);
+        for (const auto &[name, org] : orgs_) write_org(name, org);
+    }
+
+private:
+    struct Terms {
+        bool exempt = false;
+        const FiguresByLimit *plan = nullptr;
+        FiguresByLimit own;
+    };
+
+    const FiguresByLimit *plan_named(std::string_view name) const {
+        const auto found = policy_.plans.find(name);
+        return found == policy_.plans.end() ? nullptr : &found->second;
+    }
+
+    shared::limit &compiled_limit(const Limit &limit) {
+        return compiled_.block->limits[&limit - policy_.limits.data()];
+    }
+
+    void write(const shared::special_key &key, const shared::figures &figures) {
+        if (compiled_.special_figures.size() == special_figures_max) {
+            throw PolicyError(policy_.file, 1,
+                              fmt::format("organisations and plans need more than {} figures of their own; "
+                                          "let tokens claim their plans, with plan_claim or plan_field",
+                                          special_figures_max));
+        }
+        compiled_.special_figures.push_back({key, figures});
+    }
+
+    void write_plan(const std::string &name, const FiguresByLimit &plan) {
+        const std::uint32_t id = plan_id(name);
+        for (const auto &[limit_name, figures] : plan) {
+            const Limit &limit = *policy_.find_limit(limit_name);
+            compiled_limit(limit).varies_by_plan = true;
+            planned_.insert(&limit);
+            write({.key = {.limit = limit.id}, .plan = id}, figures);
+        }
+    }
+
+    void write_org(const std::string &name, const Terms &terms) {
+        shared::special_key key{.key = make_key(0, shared::KEY_NAMED, name)};
+        if (terms.exempt) {
+            compiled_.block->has_exempt_orgs = true;
+            return write(key, {});
+        }
+        const auto write_for = [&](const Limit &limit, const shared::figures &figures) {
+            compiled_limit(limit).varies_by_org = true;
+            key.key.limit = limit.id;
+            write(key, figures);
+        };
+        for (const auto &[limit_name, figures] : terms.own) write_for(*policy_.find_limit(limit_name), figures);
+        if (!terms.plan) return;
+        // Where its plan is silent, an entry still keeps a plan that its tokens claim from applying.
+        for (const Limit *limit : planned_) {
+            if (terms.own.contains(limit->name)) continue;
+            const auto found = terms.plan->find(limit->name);
+            write_for(*limit, found == terms.plan->end() ? compiled_limit(*limit).figures : found->second);
+        }
+    }
+
+    const Policy &policy_;
+    CompiledPolicy &compiled_;
+    std::map<std::string, Terms> orgs_;
+    std::set<const Limit *> planned_; // those that some plan has figures for
+};
+
+} // namespace
+
+std::optional<std::string> misfit(const Limit &limit, const shared::figures &figures, bool for_some_callers) {
+    const std::string name = "limit " + in_quotes(limit.name);
+    if (limit.kind() == shared::LIMIT_BATTERY) return name + " is a battery guard; change it under [limits]";
+    if (figures.kind != limit.kind()) {
+        return fmt::format("{} has {}, and cannot change its kind; give figures of the same kind", name,
+                           describe(limit.figures));
+    }
+    if (for_some_callers && !limit.is_per_caller()) {
+        return fmt::format(R"({} is kept per {}, so it cannot differ by organisation or plan; add "org" to its per)",
+                           name, limit.per_text());
+    }
+    if (figures.capacity < limit.highest_cost) {
+        return fmt::format("{} with {} could never pay for a route that costs {}; allow at least that", name,
+                           describe(figures), limit.highest_cost);
+    }
+    return std::nullopt;
+}
+
+std::string no_such_limit(const Policy &policy, std::string_view name) {
+    std::vector<std::string_view> known;
+    known.reserve(policy.limits.size());
+    for (const Limit &limit : policy.limits) known.push_back(limit.name);
+    return "there is no limit " + in_quotes(name) + "; " + suggestion(name, known);
+}
+
+void check_override(const Policy &policy, const Override &change) {
+    const Limit *limit = policy.find_limit(change.limit);
+    if (!limit) throw std::invalid_argument(no_such_limit(policy, change.limit));
+    if (const auto problem = misfit(*limit, change.figures, !change.org.empty())) throw std::invalid_argument(*problem);
+    if (const auto org = policy.orgs.find(change.org); org != policy.orgs.end() && org->second.exempt) {
+        throw std::invalid_argument(in_quotes(change.org) + " is exempt from every limit; change that in [orgs] first");
+    }
+}
+
+void resolve_figures(const Policy &policy, const LiveState &live, CompiledPolicy &compiled) {
+    Resolver resolver(policy, compiled);
+    resolver.apply(live);
+    resolver.write_special_figures();
+}
+
+} // namespace penstock

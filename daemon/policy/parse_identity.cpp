@@ -1,0 +1,91 @@
+// Reads [identity].
+#include <fmt/core.h>
+
+#include "daemon/policy/figures.h"
+#include "daemon/policy/sections.h"
+#include "daemon/policy/url.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+// These frame a request, or already mean something to us.
+constexpr std::string_view reserved_headers[] = {"accept",  "authorization",  "connection", "content-length",
+                                                 "expect",  "host",           "origin",     "transfer-encoding",
+                                                 "upgrade", "x-forwarded-for"};
+
+std::string read_field_name(const TomlValue &value) {
+    std::string name = value.text();
+    if (!is_simple_name(name) || name.size() > shared::NAME_MAX_LENGTH) {
+        value.fail(fmt::format("{} cannot be \"{}\"; give only the name, in up to {} letters, digits and -_.",
+                               value.key(), name, +shared::NAME_MAX_LENGTH));
+    }
+    return name;
+}
+
+std::string read_header_name(const TomlValue &value, const Policy &policy) {
+    std::string name = lower_cased(read_field_name(value));
+    if (std::ranges::count(reserved_headers, name) || name == policy.connection_header ||
+        name == policy.identity.org_header) {
+        value.fail(in_quotes(value.text()) + " already has another meaning; give " + value.key() + " its own header");
+    }
+    return name;
+}
+
+std::string read_http_url(const TomlValue &value) {
+    const auto url = parse_policy_url(value.text());
+    if (!url || !url->is_http()) value.fail(value.full_key() + " is not a web address; write https://HOST/PATH");
+    return value.text();
+}
+
+JwtSource read_jwt(const TomlValue &section, Policy &policy) {
+    const TomlTable table = section.table({"jwks", "org_claim", "issuer", "audience", "plan_claim"});
+    const TomlValue jwks = table.need("jwks", R"("https://login.example.com/.well-known/jwks.json")");
+    const bool is_url = jwks.text().find("://") != std::string::npos;
+    return {.jwks = is_url ? read_http_url(jwks) : read_file_name(jwks, policy).string(),
+            .jwks_is_url = is_url,
+            .org_claim = table.need("org_claim", R"("org_id")").text(),
+            .issuer = table.text_or_empty("issuer"),
+            .audience = table.text_or_empty("audience"),
+            .plan_claim = table.text_or_empty("plan_claim")};
+}
+
+IntrospectionSource read_introspection(const TomlValue &section, Policy &policy) {
+    const TomlTable table = section.table({"url", "org_field", "client_id", "client_secret_file", "plan_field"});
+    IntrospectionSource source{.url = read_http_url(table.need("url", R"("https://login.example.com/introspect")")),
+                               .org_field = table.need("org_field", R"("org_id")").text(),
+                               .client_id = table.text_or_empty("client_id"),
+                               .plan_field = table.text_or_empty("plan_field")};
+    if (const auto secret = table.find("client_secret_file")) {
+        if (source.client_id.empty()) secret->fail("client_secret_file belongs to a client; add client_id");
+        source.client_secret_file = read_file_name(*secret, policy);
+    }
+    return source;
+}
+
+} // namespace
+
+std::string read_proxy_header(const TomlValue &value, const Policy &policy) {
+    if (policy.trusted_proxies.empty()) {
+        value.fail(value.key() + " is believed only from a trusted proxy; " +
+                   R"(add trusted_proxies = ["10.0.0.0/8"], with your proxy's addresses, above the first section)");
+    }
+    return read_header_name(value, policy);
+}
+
+void read_identity(const TomlValue &section, Policy &policy) {
+    const TomlTable table =
+        section.table({"org_header", "registered", "token_header", "token_query", "cache", "jwt", "introspection"});
+    IdentityPolicy &identity = policy.identity;
+    if (const auto name = table.find("org_header")) identity.org_header = read_proxy_header(*name, policy);
+    if (const auto name = table.find("token_header"); name && !equal_ignoring_case(name->text(), "authorization")) {
+        identity.token_header = read_header_name(*name, policy);
+    }
+    if (const auto name = table.find("token_query")) identity.token_query = read_field_name(*name);
+    if (const auto registered = table.find("registered")) identity.registered = registered->boolean();
+    if (const auto cache = table.find("cache")) identity.cache = cache->parsed(parse_duration);
+    if (const auto jwt = table.find("jwt")) identity.jwt = read_jwt(*jwt, policy);
+    if (const auto source = table.find("introspection")) identity.introspection = read_introspection(*source, policy);
+}
+
+} // namespace penstock

@@ -1,0 +1,250 @@
+// Reads [limits], and the other figures that [plans] and [orgs] give them.
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "daemon/policy/figures.h"
+#include "daemon/policy/names.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/policy/sections.h"
+#include "daemon/policy/suggestion.h"
+#include "daemon/support/add_once.h"
+#include "daemon/support/strings.h"
+#include "penstock/verdict.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::int64_t count_max = std::numeric_limits<std::uint32_t>::max();
+constexpr std::chrono::minutes default_battery_wait(5);
+constexpr unsigned client_errors = 1U << 4;
+
+std::string_view kind_key(const TomlTable &table) {
+    std::string_view kind = table.find("refill") ? "capacity" : "";
+    for (const std::string_view key : {"capacity", "quota", "concurrent", "min_battery"}) {
+        const auto value = table.find(key);
+        if (!value) continue;
+        if (!kind.empty() && kind != key) {
+            value->fail(fmt::format("{} is of two kinds, with {} and {}; keep one, or make two limits",
+                                    table.full_key(), table.find(kind) ? kind : "refill", key));
+        }
+        kind = key;
+    }
+    if (kind.empty()) {
+        table.fail(table.full_key() + " has no figures; add capacity and refill, quota, concurrent or min_battery");
+    }
+    return kind;
+}
+
+shared::figures read_figures(const TomlTable &table) {
+    const std::string_view kind = kind_key(table);
+    const TomlValue value = table.need(kind, "1000");
+    if (kind == "quota") return value.parsed(quota_figures);
+    if (kind == "concurrent") return concurrent_figures(value.integer(1, count_max));
+    if (kind == "min_battery") {
+        const auto wait = table.find("retry_after");
+        return battery_figures(wait ? wait->parsed(parse_duration) : default_battery_wait);
+    }
+    const std::int64_t capacity = value.integer(1, count_max);
+    return table.need("refill", R"("10/s")").parsed([&](auto refill) { return bucket_figures(capacity, refill); });
+}
+
+KeyPart read_key_part(const TomlValue &item, const Policy &policy) {
+    const std::string text = item.text();
+    if (const auto capture = capture_name(text)) return {shared::PART_CAPTURE, *capture};
+    if (text == "address") return {.kind = shared::PART_ADDRESS};
+    if (text == "global") item.fail(R"("global" cannot be combined with other keys; remove it from per)");
+    if (text != "org" && text != "token") {
+        item.fail(fmt::format(R"(per cannot be "{}"; use "org", "token", "address", "global" or a capture such as {})",
+                              text, R"("{device}")"));
+    }
+    if (!policy.identity.has_sources()) {
+        item.fail(fmt::format(R"(per = "{}" needs [identity] to say who is calling; give it org_header, )"
+                              R"(registered = true, jwt or introspection, or use per = "address")",
+                              text));
+    }
+    return {.kind = text == "org" ? shared::PART_ORG : shared::PART_TOKEN};
+}
+
+std::vector<KeyPart> read_per(const TomlValue &value, const Policy &policy) {
+    const std::vector<TomlValue> items = value.one_or_list();
+    if (items.empty() || items.size() > shared::KEY_PARTS_MAX) {
+        value.fail(fmt::format("per has {} parts; use 1 to {}", items.size(), +shared::KEY_PARTS_MAX));
+    }
+    if (items.size() == 1 && items[0].text() == "global") return {};
+    std::vector<KeyPart> parts;
+    for (const TomlValue &item : items) {
+        if (!add_once(parts, read_key_part(item, policy))) {
+            item.fail("per lists " + in_quotes(item.text()) + " twice; remove one");
+        }
+    }
+    return parts;
+}
+
+void read_battery(const TomlTable &table, Limit &limit) {
+    if (limit.per.size() != 1 || !limit.is_per(shared::PART_CAPTURE)) {
+        table.find("per")->fail(R"(a battery belongs to one device; use one capture, such as per = "{device}")");
+    }
+    BatteryGuard &battery = limit.battery;
+    battery.minimum = table.find("min_battery")->integer(1, 100);
+    const auto resume = table.find("resume_battery");
+    battery.resume = resume ? resume->integer(battery.minimum, 100) : battery.minimum;
+    if (const auto age = table.find("max_age")) battery.max_age = age->parsed(parse_duration);
+}
+
+shared::refund_rule read_refunds(const TomlValue &value) {
+    shared::refund_rule rule{};
+    std::size_t count = 0;
+    for (const TomlValue &item : value.list()) {
+        const std::string text = item.is_integer() ? std::to_string(item.integer(200, 599)) : lower_cased(item.text());
+        const auto status = parse_number<std::uint16_t>(text);
+        if (text.size() != 3 || text[0] < '2' || text[0] > '5' || !(status || text.ends_with("xx"))) {
+            item.fail(in_quotes(text) + R"( is not a final status; write it like 401 or "5xx")");
+        }
+        if (!status) {
+            rule.classes |= 1U << (text[0] - '0');
+        } else if (count < shared::REFUND_STATUSES_MAX) {
+            rule.statuses[count++] = *status;
+        } else {
+            item.fail(fmt::format(R"(refund_on lists more than {} statuses; use a class such as "4xx")", count));
+        }
+    }
+    return rule;
+}
+
+void read_charging(const TomlTable &table, Limit &limit, Policy &policy) {
+    const bool by_captures_alone = !limit.per.empty() && !limit.is_per_caller() && !limit.is_per(shared::PART_ADDRESS);
+    if (const auto refunds = table.find("refund_on")) {
+        limit.refund_on = read_refunds(*refunds);
+    } else if (by_captures_alone) {
+        limit.refund_on.classes = client_errors;
+    }
+    const auto counts = table.find("counts");
+    limit.counts_connections = counts && counts->one_of({"requests", "connections"}) == "connections";
+    if (limit.counts_connections && !policy.trusted_proxies.empty() && policy.connection_header.empty()) {
+        policy.warnings.push_back(counts->warning(
+            "limit " + in_quotes(limit.name) + " skips connections from trusted proxies, which carry many clients; " +
+            "set connection_header to the header in which the proxy names its client's connection"));
+    }
+}
+
+void read_action(const TomlTable &table, Limit &limit) {
+    if (const auto value = table.find("action")) {
+        const std::string action = value->one_of({"refuse", "flag", "drop"});
+        if (action == "flag") limit.action = shared::ACTION_FLAG;
+        if (action == "drop") limit.action = shared::ACTION_DROP;
+    }
+    if (const auto mark = table.find("mark")) {
+        if (limit.action != shared::ACTION_FLAG)
+            mark->fail(R"(mark is set only on flagged requests; add action = "flag")");
+        limit.mark = mark->integer(1, count_max);
+    }
+}
+
+Limit read_limit(const TomlValue &value, Policy &policy) {
+    if (!is_simple_name(value.key()) || value.key().size() > shared::LIMIT_NAME_MAX) {
+        value.fail(fmt::format("\"{}\" cannot name a limit; use up to {} letters, digits and -_.", value.key(),
+                               +shared::LIMIT_NAME_MAX));
+    }
+    if (!value.is_table()) value.fail(in_quotes(value.key()) + " is not in a limit; put it under [limits.NAME]");
+    const TomlTable table =
+        value.table({"per", "capacity", "refill", "quota", "concurrent", "min_battery", "resume_battery", "retry_after",
+                     "max_age", "counts", "action", "refund_on", "mark"});
+    Limit limit{.name = value.key(), .line = value.line(), .figures = read_figures(table)};
+    limit.per = read_per(table.need("per", R"("org", "token", "address", "global" or "{capture}")"), policy);
+    limit.id = stable_id(fmt::format("{} {} {}", limit.name, +limit.kind(), limit.per_text()));
+    read_action(table, limit);
+
+    if (limit.kind() == shared::LIMIT_BATTERY) {
+        read_battery(table, limit);
+    } else {
+        table.refuse({"resume_battery", "retry_after", "max_age"}, "applies only with min_battery");
+    }
+    if (limit.has_balance()) {
+        read_charging(table, limit, policy);
+    } else {
+        table.refuse({"refund_on"}, "applies only to a bucket or a quota");
+        if (const auto counts = table.find("counts")) counts->one_of({"requests"});
+    }
+    return limit;
+}
+
+// Tells names apart in the kernel, which knows them by 32 bits.
+class IdRegister {
+public:
+    void add(std::uint32_t id, const TomlValue &named) {
+        const auto [other, is_new] = names_.emplace(id, named.key());
+        if (is_new) return;
+        named.fail(in_quotes(named.key()) + " has the same hash as " + in_quotes(other->second) + "; rename one");
+    }
+
+private:
+    std::map<std::uint32_t, std::string> names_;
+};
+
+FiguresByLimit read_other_figures(const TomlValue &section, const Policy &policy) {
+    FiguresByLimit by_limit;
+    for (const TomlValue &value : section.members()) {
+        const Limit &limit = limit_named(value.key(), value, policy);
+        const shared::figures figures = read_figures(value.table({"capacity", "refill", "quota", "concurrent"}));
+        if (const auto problem = misfit(limit, figures, true)) value.fail(*problem);
+        by_limit[limit.name] = figures;
+    }
+    return by_limit;
+}
+
+Org read_org(const TomlValue &value, const Policy &policy) {
+    const TomlTable table = value.table({"plan", "exempt", "limits"});
+    Org org{.plan = table.text_or_empty("plan")};
+    if (!org.plan.empty() && !policy.plans.contains(org.plan)) {
+        std::vector<std::string_view> known;
+        for (const auto &[name, figures] : policy.plans) known.push_back(name);
+        table.find("plan")->fail("there is no [plans." + org.plan + "]; " + suggestion(org.plan, known));
+    }
+    if (const auto exempt = table.find("exempt")) org.exempt = exempt->boolean();
+    if (org.exempt) table.refuse({"plan", "limits"}, "can never apply to an exempt organisation");
+    if (const auto limits = table.find("limits")) org.limits = read_other_figures(*limits, policy);
+    return org;
+}
+
+} // namespace
+
+const Limit &limit_named(const std::string &name, const TomlValue &where, const Policy &policy) {
+    if (const Limit *limit = policy.find_limit(name)) return *limit;
+    where.fail(no_such_limit(policy, name));
+}
+
+void read_limits(const TomlValue &section, Policy &policy) {
+    IdRegister ids;
+    for (const TomlValue &value : section.members()) {
+        if (policy.limits.size() == shared::LIMITS_MAX) {
+            value.fail(fmt::format("there are more than {} limits; share one among routes", +shared::LIMITS_MAX));
+        }
+        policy.limits.push_back(read_limit(value, policy));
+        ids.add(policy.limits.back().id, value);
+    }
+}
+
+void read_plans(const TomlValue &section, Policy &policy) {
+    IdRegister ids;
+    for (const TomlValue &value : section.members()) {
+        if (value.key().empty()) value.fail("a plan has no name; write [plans.NAME]");
+        ids.add(plan_id(value.key()), value);
+        policy.plans[value.key()] = read_other_figures(value, policy);
+    }
+}
+
+void read_orgs(const TomlValue &section, Policy &policy) {
+    for (const TomlValue &value : section.members()) {
+        if (!policy.identity.has_sources()) {
+            value.fail("no caller can belong to " + in_quotes(value.key()) + "; add [identity], or remove [orgs]");
+        }
+        if (value.key().empty() || value.key().size() > shared::ORG_MAX) {
+            value.fail(
+                fmt::format("an organisation's name has {} bytes; use 1 to {}", value.key().size(), +shared::ORG_MAX));
+        }
+        policy.orgs[value.key()] = read_org(value, policy);
+    }
+}
+
+} // namespace penstock

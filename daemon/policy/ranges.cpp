@@ -1,0 +1,51 @@
+// Flattens the trusted and exempt networks into ranges.
+#include "daemon/policy/ranges.h"
+
+#include <arpa/inet.h>
+
+namespace penstock {
+namespace {
+
+using Number = unsigned __int128;
+
+constexpr Number highest = ~Number{0};
+constexpr Number first_ipv4 = Number{0xffff} << 32;
+constexpr Number last_ipv4 = first_ipv4 | 0xffffffff;
+
+// From each address at which something changes, to how many more networks of each role hold it than the one before.
+using Changes = std::map<Number, std::map<shared::address_role, int>>;
+
+void add_network(Changes &changes, const Network &network, shared::address_role role) {
+    const auto cover = [&](Number first, Number last, int by) {
+        changes[first][role] += by;
+        if (last != highest) changes[last + 1][role] -= by;
+    };
+    Number first = 0;
+    for (const __be32 word : network.first.words) first = first << 32 | ntohl(word);
+    const Number last = network.prefix == 128 ? first : first | highest >> network.prefix;
+    cover(first, last, 1);
+    // IPv4 lies inside "::/0" only as we store it.
+    if (first < first_ipv4 && last >= last_ipv4) cover(first_ipv4, last_ipv4, -1);
+}
+
+} // namespace
+
+std::vector<shared::address_range> address_ranges(const Policy &policy) {
+    Changes changes = {{0, {}}};
+    for (const Network &network : policy.trusted_proxies) add_network(changes, network, shared::ROLE_TRUSTED);
+    for (const Network &network : policy.exempt) add_network(changes, network, shared::ROLE_EXEMPT);
+
+    std::vector<shared::address_range> ranges;
+    std::map<shared::address_role, int> holders;
+    for (const auto &[first, by_role] : changes) {
+        for (const auto &[role, change] : by_role) holders[role] += change;
+        __u8 roles = 0;
+        for (const auto &[role, count] : holders) roles |= count ? role : 0;
+        if (ranges.empty() || ranges.back().roles != roles) {
+            ranges.push_back({static_cast<__u64>(first >> 64), static_cast<__u64>(first), roles});
+        }
+    }
+    return ranges;
+}
+
+} // namespace penstock

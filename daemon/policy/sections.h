@@ -1,0 +1,36 @@
+// The readers of the policy file's sections. Each relies on the top-level keys and on the sections above it here.
+#pragma once
+
+#include "daemon/policy/document.h"
+#include "daemon/policy/url.h"
+
+namespace penstock {
+
+void read_identity(const TomlValue &section, Policy &policy);
+void read_limits(const TomlValue &section, Policy &policy);
+void read_routes(const TomlValue &section, Policy &policy);
+void read_plans(const TomlValue &section, Policy &policy);
+void read_orgs(const TomlValue &section, Policy &policy);
+void read_redirect(const TomlValue &section, Policy &policy);
+void read_response(const TomlValue &section, Policy &policy);
+void read_fleet(const TomlValue &section, Policy &policy);
+void read_metrics(const TomlValue &section, Policy &policy);
+
+// The name of a header that only a trusted proxy may set.
+std::string read_proxy_header(const TomlValue &value, const Policy &policy);
+
+// Warns if the file is not there, since the policy may be checked on another machine.
+std::filesystem::path read_file_name(const TomlValue &value, Policy &policy);
+
+// A scheme, a host and perhaps a port.
+PolicyUrl read_origin(const TomlValue &value);
+
+const Limit &limit_named(const std::string &name, const TomlValue &where, const Policy &policy);
+
+// The name in "{name}".
+std::optional<std::string> capture_name(std::string_view text);
+
+// Letters, digits and "-_.", which are safe in a header, a JSON string and a file name.
+bool is_simple_name(std::string_view name);
+
+} // namespace penstock
