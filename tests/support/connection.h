@@ -70,9 +70,13 @@ public:
     // Called with all bytes as they arrive.
     std::function<void(std::string_view)> on_received;
 
+    // Called just before close() or reset() gives up the socket.
+    std::function<void()> on_closing;
+
 private:
     std::optional<Ending> receive();
     void receive_or_throw();
+    std::string read_chunk(std::string &raw);
     void read_framed_body(Message &message);
 
     Descriptor socket_;

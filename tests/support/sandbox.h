@@ -23,6 +23,7 @@ private:
 
     Descriptor outer_mounts_, outer_network_, outer_folder_;
     Descriptor processes_, lifeline_;
+    int first_process_ = 0;
 };
 
 // Puts the calling thread in a namespace until the end of the scope. `kind` is its name in /proc/self/ns.
