@@ -2,11 +2,21 @@
 #include "client/client.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 namespace penstock::client {
 namespace {
 
 using std::chrono::seconds;
+
+// A shell loop of calls is a long job too, so a run's first call keeps to the pace of the run before. The bound spares
+// someone who types one command a long silence, and discards a time from before a reboot.
+constexpr seconds longest_inherited_pause{10};
+
+std::string call_name(const Request &request, const Url &base) { return request.method + " " + base.path(); }
+std::string turn_topic(const Request &request, const Url &base) { return "turn " + request.method + " " + base.origin(); }
+std::string host_topic(const Url &base) { return "host " + base.origin(); }
 
 bool is_redirect(const Response &response) {
     return (response.status == 307 || response.status == 308) && !response.header("location").empty();
@@ -29,25 +39,23 @@ struct DeadEnd : Unreachable {
 } // namespace
 
 Client::Client(const Options &options, Clock &clock)
-    : options_(options), clock_(clock), transport_(options), kept_hosts_(options.cache_folder, options.token) {}
+    : options_(options), clock_(clock), transport_(options), cache_(options.cache_folder, options.token) {}
 
 Response Client::call(const Request &request) {
     const Url base(request.url);
-    const std::string name = request.method + " " + base.path();
-    wait_for_turn(name);
+    wait_for_turn(request, base);
 
     for (int retries_made = 0;; ++retries_made) {
         const bool is_last_try = retries_made >= options_.retries;
         seconds wait = std::min(backoff(retries_made), options_.longest_wait);
         try {
             Response response = send_to_kept_host(request, base);
-            pacer_.learn(name, response, clock_.now());
+            learn_pace(request, base, response);
             if (response.retry_after > seconds::zero()) wait = response.retry_after;
             if (!invites_retry(request, response) || is_last_try || wait > options_.longest_wait) return response;
         } catch (const DeadEnd &) {
             if (is_last_try) throw;
         } catch (const Interrupted &) {
-            kept_hosts_.forget(base);
             // A second response would hand on_body the same bytes twice.
             if (is_last_try || request.is_write() || request.on_body) throw;
         }
@@ -55,18 +63,44 @@ Response Client::call(const Request &request) {
     }
 }
 
-void Client::wait_for_turn(const std::string &call_name) {
-    const Duration wait = pacer_.turn_of(call_name) - clock_.now();
+void Client::wait_for_turn(const Request &request, const Url &base) {
+    Instant turn = pacer_.turn_of(call_name(request, base));
+    if (!std::exchange(has_called_, true)) {
+        const Instant inherited(Duration(std::atoll(cache_.read(turn_topic(request, base)).c_str())));
+        if (inherited <= clock_.now() + longest_inherited_pause) turn = inherited;
+    }
     // A limit too slow to pace within the bound, such as a few calls a day, is left to the server to enforce.
-    if (wait > Duration::zero() && wait <= options_.longest_wait) clock_.sleep(wait);
+    const Instant now = clock_.now();
+    if (turn > now && turn - now <= options_.longest_wait) clock_.sleep(turn - now);
+}
+
+void Client::learn_pace(const Request &request, const Url &base, const Response &response) {
+    const Instant now = clock_.now();
+    pacer_.learn(call_name(request, base), response, now);
+    const Instant turn = pacer_.turn_of(call_name(request, base));
+    if (turn > now) cache_.write(turn_topic(request, base), std::to_string(turn.time_since_epoch().count()));
+}
+
+std::optional<Url> Client::kept_host(const Url &base) {
+    const std::string origin = cache_.read(host_topic(base));
+    if (origin.empty() || origin == base.origin()) return std::nullopt;
+    try {
+        const Url host(origin);
+        return is_downgrade(base, host) ? std::nullopt : std::optional(host);
+    } catch (const Error &) { // a damaged file
+        return std::nullopt;
+    }
 }
 
 Response Client::send_to_kept_host(const Request &request, const Url &base) {
-    if (const auto kept = kept_hosts_.find(base); kept && !is_downgrade(base, *kept)) {
+    if (const auto host = kept_host(base)) {
         try {
-            return follow_redirects(request, base, base.at(*kept));
+            return follow_redirects(request, base, base.at(*host));
         } catch (const Unreachable &) {
-            kept_hosts_.forget(base);
+            cache_.erase(host_topic(base));
+        } catch (const Error &) {
+            cache_.erase(host_topic(base));
+            throw;
         }
     }
     return follow_redirects(request, base, base);
@@ -91,7 +125,7 @@ Response Client::follow_redirects(const Request &request, const Url &base, Url u
             throw DeadEnd(failure.what());
         }
     }
-    kept_hosts_.keep(base, url);
+    cache_.write(host_topic(base), url.origin());
     return response;
 }
 

@@ -1,8 +1,8 @@
 // A well-behaved client of a rate-limited API, for one token.
 #pragma once
 
+#include "client/cache.h"
 #include "client/clock.h"
-#include "client/kept_hosts.h"
 #include "client/message.h"
 #include "client/options.h"
 #include "client/pacer.h"
@@ -22,15 +22,18 @@ public:
     Response call(const Request &request);
 
 private:
-    void wait_for_turn(const std::string &call_name);
+    void wait_for_turn(const Request &request, const Url &base);
+    void learn_pace(const Request &request, const Url &base, const Response &response);
+    std::optional<Url> kept_host(const Url &base);
     Response send_to_kept_host(const Request &request, const Url &base);
     Response follow_redirects(const Request &request, const Url &base, Url url);
 
     Options options_;
     Clock &clock_;
     Transport transport_;
-    KeptHosts kept_hosts_;
+    Cache cache_;
     Pacer pacer_;
+    bool has_called_ = false;
 };
 
 } // namespace penstock::client

@@ -18,7 +18,7 @@ struct Options {
     std::chrono::seconds connect_timeout{10};
     std::chrono::seconds longest_silence{120};
     std::size_t largest_body = 256 << 20;                     // Request::on_body has no limit
-    std::filesystem::path cache_folder = user_cache_folder(); // empty: hosts are kept in memory only
+    std::filesystem::path cache_folder = user_cache_folder(); // empty: nothing is kept between runs
     std::filesystem::path ca_file;                            // empty: the system's authorities
 };
 
