@@ -14,10 +14,7 @@ namespace {
 
 constexpr std::size_t block_size = 256 * 1024;
 
-std::string_view cleaned(std::string_view line) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    return trimmed(line.substr(line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
-}
+std::string_view cleaned(std::string_view line) { return trimmed(without_byte_order_mark(line)); }
 
 std::string serialized(const nlohmann::json &value) {
     return value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
