@@ -12,7 +12,7 @@
 
 namespace penstock {
 
-class Heartbeat;
+class Periodic;
 class Programs;
 class Publisher;
 
@@ -57,6 +57,8 @@ public:
     int map_descriptor(const std::string &map) const;
     int program_descriptor(const std::string &program) const;
     Programs &programs() const { return *programs_; }
+    // The max_buckets that the table was made for. A policy that asks for more gets this many.
+    uint32_t bucket_room() const;
 
     // The time for limits, which a test may have supplied.
     shared::instant now() const;
@@ -93,6 +95,8 @@ public:
 private:
     shared::command &begin_command(shared::operation operation);
     bool run_command();
+    void set_clocks() const;
+    void beat() const;
 
     std::string name_;
     std::unique_ptr<Programs> programs_;
@@ -102,14 +106,14 @@ private:
     shared::command *mailbox_;
     int control_program_;
     std::unique_ptr<Publisher> publisher_;
-    std::unique_ptr<Heartbeat> heartbeat_;
+    std::unique_ptr<Periodic> heartbeat_;
 
     std::mutex publish_mutex_, mailbox_mutex_;
     mutable std::mutex generation_mutex_;
     std::shared_ptr<const Generation> generation_;
 };
 
-// The clock of the heartbeat and of blocks, which no test supplies.
+// The clock of the heartbeat, which no test supplies.
 uint64_t boot_clock_us();
 
 } // namespace penstock

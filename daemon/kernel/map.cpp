@@ -20,10 +20,15 @@ bpf_map_batch_opts batch_options(uint64_t flags) { return {.sz = sizeof(bpf_map_
 
 } // namespace
 
-UntypedMap::UntypedMap(int descriptor, size_t key_size, size_t value_size) : descriptor_(descriptor) {
+bpf_map_info describe_map(int descriptor) {
     bpf_map_info info{};
     uint32_t length = sizeof(info);
     checked(bpf_obj_get_info_by_fd(descriptor, &info, &length), "cannot inspect a BPF map");
+    return info;
+}
+
+UntypedMap::UntypedMap(int descriptor, size_t key_size, size_t value_size) : descriptor_(descriptor) {
+    const bpf_map_info info = describe_map(descriptor);
     name_ = info.name;
     capacity_ = info.max_entries;
     key_size_ = info.key_size;
@@ -87,6 +92,12 @@ void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
         if (!more && errno != ENOENT) fail("read");
         for (size_t i = 0; i < count; i++) visit(&keys[i * key_size_], &values[i * stride]);
     }
+}
+
+bool UntypedMap::next_key(const void *key, void *next) const {
+    if (bpf_map_get_next_key(descriptor_, key, next) == 0) return true;
+    if (errno != ENOENT) fail("read");
+    return false;
 }
 
 void UntypedMap::fail(const std::string &attempt) const {

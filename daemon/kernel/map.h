@@ -12,6 +12,8 @@
 
 namespace penstock {
 
+bpf_map_info describe_map(int descriptor);
+
 // Failures are std::system_error; a full table's has the code std::errc::argument_list_too_long.
 class UntypedMap {
 public:
@@ -31,6 +33,8 @@ protected:
     void update_all(const void *keys, const void *values, size_t count, uint64_t flags) const;
     void erase_all(const void *keys, size_t count) const;
     void for_each(const Visitor &visit, uint64_t flags) const;
+    bool next_key(const void *key, void *next) const; // the first one for null
+    size_t value_size() const { return value_size_; }
     size_t values_per_key() const { return values_per_key_; }
 
 private:
@@ -88,6 +92,25 @@ public:
 
 private:
     static constexpr uint64_t lock_flag = requires { &Value::lock; } ? BPF_F_LOCK : 0;
+};
+
+// A map whose values only the programs understand.
+template <typename Key>
+class KeySet : public UntypedMap {
+public:
+    explicit KeySet(int descriptor) : UntypedMap(descriptor, sizeof(Key), 0) {}
+
+    bool contains(const Key &key) const { return find(&key, std::vector<char>(value_size()).data(), 0); }
+    bool erase(const Key &key) const { return UntypedMap::erase(&key); }
+
+    // While the map changes, some may be repeated or left out.
+    std::vector<Key> keys() const {
+        std::vector<Key> all;
+        for (Key key{}; all.size() < capacity() && next_key(all.empty() ? nullptr : &all.back(), &key);) {
+            all.push_back(key);
+        }
+        return all;
+    }
 };
 
 // Adds `more` to `sum`. Every member of `Counters` is a __u64.

@@ -17,7 +17,7 @@ enum port_state : __u8 {
     PORT_LEAVING,  // no new connection is tracked, and those that are get charged nothing
 };
 
-enum { SEAL_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536 };
+enum { SEAL_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536, LEAVING_INTERFACES_MAX = 4 };
 
 // The daemon maps this into its memory and changes it a field at a time.
 struct settings {
@@ -33,6 +33,9 @@ struct settings {
     bool serving; // false after a clean stop: nothing is charged, added or held
     bool observing;
     bool resets_when_daemon_down;
+    // Indexes, or zeros. On these a limited port acts as PORT_LEAVING.
+    __u32 leaving_interfaces[LEAVING_INTERFACES_MAX];
+    __u64 network_namespace;    // its inode, by which `detach` finds the interfaces
     struct digest token_secret; // drawn with the maps, like the next
     __u64 seal_secret[SEAL_KEY_WORDS];
     enum port_state ports[PORTS];
