@@ -7,11 +7,18 @@
 #include <string>
 #include <string_view>
 
+#include "daemon/http/body.h"
 #include "daemon/http/decision.h"
 #include "daemon/http/head.h"
 #include "daemon/http/peer.h"
+#include "daemon/http/response.h"
 
 namespace penstock {
+
+class HeadReader;
+
+// How much a client may still send after our last reply.
+inline constexpr uint64_t discarded_max = 64 * 1024 * 1024;
 
 // Passes one request at a time to the app, unchanged, and adds only our headers or our reply. Single-threaded.
 //
@@ -67,25 +74,79 @@ public:
 
     // Nothing more will be added to that buffer: shut the direction down once it is empty. The client's bytes should
     // still be fed in, so that it reads our last reply and no reset. Past a bound they abort the connection.
-    bool finished_with_app() const;
-    bool finished_with_client() const;
+    bool finished_with_app() const { return finished_with_app_; }
+    bool finished_with_client() const { return finished_with_client_; }
     // Reset both ends.
-    bool aborted() const;
+    bool aborted() const { return stage_ == Stage::aborted; }
 
     // Whether a request head has begun and is unfinished, and a number that tells it from the ones before.
     bool in_head() const;
-    uint64_t heads_begun() const;
+    uint64_t heads_begun() const { return exchanges_ + in_head(); }
 
     // Between exchanges with nothing held back: the kernel could take over once both buffers are delivered.
     bool at_rest() const;
     // Everything now passes untouched. The reason is UNMETERED_NO after an ordinary upgrade.
-    std::optional<shared::unmetered> opaque() const;
+    std::optional<shared::unmetered> opaque() const { return opaque_; }
 
     // Start's peer, with the source from a PROXY header once that has been read. This is the one to give the Gate.
-    const Peer &peer() const;
+    const Peer &peer() const { return peer_; }
     const std::optional<shared::address> &proxy_source() const { return peer().proxy_source; }
     // How many requests have been decided.
-    uint64_t exchanges() const;
+    uint64_t exchanges() const { return exchanges_; }
+
+private:
+    // What becomes of the client's next bytes.
+    enum class Stage {
+        opening,
+        head, // they wait while a response is due
+        deciding,
+        body,
+        refused_body,
+        closing,
+        opaque,
+        aborted,
+    };
+
+    // Each of these returns how many of `bytes` it used. The rest wait in the backlog.
+    size_t take(std::string_view bytes);
+    size_t take_some(std::string_view bytes);
+    size_t take_opening(std::string_view bytes);
+    size_t take_head(std::string_view bytes);
+    size_t take_body(std::string_view bytes);
+    size_t take_refused_body(std::string_view bytes);
+    size_t discard(std::string_view bytes);
+
+    void carry_on();
+    void forward(const Head &head, const Decision &decision);
+    void begin_body(Body body, Stage stage);
+    void end_with(std::string_view reply);
+    void stop_requests();
+    void become_opaque(shared::unmetered reason);
+
+    size_t take_from_app(std::string_view bytes);
+    void follow_response();
+    void lose_framing();
+    void release_slots();
+
+    std::string_view backlog() const { return std::string_view(backlog_).substr(backlog_taken_); }
+
+    Listener &listener_;
+    Peer peer_;
+    Terms terms_;
+    Stage stage_ = Stage::head;
+    std::string backlog_;
+    size_t backlog_taken_ = 0;
+    std::unique_ptr<HeadReader> head_reader_;
+    Body body_;
+    std::optional<Response> response_;
+    std::optional<shared::unmetered> opaque_;
+    uint64_t discarded_ = 0, exchanges_ = 0;
+    bool may_refund_ = false, holds_slots_ = false;
+    bool has_proxy_header_ = false;
+    bool app_serves_more_ = true;
+    bool framing_lost_ = false;
+    bool client_ended_ = false, app_ended_ = false;
+    bool finished_with_client_ = false, finished_with_app_ = false;
 };
 
 } // namespace penstock

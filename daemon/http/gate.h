@@ -12,6 +12,7 @@ namespace penstock {
 
 class Identities;
 class Kernel;
+struct Inquiry;
 
 // Thread-safe, and never blocks. A callback runs exactly once: before the call returns if nothing need be waited for,
 // otherwise later and on any thread. No argument has to outlive its call.
@@ -30,6 +31,12 @@ public:
     void observe(std::string_view head_bytes, const Peer &peer);
 
 private:
+    // Calls `then` once the caller is known as well as the request's routes need.
+    void identify(const shared::policy &policy, Inquiry inquiry, std::function<void(const Inquiry &)> then);
+    void conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done);
+    // Nothing if the fleet must be asked first.
+    std::optional<Decision> charge(const Inquiry &inquiry, bool has_flow);
+
     Kernel &kernel_;
     Identities &identities_;
 };

@@ -29,6 +29,7 @@ struct Head {
     bool has_body() const { return chunked || content_length > 0; }
     bool is_connect() const;
     bool survives_refusal() const;
+    std::string without_http2_offer() const;
 };
 
 // The head at the start of `bytes`, if it is whole and well formed.

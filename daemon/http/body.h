@@ -1,0 +1,38 @@
+// Finds where a request's or a response's body ends.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "penstock/framing.h"
+
+namespace penstock {
+
+class Body {
+public:
+    static Body counted(uint64_t length);
+    static Body chunked();
+    // For a request, whose size lines and trailers must leave the app no second way to read them.
+    static Body strictly_chunked();
+    static Body to_close();
+
+    // Returns how many of `bytes` belong to the body. At a fault, those before it.
+    size_t take(std::string_view bytes);
+
+    bool ended() const { return framing_.phase == shared::PHASE_IDLE; }
+    bool faulty() const { return framing_.phase == shared::PHASE_BROKEN; }
+    // Of what has been taken, without the framing of chunks.
+    uint64_t content_size() const { return content_size_; }
+
+private:
+    enum class Within : uint8_t { other, size_padding, trailer_name };
+
+    bool admits(char byte);
+
+    shared::framing framing_{};
+    uint64_t content_size_ = 0;
+    bool strict_ = false;
+    Within within_ = Within::other;
+};
+
+} // namespace penstock

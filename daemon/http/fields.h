@@ -1,0 +1,48 @@
+// The lines of a request or response head, and the lists in their values.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "daemon/support/strings.h"
+
+namespace penstock {
+
+struct Field {
+    std::string_view line;  // with its line end
+    std::string_view name;  // empty if the line has no colon
+    std::string_view value; // without the blanks around it
+
+    bool is(std::string_view wanted) const { return name.size() == wanted.size() && equal_ignoring_case(name, wanted); }
+};
+
+// Removes the next line from `lines`. Nothing at the empty line that ends a head.
+std::optional<Field> take_field(std::string_view &lines);
+
+// What follows the first line of `head`.
+std::string_view after_first_line(std::string_view head);
+
+// How many bytes of `fresh` complete a head that begins with `held`, if any do.
+std::optional<size_t> head_remainder(std::string_view held, std::string_view fresh);
+
+std::string_view without_blanks(std::string_view text);
+
+// Removes the first element from `list`, and returns it without the blanks around it.
+std::string_view take_element(std::string_view &list, char separator = ',');
+std::string_view take_last_element(std::string_view &list);
+
+bool list_has(std::string_view list, std::string_view element);
+
+// Whether an element of an Upgrade header names HTTP/2.
+bool is_http2_protocol(std::string_view protocol);
+
+inline bool begins_like(std::string_view text, std::string_view prefix) {
+    return equal_ignoring_case(text.substr(0, prefix.size()), prefix);
+}
+
+// Whether `text` begins with `prefix`, or may yet once more of it has arrived.
+inline bool may_begin_with(std::string_view text, std::string_view prefix) {
+    return text.starts_with(prefix) || prefix.starts_with(text);
+}
+
+} // namespace penstock

@@ -1,0 +1,310 @@
+// The HTTP side of one split connection.
+#include "daemon/http/filter.h"
+
+#include <utility>
+
+#include "daemon/http/head_reader.h"
+#include "daemon/http/opening.h"
+#include "daemon/http/replies.h"
+
+namespace penstock {
+namespace {
+
+// No more is asked for while a buffer holds this much.
+constexpr size_t output_max = 64 * 1024;
+constexpr size_t backlog_max = 16 * 1024;
+
+// Some clients and servers end a body with an empty line that its length does not count.
+size_t leading_line_ends(std::string_view bytes) { return std::min(bytes.find_first_not_of("\r\n"), bytes.size()); }
+
+} // namespace
+
+Filter::Filter(const Start &start, Listener &listener) : listener_(listener), peer_(start.peer), terms_(start.terms) {
+    begin_body(Body::counted(start.body_left), Stage::body);
+    if (start.first_bytes) stage_ = Stage::opening;
+    if (const auto &pending = start.pending) {
+        response_.emplace(pending->stamp, Response::Asked{pending->head_only, pending->wants_upgrade});
+        may_refund_ = pending->may_refund;
+        holds_slots_ = pending->holds_slots;
+    }
+}
+
+Filter::~Filter() = default;
+
+void Filter::from_client(std::string_view bytes) {
+    if (backlog().empty()) bytes.remove_prefix(take(bytes));
+    backlog_.erase(0, std::exchange(backlog_taken_, 0));
+    backlog_ += bytes;
+    carry_on();
+}
+
+void Filter::from_app(std::string_view bytes) {
+    if (finished_with_client_ || aborted()) return;
+    while (!bytes.empty()) bytes.remove_prefix(take_from_app(bytes));
+    carry_on();
+}
+
+void Filter::client_ended() {
+    client_ended_ = true;
+    carry_on();
+}
+
+void Filter::app_ended() {
+    app_ended_ = true;
+    if (response_) {
+        response_->cut_short(to_client);
+        follow_response();
+        response_.reset();
+    }
+    app_serves_more_ = false;
+    release_slots();
+    carry_on();
+}
+
+void Filter::head_timed_out() {
+    if (in_head()) end_with(request_timeout_reply());
+    carry_on();
+}
+
+const Head *Filter::awaiting() const { return stage_ == Stage::deciding ? &head_reader_->head() : nullptr; }
+
+void Filter::resume(const Decision &decision) {
+    std::unique_ptr<HeadReader> reader = std::move(head_reader_);
+    const Head &head = reader->head();
+    Body body = head.chunked ? Body::strictly_chunked() : Body::counted(head.content_length);
+    exchanges_++;
+    holds_slots_ = decision.holds_slots;
+
+    if (decision.action == Decision::Action::drop) {
+        stage_ = Stage::aborted;
+    } else if (decision.action == Decision::Action::reply_and_close || app_ended_ || framing_lost_) {
+        release_slots();
+        end_with(decision.reply);
+    } else if (decision.action == Decision::Action::reply) {
+        to_client += decision.reply;
+        begin_body(body, Stage::refused_body);
+    } else {
+        forward(head, decision);
+        begin_body(body, Stage::body);
+    }
+    carry_on();
+}
+
+bool Filter::wants_client() const {
+    if (client_ended_ || aborted()) return false;
+    if (stage_ == Stage::body || stage_ == Stage::opaque) return to_app.size() < output_max;
+    if (stage_ != Stage::head && stage_ != Stage::deciding) return true;
+    // A client that does not read our replies gets no more of them.
+    return backlog().size() < backlog_max && to_app.size() < output_max && (response_ || to_client.size() < output_max);
+}
+
+bool Filter::wants_app() const { return !app_ended_ && !aborted() && to_client.size() < output_max; }
+
+bool Filter::in_head() const {
+    return (stage_ == Stage::head && head_reader_) || (stage_ == Stage::opening && !backlog().empty());
+}
+
+bool Filter::at_rest() const {
+    return stage_ == Stage::head && !head_reader_ && !response_ && !framing_lost_ && !client_ended_;
+}
+
+size_t Filter::take(std::string_view bytes) {
+    size_t taken = 0;
+    while (taken < bytes.size()) {
+        Stage before = stage_;
+        size_t used = take_some(bytes.substr(taken));
+        if (used == 0 && stage_ == before) break;
+        taken += used;
+    }
+    return taken;
+}
+
+size_t Filter::take_some(std::string_view bytes) {
+    switch (stage_) {
+    case Stage::opening:
+        return take_opening(bytes);
+    case Stage::head:
+        return response_ ? 0 : take_head(bytes);
+    case Stage::deciding:
+        return 0;
+    case Stage::body:
+        return take_body(bytes);
+    case Stage::refused_body:
+        return take_refused_body(bytes);
+    case Stage::opaque:
+        to_app += bytes;
+        return bytes.size();
+    default:
+        return discard(bytes);
+    }
+}
+
+size_t Filter::take_opening(std::string_view bytes) {
+    Opening opening = read_opening(bytes, terms_.trusted_proxy && !has_proxy_header_);
+    switch (opening.kind) {
+    case Opening::Kind::undecided:
+        break;
+    case Opening::Kind::http1:
+        stage_ = Stage::head;
+        break;
+    case Opening::Kind::http2:
+        terms_.passes_http2 ? become_opaque(shared::UNMETERED_HTTP2) : end_with(http1_required_frames());
+        break;
+    case Opening::Kind::tls:
+        become_opaque(shared::UNMETERED_TLS);
+        break;
+    case Opening::Kind::proxy_header:
+        has_proxy_header_ = true;
+        peer_.proxy_source = opening.source;
+        to_app += bytes.substr(0, opening.length);
+        break;
+    case Opening::Kind::malformed:
+        end_with(bad_request_reply());
+    }
+    return opening.length;
+}
+
+size_t Filter::take_head(std::string_view bytes) {
+    if (!head_reader_) {
+        if (size_t skipped = leading_line_ends(bytes)) return skipped;
+        head_reader_ = std::make_unique<HeadReader>();
+    }
+    if (!app_serves_more_) {
+        stop_requests();
+        return 0;
+    }
+    size_t used = head_reader_->take(bytes);
+    switch (head_reader_->state()) {
+    case HeadReader::State::unfinished:
+        break;
+    case HeadReader::State::whole:
+        stage_ = Stage::deciding;
+        break;
+    case HeadReader::State::malformed:
+        end_with(bad_request_reply());
+        break;
+    case HeadReader::State::too_large:
+        end_with(head_too_large_reply());
+    }
+    return used;
+}
+
+size_t Filter::take_body(std::string_view bytes) {
+    size_t used = body_.take(bytes);
+    to_app += bytes.substr(0, used);
+    if (body_.ended()) stage_ = Stage::head;
+    if (body_.faulty()) stage_ = Stage::aborted;
+    return used;
+}
+
+size_t Filter::take_refused_body(std::string_view bytes) {
+    size_t used = body_.take(bytes);
+    if (body_.faulty() || body_.content_size() > refused_body_max) {
+        end_with({});
+    } else if (body_.ended()) {
+        stage_ = Stage::head;
+    }
+    return discard(bytes.substr(0, used));
+}
+
+size_t Filter::discard(std::string_view bytes) {
+    discarded_ += bytes.size();
+    if (discarded_ > discarded_max) stage_ = Stage::aborted;
+    return bytes.size();
+}
+
+// Does whatever the last input has made possible.
+void Filter::carry_on() {
+    backlog_taken_ += take(backlog());
+    if (stage_ != Stage::deciding) {
+        if (client_ended_ && in_head()) end_with(bad_request_reply());
+        if (app_ended_ && (stage_ == Stage::opening || stage_ == Stage::head)) stop_requests();
+        finished_with_app_ |= client_ended_ && backlog().empty();
+        finished_with_client_ |= app_ended_;
+    }
+    if (backlog().empty()) {
+        std::string().swap(backlog_);
+        backlog_taken_ = 0;
+    }
+}
+
+void Filter::forward(const Head &head, const Decision &decision) {
+    bool withholds_offer = head.offers_http2 && !terms_.passes_http2;
+    if (withholds_offer) {
+        to_app += head.without_http2_offer();
+    } else {
+        to_app += head.bytes;
+    }
+    may_refund_ = decision.may_refund;
+    response_.emplace(decision.stamp,
+                      Response::Asked{.head_only = head.method == shared::METHOD_HEAD,
+                                      .upgrade = head.wants_upgrade || (head.offers_http2 && !withholds_offer),
+                                      .tunnel = head.is_connect()});
+}
+
+void Filter::begin_body(Body body, Stage stage) {
+    body_ = body;
+    discarded_ = 0;
+    stage_ = body.ended() ? Stage::head : stage;
+}
+
+void Filter::end_with(std::string_view reply) {
+    stop_requests();
+    if (framing_lost_) return; // the reply might land inside something of the app's
+    to_client += reply;
+    finished_with_client_ = true;
+}
+
+// The app sees the end of the stream, so it closes too, and a client that had more to ask connects again.
+void Filter::stop_requests() {
+    stage_ = Stage::closing;
+    head_reader_.reset();
+    finished_with_app_ = true;
+}
+
+void Filter::become_opaque(shared::unmetered reason) {
+    stage_ = Stage::opaque;
+    opaque_ = reason;
+    if (reason != shared::UNMETERED_NO) listener_.went_unmetered(reason);
+}
+
+size_t Filter::take_from_app(std::string_view bytes) {
+    if (response_) {
+        size_t used = response_->take(bytes, to_client);
+        follow_response();
+        return used;
+    }
+    if (!opaque_ && leading_line_ends(bytes) < bytes.size()) lose_framing();
+    to_client += bytes;
+    return bytes.size();
+}
+
+void Filter::follow_response() {
+    if (response_->status() != 0 && std::exchange(may_refund_, false)) listener_.status_known(response_->status());
+    switch (response_->state()) {
+    case Response::State::head:
+    case Response::State::body:
+        return;
+    case Response::State::ended:
+        app_serves_more_ = !response_->is_last();
+        release_slots();
+        break;
+    case Response::State::switched:
+        become_opaque(response_->switched_to_http2() ? shared::UNMETERED_HTTP2 : shared::UNMETERED_NO);
+        break;
+    case Response::State::lost:
+        lose_framing();
+    }
+    response_.reset();
+}
+
+void Filter::lose_framing() {
+    app_serves_more_ = false;
+    if (!std::exchange(framing_lost_, true)) listener_.framing_lost();
+}
+
+void Filter::release_slots() {
+    if (std::exchange(holds_slots_, false)) listener_.response_ended();
+}
+
+} // namespace penstock

@@ -1,0 +1,127 @@
+// Gathers one request head from its pieces and checks it. llhttp checks the grammar as the bytes arrive. Whatever it
+// lets through that two servers might read differently (folds, lone line ends, odd blanks) is refused here.
+#include "daemon/http/head_reader.h"
+
+#include <utility>
+
+#include "daemon/http/fields.h"
+#include "daemon/policy/names.h"
+
+namespace penstock {
+namespace {
+
+constexpr size_t npos = std::string_view::npos;
+constexpr size_t method_length_max = 32;
+// No route can name it, so only those for every method apply.
+constexpr auto unlisted_method = static_cast<shared::method>(shared::METHOD_PREFLIGHT - 1);
+
+const llhttp_settings_t pause_after_head = {
+    .on_headers_complete = [](llhttp_t *) -> int { return HPE_PAUSED; },
+};
+
+bool is_method_byte(char byte) { return (byte >= 'A' && byte <= 'Z') || byte == '-' || byte == '_'; }
+
+bool is_target_byte(char byte) { return static_cast<unsigned char>(byte) > ' '; }
+
+bool ends_with_only_crlf(std::string_view line) { return line.size() >= 2 && line.find('\r') == line.size() - 2; }
+
+bool is_plain(const Field &field) {
+    auto is_visible = [](char byte) { return byte > ' '; };
+    return !field.name.empty() && std::ranges::all_of(field.name, is_visible) && ends_with_only_crlf(field.line);
+}
+
+void read_upgrade_offers(Head &head, std::string_view offers) {
+    while (!offers.empty()) {
+        std::string_view protocol = take_element(offers);
+        if (!protocol.empty()) (is_http2_protocol(protocol) ? head.offers_http2 : head.wants_upgrade) = true;
+    }
+}
+
+} // namespace
+
+HeadReader::HeadReader() { llhttp_init(&parser_, HTTP_REQUEST, &pause_after_head); }
+
+size_t HeadReader::take(std::string_view bytes) {
+    size_t held = head_.bytes.size();
+    bytes = bytes.substr(0, head_size_max - held);
+    std::optional<size_t> remainder = head_remainder(head_.bytes, bytes);
+    bytes = bytes.substr(0, remainder.value_or(npos));
+    head_.bytes += bytes;
+
+    if (!check(held, remainder.has_value())) {
+        state_ = State::malformed;
+    } else if (remainder) {
+        state_ = State::whole;
+    } else if (head_.bytes.size() == head_size_max) {
+        state_ = State::too_large;
+    }
+    return bytes.size();
+}
+
+bool HeadReader::check(size_t from, bool is_last) {
+    std::string_view bytes = head_.bytes;
+    if (parsed_ == 0 && !check_method(from)) return false;
+    if (parsed_ == 0) return true;
+    if (!request_line_checked_ && bytes.find('\n', from) != npos && !check_request_line()) return false;
+    if (!parse(bytes.substr(std::exchange(parsed_, bytes.size())))) return false;
+    return (llhttp_get_errno(&parser_) == HPE_PAUSED) == is_last && (!is_last || read_fields());
+}
+
+// llhttp knows a fixed list of methods, but an app may have others. So it is told only how the target is spelled.
+bool HeadReader::check_method(size_t from) {
+    std::string_view bytes = head_.bytes;
+    size_t length = std::find_if_not(bytes.begin() + from, bytes.end(), is_method_byte) - bytes.begin();
+    if (length > method_length_max) return false;
+    if (length == bytes.size()) return true;
+    if (length == 0 || bytes[length] != ' ') return false;
+
+    head_.method = method_named(bytes.substr(0, length)).value_or(unlisted_method);
+    parsed_ = length;
+    return parse(head_.is_connect() ? "CONNECT" : "GET");
+}
+
+bool HeadReader::check_request_line() {
+    request_line_checked_ = true;
+    std::string_view target = head_.target();
+    std::string_view rest = std::string_view(head_.bytes).substr(head_.bytes.find(' ') + 1 + target.size());
+    if (target.empty() || (target.front() == '*' && target.size() > 1)) return false;
+    return std::ranges::all_of(target, is_target_byte) &&
+           (rest.starts_with(" HTTP/1.1\r\n") || rest.starts_with(" HTTP/1.0\r\n"));
+}
+
+bool HeadReader::parse(std::string_view bytes) {
+    llhttp_errno_t result = llhttp_execute(&parser_, bytes.data(), bytes.size());
+    return result == HPE_OK || result == HPE_PAUSED;
+}
+
+bool HeadReader::read_fields() {
+    bool is_old = parser_.http_minor == 0;
+    bool has_host = false, has_length = false, closes = false, keeps_alive = false;
+    std::string_view lines = head_.field_lines();
+    while (auto field = take_field(lines)) {
+        if (!is_plain(*field)) return false;
+        if (field->is("host")) {
+            if (std::exchange(has_host, true)) return false;
+        } else if (field->is("content-length")) {
+            if (std::exchange(has_length, true) || field->value.empty()) return false;
+        } else if (field->is("transfer-encoding")) {
+            if (std::exchange(head_.chunked, true) || is_old || !equal_ignoring_case(field->value, "chunked"))
+                return false;
+        } else if (field->is("connection")) {
+            closes |= list_has(field->value, "close");
+            keeps_alive |= list_has(field->value, "keep-alive");
+        } else if (field->is("expect")) {
+            head_.expects_continue |= list_has(field->value, "100-continue");
+        } else if (field->is("upgrade")) {
+            read_upgrade_offers(head_, field->value);
+        }
+    }
+    if (lines != "\r\n" || (has_length && head_.chunked) || (!has_host && !is_old)) return false;
+
+    head_.content_length = parser_.content_length;
+    if (is_old) head_.persistence = keeps_alive ? shared::PERSISTENCE_STATED : shared::PERSISTENCE_CLOSE;
+    if (closes) head_.persistence = shared::PERSISTENCE_CLOSE;
+    return true;
+}
+
+} // namespace penstock

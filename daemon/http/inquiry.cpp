@@ -1,0 +1,160 @@
+// All that a decision needs to know of a request, read from its head as a policy says.
+#include "daemon/http/inquiry.h"
+
+#include <utility>
+
+#include "daemon/http/fields.h"
+#include "daemon/http/forwarded.h"
+#include "daemon/http/scratch.h"
+#include "daemon/identity/names.h"
+#include "penstock/request_head.h"
+
+namespace penstock {
+namespace {
+
+// The values of the headers that bear on a decision.
+struct Said {
+    std::string_view token, org, connection, origin;
+    std::vector<std::string_view> forwarded_for, method_overrides;
+    bool has_authorization = false, asks_for_method = false, accepts_stream = false;
+    bool is_ambiguous = false;
+
+    // A credential may be repeated, but only with the same value.
+    void keep(std::string_view &credential, std::string_view value) {
+        if (value.empty()) return;
+        is_ambiguous |= !credential.empty() && credential != value;
+        credential = value;
+    }
+};
+
+std::string_view view_of(const shared::name &name) { return {name.text, name.length}; }
+
+std::optional<std::string_view> authorization_token(std::string_view value) {
+    size_t scheme_end = std::min(value.find_first_of(" \t"), value.size());
+    std::string_view scheme = value.substr(0, scheme_end);
+    if (!equal_ignoring_case(scheme, "bearer") && !equal_ignoring_case(scheme, "basic")) return std::nullopt;
+    return without_blanks(value.substr(scheme_end));
+}
+
+// Some servers read '_' in a name as '-'.
+bool overrides_method(std::string_view name) {
+    auto same = [](char given, char wanted) { return (given == '_' ? '-' : lower_cased(given)) == wanted; };
+    auto is = [&](std::string_view wanted) { return std::ranges::equal(name, wanted, same); };
+    return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
+}
+
+bool has_zero_weight(std::string_view parameters) {
+    while (!parameters.empty()) {
+        std::string_view parameter = take_element(parameters, ';');
+        if (begins_like(parameter, "q=0")) return parameter.find_first_not_of("0.", 2) == std::string_view::npos;
+    }
+    return false;
+}
+
+bool asks_for_stream(std::string_view accept) {
+    while (!accept.empty()) {
+        std::string_view range = take_element(accept);
+        if (equal_ignoring_case(take_element(range, ';'), "text/event-stream") && !has_zero_weight(range)) return true;
+    }
+    return false;
+}
+
+void note_proxy_field(Said &said, const shared::policy &policy, const Field &field) {
+    if (field.is(view_of(policy.org_header))) said.keep(said.org, field.value);
+    if (field.is(view_of(policy.connection_header))) said.connection = field.value;
+    if (field.is("x-forwarded-for")) said.forwarded_for.push_back(field.value);
+}
+
+void note_field(Said &said, const shared::policy &policy, const Field &field) {
+    std::optional<std::string_view> token;
+    if (field.is("authorization")) {
+        said.is_ambiguous |= std::exchange(said.has_authorization, true);
+        token = authorization_token(field.value);
+    } else if (field.is("accept")) {
+        said.accepts_stream |= policy.has_stream_routes && asks_for_stream(field.value);
+    } else if (field.is("origin")) {
+        said.origin = field.value;
+    } else if (field.is("access-control-request-method")) {
+        said.asks_for_method = !field.value.empty();
+    } else if (overrides_method(field.name)) {
+        said.method_overrides.push_back(field.value);
+    }
+    if (!token && field.is(view_of(policy.token_header))) token = field.value;
+    if (token) said.keep(said.token, *token);
+}
+
+// Returns false if the query has a token that differs from `token`. A '+' stays, since no token has a space.
+bool read_query_token(std::string &token, std::string_view target, std::string_view name) {
+    target = path_and_query(target);
+    size_t mark = target.find('?');
+    if (name.empty() || mark == std::string_view::npos) return true;
+    for (std::string_view parameter : split(target.substr(mark + 1), "&;")) {
+        if (percent_decoded(take_element(parameter, '=')) != name || parameter.empty()) continue;
+        std::string value = percent_decoded(parameter);
+        if (!token.empty() && token != value) return false;
+        token = std::move(value);
+    }
+    return true;
+}
+
+void describe_caller(shared::request &request, const shared::policy &policy, const Peer &peer, const Said &said) {
+    if (!request.through_proxy) {
+        request.client = peer.flow.client;
+        shared::direct_connection_digest(&request.connection, &peer.flow, peer.flow_id);
+        return;
+    }
+    request.client = client_behind_proxies(policy, peer.proxy_source.value_or(peer.flow.client), said.forwarded_for);
+    if (!said.org.empty()) set_org(request.identity, said.org);
+    if (!said.connection.empty()) {
+        const shared::text &name = scratch_text(said.connection);
+        shared::proxied_connection_digest(&request.connection, &peer.flow.client, &name, 0, name.length);
+    }
+}
+
+} // namespace
+
+void Inquiry::fill(shared::reading &out, const Reading &reading) const {
+    bool reads = reading.method == shared::METHOD_GET || reading.method == shared::METHOD_HEAD;
+    fill_reading(out, reading, accepts_stream && reads);
+}
+
+bool Inquiry::needs_identity(const shared::policy &policy) const {
+    if (token.empty() || (shared::roles_of(&policy, &request.client) & shared::ROLE_EXEMPT)) return false;
+    if (policy.home_count > 0) return true;
+    unsigned lacking = request.identity.org_length > 0 ? shared::NEEDS_TOKEN : shared::NEEDS_TOKEN | shared::NEEDS_ORG;
+    return std::ranges::any_of(readings, [&](const Reading &reading) {
+        thread_local shared::reading filled;
+        fill(filled, reading);
+        int route = shared::match_route(&policy, &filled);
+        return route != shared::NO_ROUTE && (policy.routes[route].needs & lacking);
+    });
+}
+
+std::optional<Inquiry> read_inquiry(const shared::policy &policy, const Head &head, const Peer &peer) {
+    bool through_proxy = is_trusted_proxy(policy, peer.flow.client);
+    Said said;
+    std::string_view lines = head.field_lines();
+    while (auto field = take_field(lines)) {
+        note_field(said, policy, *field);
+        if (through_proxy) note_proxy_field(said, policy, *field);
+    }
+    bool is_preflight =
+        head.method == shared::METHOD_OPTIONS && !said.origin.empty() && said.asks_for_method && !head.has_body();
+    shared::method method = is_preflight ? shared::METHOD_PREFLIGHT : head.method;
+
+    Inquiry inquiry{.peer = peer,
+                    .request = {.through_proxy = through_proxy, .can_reply = true},
+                    .token = std::string(said.token),
+                    .readings = readings_of(policy, method, head.target(), said.method_overrides),
+                    .accepts_stream = said.accepts_stream,
+                    .target = std::string(head.target()),
+                    .origin = std::string(said.origin),
+                    .persistence = head.survives_refusal() ? head.persistence : shared::PERSISTENCE_CLOSE,
+                    .head_only = head.method == shared::METHOD_HEAD};
+    if (said.is_ambiguous || inquiry.readings.empty()) return std::nullopt;
+    if (!read_query_token(inquiry.token, inquiry.target, view_of(policy.token_query))) return std::nullopt;
+    describe_caller(inquiry.request, policy, peer, said);
+    return inquiry;
+}
+
+} // namespace penstock

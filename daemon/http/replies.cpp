@@ -1,0 +1,80 @@
+// The bytes that we send to a client ourselves.
+#include "daemon/http/replies.h"
+
+#include <random>
+
+#include "daemon/http/scratch.h"
+#include "daemon/policy/readings.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::string_view_literals;
+
+std::string_view view_of(const shared::text &text) { return {text.bytes, text.length}; }
+
+int origin_index(const shared::policy &policy, std::string_view origin) {
+    if (origin.empty()) return shared::NO_ORIGIN;
+    const shared::text &text = scratch_text(origin);
+    return shared::match_origin(&policy, &text, 0, text.length);
+}
+
+std::string closing_reply(int status, const std::string &message, const std::string &error) {
+    std::string code = std::to_string(status);
+    std::string body = R"({"statusCode":)" + code + R"(,"message":")" + message + R"(","error":")" + error + "\"}";
+    return "HTTP/1.1 " + code + " " + message +
+           "\r\nContent-Type: application/json\r\nContent-Length: " + std::to_string(body.size()) +
+           "\r\nConnection: close\r\n\r\n" + body;
+}
+
+} // namespace
+
+std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const Inquiry &inquiry) {
+    thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 | std::random_device()());
+    shared::reply_form form{.random = {random(), random()},
+                            .origin = origin_index(policy, inquiry.origin),
+                            .persistence = inquiry.persistence,
+                            .head_only = inquiry.head_only};
+
+    shared::text &text = scratch_text();
+    shared::begin_reply(&text, &policy, &verdict);
+    std::string reply(view_of(text));
+    if (verdict.outcome == shared::OUTCOME_REDIRECT) {
+        std::string_view path = path_and_query(inquiry.target);
+        if (!path.starts_with('/')) reply += '/'; // or the target would become part of the host's name
+        reply += path;
+    }
+    shared::end_reply(&scratch_text(), &policy, &verdict, &form);
+    return reply.append(view_of(text));
+}
+
+void append_stamp(std::string &out, const shared::stamp &stamp) {
+    shared::text &text = scratch_text();
+    shared::put_stamp(&text, &stamp, 0);
+    out += view_of(text);
+}
+
+bool is_replaced_by(const shared::stamp &stamp, const Field &field) {
+    if (field.is("ratelimit") || field.is("ratelimit-policy")) return stamp.styles & shared::STYLE_IETF;
+    return (stamp.styles & shared::STYLE_X_RATELIMIT) &&
+           (field.is("x-ratelimit-limit") || field.is("x-ratelimit-remaining") || field.is("x-ratelimit-reset") ||
+            field.is("x-ratelimit-policy"));
+}
+
+std::string bad_request_reply() { return closing_reply(400, "Bad Request", "bad_request"); }
+
+std::string request_timeout_reply() { return closing_reply(408, "Request Timeout", "request_timeout"); }
+
+std::string head_too_large_reply() { return closing_reply(431, "Request Header Fields Too Large", "head_too_large"); }
+
+std::string http1_required_frames() {
+    // Each frame opens with its length, type, flags and stream.
+    constexpr auto empty_settings = "\0\0\0\x04\0\0\0\0\0"sv;
+    constexpr auto goaway = "\0\0\x14\x07\0\0\0\0\0"sv;
+    constexpr auto no_stream_served = "\0\0\0\0"sv;
+    constexpr auto http_1_1_required = "\0\0\0\x0d"sv;
+    return std::string(empty_settings).append(goaway).append(no_stream_served).append(http_1_1_required) +
+           "use HTTP/1.1";
+}
+
+} // namespace penstock
