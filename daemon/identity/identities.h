@@ -19,8 +19,10 @@ struct Policy;
 struct SourceHealth {
     std::string name; // "registered", "jwt" or "introspection"
     bool up = true;
-    std::string detail; // such as "2 keys"; while it is down, the cause. Printable.
+    std::string detail; // such as "2 keys"; while it is down, the cause
 };
+
+std::string outage_warning(const SourceHealth &source);
 
 // What the sources say of a token.
 struct TokenReport {
@@ -46,8 +48,8 @@ public:
     // `client` is the address behind any trusted proxies.
     void resolve(std::string_view token, const shared::address &client, Callback done);
 
-    // Like resolve(), but asks the sources afresh and outside any budget.
-    void investigate(std::string_view token, std::function<void(const TokenReport &)> done);
+    // Like resolve(), but asks the sources afresh and outside any budget, and waits for the result.
+    TokenReport investigate(std::string_view token);
 
     // One for each source that the policy names.
     std::vector<SourceHealth> health() const;

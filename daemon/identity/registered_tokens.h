@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +18,10 @@ struct Registration {
     Sha256 digest;
     std::string org; // in a change, empty removes the token
 };
+
+// A digest on its way into and out of a table.
+std::span<const std::byte> as_blob(const Sha256 &digest);
+Sha256 as_digest(std::span<const std::byte> blob);
 
 // Thread-safe.
 class RegisteredTokens {
@@ -39,7 +44,10 @@ public:
     std::vector<Registration> page(const std::optional<Sha256> &after, size_t count, const std::string &org = {}) const;
 
 private:
+    std::vector<Registration> store(std::span<const Registration> changes);
+
     Database &database_;
+    std::mutex changing_;
     std::vector<Listener> listeners_;
 };
 

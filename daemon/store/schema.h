@@ -14,6 +14,12 @@ CREATE TABLE facts (
     value TEXT NOT NULL,
     PRIMARY KEY (kind, key)
 ) WITHOUT ROWID;
+
+-- Registered tokens, by their SHA-256.
+CREATE TABLE tokens (
+    digest BLOB NOT NULL PRIMARY KEY,
+    org TEXT NOT NULL
+) WITHOUT ROWID;
 )";
 
 } // namespace penstock

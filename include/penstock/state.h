@@ -65,10 +65,16 @@ struct ledger {
     __s64 buckets[2]; // by KEY_NAMED and KEY_ADDRESS; overflow buckets are not counted. Changed atomically.
 };
 
+// For the daemon: what an entry rests on, so that it can be withdrawn when that changes. The numbers are hashes.
+struct provenance {
+    __u32 settings, token, signing_key;
+    __u8 source;
+};
+
 struct known_token {
     __u64 fresh_until_us; // after this the daemon is asked again, if there is one
     __u64 expires_us;     // after this the entry is never used
-    __u8 source;          // for the daemon
+    struct provenance provenance;
     struct identity identity;
 };
 

@@ -74,6 +74,9 @@ int run(int count, char **words) {
     } catch (const CLI::Success &request) {
         return program.exit(request);
     } catch (const CLI::ParseError &error) {
+        if (program.got_subcommand("token") && error.get_name() == "ExtrasError") { // whose text would quote a token
+            return complain("unexpected argument; tokens come on stdin, one a line, never in arguments", wrong_usage);
+        }
         return complain(error.what(), wrong_usage);
     } catch (const UsageError &error) {
         return complain(error.what(), wrong_usage);

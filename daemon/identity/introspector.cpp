@@ -1,0 +1,54 @@
+// Asks an OAuth introspection endpoint (RFC 7662) about tokens.
+#include "daemon/identity/introspector.h"
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/identity/claims.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/support/small_file.h"
+
+namespace penstock {
+namespace {
+
+// Waiting for a refill would let a patient flood have every one of its tokens looked up.
+Budget::Terms call_terms() {
+    return {.each_address = {50, SECOND_US / 10}, .all_addresses = {500, SECOND_US / 100}, .patience_us = 0};
+}
+
+} // namespace
+
+Introspector::Introspector(const IdentityPolicy &policy, Kernel &kernel, Worker &worker)
+    : Source(SourceKind::introspection, call_terms()), settings_(*policy.introspection),
+      cache_us_(policy.cache.count()), kernel_(kernel), secret_(read_client_secret()), fetcher_(worker) {}
+
+std::string Introspector::read_client_secret() const {
+    return settings_.client_secret_file.empty() ? "" : read_secret(settings_.client_secret_file);
+}
+
+void Introspector::ask(const Question &question, Reply reply) {
+    const FetchRequest request{.url = settings_.url,
+                               .form = "token=" + form_encoded(question.token),
+                               .user = settings_.client_id,
+                               .password = secret_};
+    fetcher_.fetch(request, [this, reply = std::move(reply)](const FetchResult &result) {
+        Answer answer = interpret(result);
+        answer.fresh_until_us = std::min(answer.fresh_until_us, kernel_.now().now_us + cache_us_);
+        failure_ = answer.kind == Answer::Kind::unavailable ? answer.reason : "";
+        reply(answer);
+    });
+}
+
+Answer Introspector::interpret(const FetchResult &result) const {
+    if (!result.failure.empty()) return Answer::unavailability("the service cannot be asked: " + result.failure);
+    const nlohmann::json body = parse_json(result.body);
+    const auto active = body.find("active");
+    if (active == body.end() || !active->is_boolean()) {
+        return Answer::unavailability("the service's answer is not JSON with \"active\" true or false");
+    }
+    if (!active->get<bool>()) return Answer::rejection("it is not active");
+    return read_claims(body, settings_.org_field, settings_.plan_field, kernel_.now());
+}
+
+SourceHealth Introspector::health() const { return {source_name(kind), failure_.empty(), failure_}; }
+
+} // namespace penstock

@@ -1,0 +1,31 @@
+// Asks an OAuth introspection endpoint (RFC 7662) about tokens.
+#pragma once
+
+#include "daemon/identity/fetcher.h"
+#include "daemon/identity/source.h"
+#include "daemon/policy/policy.h"
+
+namespace penstock {
+
+class Introspector : public Source {
+public:
+    // This and reload() throw if the client's secret cannot be read.
+    Introspector(const IdentityPolicy &policy, Kernel &kernel, Worker &worker);
+
+    void ask(const Question &question, Reply reply) override;
+    void reload() override { secret_ = read_client_secret(); }
+    SourceHealth health() const override;
+
+private:
+    std::string read_client_secret() const;
+    Answer interpret(const FetchResult &result) const;
+
+    IntrospectionSource settings_;
+    __u64 cache_us_;
+    Kernel &kernel_;
+    std::string secret_;
+    std::string failure_; // of the last call
+    Fetcher fetcher_;
+};
+
+} // namespace penstock

@@ -1,0 +1,23 @@
+// Takes a JWT apart, without believing any of it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace penstock {
+
+// The views are of the token.
+struct Jwt {
+    std::string_view whole;
+    std::string_view signed_part; // the same in every valid spelling of the token
+    std::string_view signature;   // in base64url, without padding
+    std::string algorithm, key_id;
+    bool has_critical_extensions = false;
+    std::string claims; // meant to be JSON
+};
+
+// Nothing unless the token is three parts, of which the first is a JOSE header.
+std::optional<Jwt> parse_jwt(std::string_view token);
+
+} // namespace penstock

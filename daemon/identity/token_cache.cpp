@@ -1,0 +1,117 @@
+// The kernel's `tokens` and `strangers` maps, which are the only place where answers are kept.
+#include "daemon/identity/token_cache.h"
+
+#include <cstring>
+#include <system_error>
+
+#include "daemon/kernel/kernel.h"
+#include "daemon/support/log.h"
+#include "daemon/support/sha256.h"
+
+namespace penstock {
+namespace {
+
+constexpr __u64 moment_us = SECOND_US;
+constexpr __u64 abandoned_after_us = 86400 * SECOND_US;
+constexpr __u64 eviction_shares = 64;
+
+template <typename Entry>
+bool try_to_set(const Map<TokenCache::Key, Entry> &map, const TokenCache::Key &key, const Entry &entry) {
+    try {
+        map.set(key, entry);
+        return true;
+    } catch (const std::system_error &error) {
+        log_warning(error.what());
+        return false;
+    }
+}
+
+} // namespace
+
+TokenCache::Key TokenCache::key_of(std::string_view token) const {
+    Key key = kernel_.settings().token_secret;
+    if (token.size() > shared::TEXT_MAX) { // only the daemon ever looks for these
+        const std::string secret(reinterpret_cast<const char *>(&key), sizeof(key));
+        std::memcpy(&key, sha256(secret + std::string(token)).data(), sizeof(key));
+        return key;
+    }
+    shared::text text{};
+    text.length = token.copy(text.bytes, token.size());
+    shared::digest_span(&key, &text, 0, text.length);
+    return key;
+}
+
+std::optional<shared::known_token> TokenCache::known(const Key &key) const {
+    const auto entry = kernel_.maps().tokens.find(key);
+    return entry && kernel_.now().now_us < entry->expires_us ? entry : std::nullopt;
+}
+
+std::optional<shared::identity> TokenCache::fresh(const Key &key) const {
+    const __u64 now_us = kernel_.now().now_us;
+    if (const auto entry = known(key); entry && now_us < entry->fresh_until_us) return entry->identity;
+    const auto stranger = kernel_.maps().strangers.find(key);
+    if (stranger && now_us < stranger->fresh_until_us) return shared::identity{.fingerprint = stranger->fingerprint};
+    return std::nullopt;
+}
+
+void TokenCache::keep_known(const Key &key, const shared::known_token &entry) const {
+    if (!try_to_set(kernel_.maps().tokens, key, entry)) {
+        make_room(key);
+        try_to_set(kernel_.maps().tokens, key, entry);
+    }
+    kernel_.maps().strangers.erase(key);
+}
+
+// Keys are random, so this erases a random share. Reading the whole map is too slow to do for each newcomer.
+void TokenCache::make_room(const Key &newcomer) const {
+    kernel_.maps().tokens.erase_if([&](const Key &key, const shared::known_token &) {
+        return key.words[0] % eviction_shares == newcomer.words[1] % eviction_shares;
+    });
+}
+
+void TokenCache::keep_stranger(const Key &key, const shared::stranger &entry) const {
+    try_to_set(kernel_.maps().strangers, key, entry);
+    forget(key);
+}
+
+void TokenCache::forget(const Key &key) const { kernel_.maps().tokens.erase(key); }
+
+shared::identity TokenCache::postpone(const Key &key, __u64 fingerprint, __u64 grace_us) const {
+    const __u64 now_us = kernel_.now().now_us;
+    if (auto entry = known(key)) {
+        entry->fresh_until_us = std::min(entry->expires_us, std::max(entry->fresh_until_us, now_us + grace_us));
+        if (kernel_.maps().tokens.replace(key, *entry)) return entry->identity; // unless it was just withdrawn
+    }
+    try_to_set(kernel_.maps().strangers, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
+    return {.fingerprint = fingerprint};
+}
+
+void TokenCache::forget_known(const Selection &is_selected) const {
+    kernel_.maps().tokens.erase_if(
+        [&](const Key &, const shared::known_token &entry) { return is_selected(entry.provenance); });
+}
+
+void TokenCache::make_stale(const Selection &is_selected) const {
+    const __u64 now_us = kernel_.now().now_us;
+    kernel_.maps().tokens.for_each([&](const Key &key, shared::known_token entry) {
+        if (entry.fresh_until_us <= now_us || !is_selected(entry.provenance)) return;
+        entry.fresh_until_us = now_us;
+        kernel_.maps().tokens.replace(key, entry);
+    });
+}
+
+void TokenCache::forget_strangers() const {
+    kernel_.maps().strangers.erase_if([](const Key &, const shared::stranger &) { return true; });
+}
+
+void TokenCache::sweep() const {
+    const __u64 now_us = kernel_.now().now_us;
+    kernel_.maps().tokens.erase_if([now_us](const Key &, const shared::known_token &entry) {
+        const __u64 stale_us = now_us - std::min(now_us, entry.fresh_until_us);
+        return entry.expires_us <= now_us || stale_us > abandoned_after_us;
+    });
+    kernel_.maps().strangers.erase_if(
+        [now_us](const Key &, const shared::stranger &entry) { return entry.fresh_until_us <= now_us; });
+}
+
+} // namespace penstock

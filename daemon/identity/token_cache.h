@@ -1,0 +1,52 @@
+// The kernel's `tokens` and `strangers` maps, which are the only place where answers are kept.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "penstock/state.h"
+
+namespace penstock {
+
+class Kernel;
+
+// Thread-safe. An entry that the kernel has no memory for is logged and left out: its request still needs an answer.
+class TokenCache {
+public:
+    using Key = shared::digest;
+
+    explicit TokenCache(Kernel &kernel) : kernel_(kernel) {}
+
+    Key key_of(std::string_view token) const;
+
+    // What the kernel would act on without asking.
+    std::optional<shared::identity> fresh(const Key &key) const;
+    // Fresh or not, unless it has expired.
+    std::optional<shared::known_token> known(const Key &key) const;
+
+    void keep_known(const Key &key, const shared::known_token &entry) const;
+    void keep_stranger(const Key &key, const shared::stranger &entry) const;
+
+    // For when no answer can be had now. A known token stays as it is for `grace_us` more, and any other is a
+    // stranger for a moment.
+    shared::identity postpone(const Key &key, __u64 fingerprint, __u64 grace_us) const;
+
+    void forget(const Key &key) const;
+
+    using Selection = std::function<bool(const shared::provenance &)>;
+    void forget_known(const Selection &is_selected) const;
+    // The kernel asks about these again, but still uses them if there is no daemon to ask.
+    void make_stale(const Selection &is_selected) const;
+    void forget_strangers() const;
+
+    // Erases what has expired, or has not been asked about for a day after going stale.
+    void sweep() const;
+
+private:
+    void make_room(const Key &newcomer) const;
+
+    Kernel &kernel_;
+};
+
+} // namespace penstock

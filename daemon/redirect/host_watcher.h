@@ -1,0 +1,52 @@
+// Finds out which of the redirect hosts should get no callers for now.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "daemon/policy/policy.h"
+#include "daemon/redirect/probe.h"
+#include "daemon/support/periodic.h"
+
+namespace penstock {
+
+// What the probes so far add up to. Hosts are named by their URLs.
+class HostRecords {
+public:
+    // Forgets the hosts that are not among `findings`.
+    void update(const std::map<std::string, Probe> &findings);
+
+    // Never `self`, or two hosts could send a caller back and forth; and none if all are down.
+    std::set<std::string> skipped(const std::string &self) const;
+
+private:
+    enum class State : std::uint8_t { never_reached, up, down };
+    std::map<std::string, State> states_;
+};
+
+// Thread-safe. Opens a connection to each host every second.
+class HostWatcher {
+public:
+    // Is given the URLs to skip whenever they change, on the watcher's thread. If it throws, it is called again.
+    using Listener = std::function<void(const std::set<std::string> &skipped)>;
+
+    explicit HostWatcher(Listener listener);
+
+    void configure(const Policy &policy);
+
+private:
+    void check();
+
+    Listener listener_;
+    std::mutex mutex_; // guards policy_
+    RedirectPolicy policy_;
+    HostRecords records_;
+    std::set<std::string> skipped_;
+    Periodic checks_;
+};
+
+} // namespace penstock

@@ -1,0 +1,33 @@
+// Reads the small files that a policy names.
+#include "daemon/support/small_file.h"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "daemon/support/strings.h"
+#include "daemon/support/system.h"
+
+namespace penstock {
+
+std::string read_small_file(const std::filesystem::path &file) {
+    constexpr std::size_t size_max = 1 << 20;
+    const std::string attempt = "cannot read " + file.string();
+    // A named pipe with no writer must not hang the daemon.
+    const Descriptor opened(checked(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), attempt));
+    std::string content;
+    std::array<char, 16384> block;
+    while (const auto count = checked(::read(opened.get(), block.data(), block.size()), attempt)) {
+        content.append(block.data(), count);
+        if (content.size() > size_max) throw std::system_error(EFBIG, std::generic_category(), attempt);
+    }
+    return std::string(without_byte_order_mark(content));
+}
+
+std::string read_secret(const std::filesystem::path &file) {
+    std::string secret(trimmed(read_small_file(file)));
+    if (secret.empty()) throw std::runtime_error(file.string() + " is empty; put the secret in it");
+    return secret;
+}
+
+} // namespace penstock

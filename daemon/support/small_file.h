@@ -1,0 +1,15 @@
+// Reads the small files that a policy names.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace penstock {
+
+// Without any byte order mark. Throws std::system_error, also for a file over 1 MiB.
+std::string read_small_file(const std::filesystem::path &file);
+
+// A password, without blanks or a line end around it. Throws if there is none.
+std::string read_secret(const std::filesystem::path &file);
+
+} // namespace penstock
