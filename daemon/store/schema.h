@@ -20,6 +20,23 @@ CREATE TABLE tokens (
     digest BLOB NOT NULL PRIMARY KEY,
     org TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- What `penstock events` shows, as daemon/watch/history.h describes it.
+CREATE TABLE events (
+    shelf INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    result TEXT NOT NULL,
+    limit_name TEXT NOT NULL,
+    key TEXT NOT NULL,
+    address TEXT NOT NULL,
+    method TEXT NOT NULL,
+    path TEXT NOT NULL,
+    wait INTEGER NOT NULL, -- seconds
+    observed INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (shelf, position)
+) WITHOUT ROWID;
 )";
 
 } // namespace penstock

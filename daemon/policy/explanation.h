@@ -1,0 +1,22 @@
+// What a request would meet under a policy, found by the code that the kernel runs.
+#pragma once
+
+#include "daemon/policy/policy.h"
+#include "daemon/policy/readings.h"
+
+namespace penstock {
+
+struct Match {
+    Reading reading;
+    const Route *route = nullptr; // null if none applies
+    const Pattern *pattern = nullptr;
+    std::vector<std::pair<std::string, std::string>> captures; // names and values, from the left
+};
+
+// `block` is compiled from `policy`.
+Match match_reading(const Policy &policy, const shared::policy &block, const Reading &reading, bool wants_stream);
+
+// Such as `per org, capacity 1000, refill 10/s`, followed by any options.
+std::string describe(const Limit &limit);
+
+} // namespace penstock

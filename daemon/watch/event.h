@@ -1,0 +1,29 @@
+// A request that was refused, flagged, dropped or denied.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "penstock/state.h"
+
+namespace penstock {
+
+// Its text is printable.
+struct Event {
+    std::int64_t time_us = 0; // Unix time
+    std::string result;       // as result_name gives it, or "denied" for a 403
+    std::string limit, key;   // both empty for a 403
+    std::string address, method, path;
+    std::uint32_t wait = 0;  // seconds
+    bool observed = false;   // the request passed, because the mode was "observe"
+    bool by_address = false; // it is known by its address, so anyone can make any number of its kind
+    std::uint64_t count = 1; // in the history, one event can stand for several before it
+};
+
+inline std::int64_t unix_us(const shared::instant &instant) {
+    return static_cast<std::int64_t>(instant.now_us) + instant.wall_offset_us;
+}
+
+Event decode_event(const shared::event &raw, std::int64_t wall_offset_us);
+
+} // namespace penstock

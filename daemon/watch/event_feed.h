@@ -1,0 +1,61 @@
+// Takes events from the kernel's ring, for the history and for those who follow them live.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "daemon/support/periodic.h"
+#include "daemon/watch/history.h"
+
+struct ring_buffer;
+
+namespace penstock {
+
+class Kernel;
+
+// Thread-safe. Nobody waits for a follower: one who falls behind is told how many events it missed.
+class EventFeed {
+public:
+    // How far one follower has read.
+    struct Cursor {
+        std::uint64_t taken = 0, skipped = 0;
+    };
+
+    struct Batch {
+        std::vector<Event> events;
+        std::uint64_t skipped = 0;
+    };
+
+    EventFeed(Kernel &kernel, Database &database);
+    ~EventFeed();
+
+    // A cursor for what happens from now on. A default one starts at the oldest event still in memory.
+    Cursor latest();
+    Batch read(Cursor &cursor);
+
+    // Like History::read, up to this instant.
+    std::uint64_t read_history(std::chrono::microseconds length, const std::function<void(const Event &)> &visit);
+
+private:
+    struct FreeRing {
+        void operator()(ring_buffer *ring) const;
+    };
+
+    static int on_event(void *feed, void *bytes, std::size_t size);
+    void drain();
+    void save();
+
+    Kernel &kernel_;
+    History history_;
+
+    std::mutex mutex_;
+    std::unique_ptr<ring_buffer, FreeRing> ring_;
+    std::deque<Event> recent_;
+    Cursor end_;
+    std::size_t drained_ = 0; // in this call of drain()
+
+    Periodic draining_, saving_;
+};
+
+} // namespace penstock

@@ -1,0 +1,159 @@
+// The events of the last days, in a bounded part of the database.
+#include "daemon/watch/history.h"
+
+#include <utility>
+
+#include "daemon/store/database.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::int64_t minute_us = 60 * SECOND_US;
+constexpr std::int64_t hour_us = 60 * minute_us;
+constexpr std::size_t tallies_max = 32768;
+constexpr std::size_t page_rows = 1024;
+constexpr const char *skipped_result = "skipped";
+
+std::size_t subject_of(const Event &event) {
+    return std::hash<std::string>()(event.limit + ' ' + event.result + ' ' +
+                                    (event.limit.empty() ? event.address : event.key));
+}
+
+Event read_event(const Statement &row) {
+    return {.time_us = row.integer(0),
+            .result = std::string(row.text(1)),
+            .limit = std::string(row.text(2)),
+            .key = std::string(row.text(3)),
+            .address = std::string(row.text(4)),
+            .method = std::string(row.text(5)),
+            .path = std::string(row.text(6)),
+            .wait = static_cast<std::uint32_t>(row.integer(7)),
+            .observed = row.integer(8) != 0,
+            .count = static_cast<std::uint64_t>(row.integer(9))};
+}
+
+} // namespace
+
+History::History(Database &database, HistoryBounds bounds) : database_(database), bounds_(bounds) {
+    DatabaseReader reader(database);
+    Statement last = reader.prepare("SELECT coalesce(max(position), 0) FROM events WHERE shelf = ?");
+    for (int shelf = 0; shelf < shelves; shelf++) {
+        last.bind(shelf).next();
+        last_positions_[shelf] = last.integer(0);
+    }
+}
+
+void History::append(Shelf shelf, const Event &event) {
+    const std::int64_t position = ++last_positions_[shelf];
+    unsaved_[{shelf, position}] = event;
+    unsaved_.erase({shelf, position - bounds_.shelf_rows});
+}
+
+void History::merge(Shelf shelf, Tally &tally, Event event) {
+    const std::int64_t minute = event.time_us / minute_us;
+    if (minute > tally.minute) {
+        append(shelf, event);
+        tally = {tally.rows, minute, last_positions_[shelf], event.count};
+    } else {
+        event.count = tally.merged += event.count;
+        unsaved_[{shelf, tally.position}] = std::move(event);
+    }
+}
+
+void History::add(const Event &event) {
+    const std::lock_guard lock(adding_);
+    if (const std::int64_t hour = event.time_us / hour_us; hour != hour_) {
+        hour_ = hour;
+        tallies_.clear();
+    }
+    // A flood of new keys must not make every known key seem new too, so those with a single row are forgotten first.
+    if (tallies_.size() >= tallies_max) {
+        std::erase_if(tallies_, [](const auto &entry) { return entry.second.rows == 1; });
+        if (tallies_.size() > tallies_max / 2) tallies_.clear();
+    }
+    Tally &tally = tallies_[subject_of(event)];
+    const Shelf first = event.by_address ? first_of_address : first_of_caller;
+    const Shelf later = event.by_address ? later_of_address : later_of_caller;
+    if (tally.rows < bounds_.rows_per_key_hour) {
+        append(tally.rows++ ? later : first, event);
+    } else {
+        merge(later, tally, event);
+    }
+}
+
+void History::add_skipped(std::uint64_t count, std::int64_t time_us) {
+    const std::lock_guard lock(adding_);
+    merge(skipped, skipped_tally_, {.time_us = time_us, .result = skipped_result, .count = count});
+}
+
+void History::write(const Rows &rows, std::int64_t now_us) {
+    const bool ages = now_us / hour_us != aged_in_hour_;
+    if (rows.empty() && !ages) return;
+    Transaction transaction(database_);
+    Statement put = transaction.prepare("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    for (const auto &[place, event] : rows) {
+        put.run(place.first, place.second, event.time_us, event.result, event.limit, event.key, event.address,
+                event.method, event.path, event.wait, event.observed, event.count);
+    }
+    Statement trim = transaction.prepare(
+        "DELETE FROM events WHERE shelf = ?1 AND position <= (SELECT max(position) FROM events WHERE shelf = ?1) - ?2");
+    for (int shelf = 0; shelf < shelves; shelf++) trim.run(shelf, bounds_.shelf_rows);
+    if (ages) transaction.prepare("DELETE FROM events WHERE time < ?").run(now_us - bounds_.age.count());
+    transaction.commit();
+    aged_in_hour_ = now_us / hour_us;
+}
+
+void History::save(std::int64_t now_us) {
+    const std::lock_guard turn(saving_);
+    std::unique_lock lock(adding_);
+    Rows rows = std::exchange(unsaved_, {});
+    lock.unlock();
+    try {
+        write(rows, now_us);
+    } catch (const std::exception &) {
+        lock.lock();
+        std::erase_if(rows, [&](const auto &row) {
+            return row.first.second <= last_positions_[row.first.first] - bounds_.shelf_rows;
+        });
+        unsaved_.merge(rows);
+        throw;
+    }
+}
+
+std::vector<History::Place> History::places_since(std::int64_t since_us) const {
+    DatabaseReader reader(database_);
+    Statement rows =
+        reader.prepare("SELECT shelf, position FROM events WHERE time >= ? ORDER BY time, shelf, position");
+    std::vector<Place> places;
+    for (rows.bind(since_us); rows.next();) places.emplace_back(rows.integer(0), rows.integer(1));
+    return places;
+}
+
+std::vector<Event> History::events_at(std::span<const Place> places) const {
+    DatabaseReader reader(database_);
+    Statement row = reader.prepare("SELECT time, result, limit_name, key, address, method, path, wait, observed, count "
+                                   "FROM events WHERE shelf = ? AND position = ?");
+    std::vector<Event> events;
+    for (const auto &[shelf, position] : places) {
+        if (row.bind(shelf, position).next()) events.push_back(read_event(row));
+    }
+    return events;
+}
+
+// In pages, since `visit` may wait for a person, and the database's log cannot be emptied while a read is open.
+std::uint64_t History::read(std::int64_t since_us, const std::function<void(const Event &)> &visit) const {
+    const std::vector<Place> places = places_since(since_us);
+    std::uint64_t skipped_count = 0;
+    for (std::size_t at = 0; at < places.size(); at += page_rows) {
+        for (const Event &event : events_at(std::span(places).subspan(at, std::min(page_rows, places.size() - at)))) {
+            if (event.result == skipped_result) {
+                skipped_count += event.count;
+            } else {
+                visit(event);
+            }
+        }
+    }
+    return skipped_count;
+}
+
+} // namespace penstock

@@ -1,0 +1,77 @@
+// penstock events.
+#include <fmt/core.h>
+
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/policy/figures.h"
+#include "tools/penstock/command.h"
+#include "tools/penstock/remote.h"
+
+namespace penstock {
+namespace {
+
+// The daemon has made every field printable.
+void print_event(const nlohmann::json &event) {
+    const auto text = [&](const char *field) {
+        const auto &value = event.at(field).get_ref<const std::string &>();
+        return value.empty() ? std::string_view("-") : std::string_view(value);
+    };
+    std::cout << fmt::format("{}  {:<7}  {:<14}  {:<16}  {:<15}  {} {}", text("time"), text("result"), text("limit"),
+                             text("key"), text("address"), text("method"), text("path"));
+    if (event.at("wait") != 0) std::cout << "  wait " << event.at("wait") << 's';
+    if (event.at("count") != 1) std::cout << "  (last of " << event.at("count") << " that minute)";
+    if (event.at("observed")) std::cout << "  (observed only)";
+    std::cout << '\n';
+}
+
+nlohmann::json request_for(const Arguments &arguments) {
+    auto request = nlohmann::json::object();
+    if (arguments.has("--key")) request["key"] = arguments.get("--key");
+    try {
+        if (arguments.has("--since")) request["since_us"] = parse_duration(arguments.get("--since")).count();
+    } catch (const std::invalid_argument &error) {
+        throw UsageError(std::string("--since ") + error.what());
+    }
+    return request;
+}
+
+int events(const Arguments &arguments) {
+    const bool as_json = arguments.has("--json");
+    const bool as_list = as_json && arguments.has("--since"); // a live stream has no end, so it is a line an event
+    std::size_t shown = 0;
+    Remote(arguments.instance, "events", request_for(arguments)).for_each([&](const nlohmann::json &item) {
+        if (item.contains("following")) {
+            std::cerr << "Following events; Ctrl-C stops. For earlier ones, add --since 1h.\n";
+            return;
+        }
+        if (item.contains("skipped")) {
+            std::cerr << item.at("skipped") << " more events, of any key, were skipped under load.\n";
+            return;
+        }
+        if (as_list) {
+            std::cout << (shown ? ",\n" : "[\n") << item;
+        } else if (as_json) {
+            std::cout << item << '\n';
+        } else {
+            print_event(item);
+        }
+        shown++;
+    });
+    if (as_list) std::cout << (shown ? "\n]\n" : "[]\n");
+    if (!shown && !as_json) std::cerr << "No events.\n";
+    return 0;
+}
+
+const CommandEntry events_command({
+    .name = "events",
+    .summary = "Show requests that were refused, flagged, dropped or denied, as they happen",
+    .parameters = {{"--since", "Print the history of this long, such as 24h, and end"},
+                   {"--key", "Only those of this organisation, capture, address or token fingerprint"},
+                   json_flag},
+    .run = events,
+});
+
+} // namespace
+} // namespace penstock
