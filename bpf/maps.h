@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/bpf.h>
+#include <linux/errno.h>
 
 #include <bpf/bpf_helpers.h>
 
@@ -27,7 +28,8 @@ struct handshake {
     __u32 app_timestamp;
     __u16 mss, app_window;
     __u8 client_scale, app_scale;
-    bool answered, sack, timestamps, multipath;
+    bool answered, sack, timestamps;
+    bool untouchable; // observe mode let it use MPTCP or Fast Open
 };
 
 enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };

@@ -1,13 +1,51 @@
-// The programs' entry points.
-#include "maps.h"
+// The programs' entry points. To follow a request, read ingress.h, request.h and decide.h, then egress.h.
+#include "control.h"
+#include "egress.h"
+#include "ingress.h"
+#include "shed.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-// Maps named local_* belong to one loaded copy of the programs and are not pinned.
-MAP(local_mailbox, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct command);
+SEC("tc") int wire_ingress(struct __sk_buff *skb) {
+    struct settings *settings = the_settings();
+    struct workspace *w = workspace_of(DECIDER_KERNEL);
+    if (!settings || !w) return PASS;
+    __u32 note = read_note(skb, settings);
+    if (note != NOTE_NONE) erase_note(skb);
+    return note == NOTE_FOR_APP ? PASS : from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED);
+}
 
-SEC("tc") int wire_ingress(struct __sk_buff *skb) { return -1; }
-SEC("tc") int wire_egress(struct __sk_buff *skb) { return -1; }
-SEC("tc") int relay_return(struct __sk_buff *skb) { return -1; }
-SEC("tc") int control(struct __sk_buff *skb) { return 0; }
-SEC("xdp.frags") int shed_blocked(struct xdp_md *xdp) { return XDP_PASS; }
+SEC("tc") int wire_egress(struct __sk_buff *skb) {
+    struct settings *settings = the_settings();
+    struct workspace *w = workspace_of(DECIDER_KERNEL);
+    if (!settings || !w) return PASS;
+    __u32 note = read_note(skb, settings);
+    if (note & NOTE_NEEDS_ROUTE) {
+        leave_note(skb, settings, note & ~NOTE_NEEDS_ROUTE);
+        return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
+    }
+    if (note == NOTE_SPARE) return become_spare(skb, w, settings);
+    // On loopback these two are on their way to the ingress hook.
+    if (note == NOTE_FOR_APP || note == NOTE_CLIENT_REPLAYED) return PASS;
+    if (note != NOTE_NONE) erase_note(skb);
+    return note == NOTE_FOR_CLIENT ? PASS : from_app(skb, w, settings, note == NOTE_APP_REPLAYED);
+}
+
+// At the ingress of the host's end of the daemon's veth pair.
+SEC("tc") int relay_return(struct __sk_buff *skb) {
+    const struct settings *settings = the_settings();
+    struct workspace *w = workspace_of(DECIDER_KERNEL);
+    return settings && w ? return_from_relay(skb, w, settings) : DROP;
+}
+
+// Run by the daemon with BPF_PROG_RUN. It is a TC program because only those could take spin locks before Linux 6.6.
+SEC("tc") int control(struct __sk_buff *skb) {
+    const struct settings *settings = the_settings();
+    struct workspace *w = workspace_of(DECIDER_DAEMON);
+    return settings && w && run_command(skb, w, settings);
+}
+
+SEC("xdp.frags") int shed_blocked(struct xdp_md *xdp) {
+    const struct settings *settings = the_settings();
+    return settings ? shed(xdp, settings) : XDP_PASS;
+}

@@ -32,6 +32,9 @@ enum operation : __u8 {
     OPERATION_CLOSE_IF_IDLE, // sends the app a FIN in the client's name; done once the client has the app's FIN
     OPERATION_PROBE_APP,     // a keepalive probe; an app without the socket resets, which deletes the flow
     OPERATION_PROBE_CLIENT,
+    OPERATION_DROP,            // resets the app's end, and drops whatever else the client sends
+    OPERATION_COUNT_UNMETERED, // for the reason in `status`
+    OPERATION_COUNT_LOST,      // a response that could not be followed
 };
 
 struct bucket_order {

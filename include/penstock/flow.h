@@ -71,18 +71,18 @@ struct flow_state {
     __u32 app_told;                   // the highest acknowledgement passed to the app
     __u32 client_sent;                // like client.next, but with the bytes that were held
 
-    __u32 id; // the app's first sequence number, which tells two uses of one flow_key apart
+    __u32 id; // the number of the app's first byte, which tells two uses of one flow_key apart
     __u32 ifindex;
     __u32 mark;
     __u32 epoch; // of the daemon that holds or relays it
     __u16 mss;
-    __u16 gathered; // bytes of an unfinished head in `partial_heads`
-    __u16 patience; // how many requests the daemon last served before it offered to rejoin
-    __u8 streak;    // requests that the kernel has decided since; stops at 255
-    __u8 mismatches;
+    __u16 gathered;         // bytes of an unfinished head in `partial_heads`
+    __u16 patience;         // how many requests the daemon last served before it offered to rejoin
+    __u8 streak;            // requests that the kernel has decided since; stops at 255
+    __u8 mismatches, parks; // of the current request
     enum owner owner;
     enum unmetered unmetered; // why the phase is PHASE_OPAQUE, unless by an upgrade
-    bool sack, timestamps, loopback;
+    bool sack, timestamps;
     bool started;      // its first bytes have been seen
     bool queueing;     // new data must go through the daemon, behind the packets that it holds
     bool app_held;     // it is held for a response, not for a request

@@ -21,6 +21,7 @@ struct request {
     struct digest connection; // names the client's connection; zeros if a trusted proxy did not say
     bool through_proxy;       // the peer is a trusted proxy
     bool can_reply;           // if not, whatever needs a reply gets OUTCOME_NEEDS_DAEMON, and nothing is charged
+    bool has_waited;          // it has been parked, or is in the daemon
 };
 
 enum outcome : __u8 {
@@ -59,6 +60,7 @@ struct charge {
     struct figures figures;
     struct balance balance; // after the decision
     __u64 wait_us;          // 0 if the limit allows the request
+    __u64 counted_as;       // for a limit on connections: key_hash() before any overflow
     __u32 cost;             // 0 for a connection that has been counted
     __u16 limit;            // index into policy.limits
     bool taken;

@@ -1,0 +1,199 @@
+// What a client's packet means for its flow. Everything here runs under the flow's lock, so it calls nothing.
+#pragma once
+
+#include "flows.h"
+#include "relay.h"
+#include "request.h"
+
+enum step {
+    STEP_DROP,
+    STEP_PASS,
+    STEP_PASS_UNCHANGED,
+    STEP_PASS_LAST, // a reset that ends the flow
+    STEP_INSPECT,
+    STEP_REPLY,
+    STEP_REPEAT_REPLY,
+    STEP_ACK_ONLY, // its acknowledgement passes, and its data does not
+    STEP_ANSWER_FIN,
+    STEP_HOLD,
+    STEP_PARK,
+    STEP_RELAY,
+    STEP_RESET,
+    STEP_CUT_OFF,
+    STEP_MISMATCH,
+};
+
+// A client that has had to cut a lost head anew cannot match the seal. A reset is better for it than a stall.
+enum { MISMATCHES_MAX = 6, ACK_SLACK = 1 << 16 };
+
+// Returns whether the acknowledgement is one that the client could have sent.
+INLINE bool note_client(struct flow_state *s, struct packet *p) {
+    __u32 limit = s->owner == OWNER_SPLIT ? s->client.acked + s->client.widest + ACK_SLACK : to_wire(s, s->app.next);
+    if (!tcp_of(p)->ack || tcp_of(p)->rst || after(p->ack, limit)) return false;
+    note_acknowledgement(&s->client, p);
+    if (s->edit_length && !before(p->ack, s->edit_at + s->inserted + s->edit_length)) {
+        s->inserted += s->edit_length;
+        s->edit_length = s->refused_length = 0;
+    }
+    return true;
+}
+
+// Only a reset at a number that the client could be at ends the flow. It is renumbered as the app expects it.
+INLINE enum step admit_reset(const struct flow_state *s, struct packet *p) {
+    __u32 expected = s->app.acked + s->swallowed;
+    if (p->seq != s->client.next && p->seq != s->client_sent && p->seq != expected - s->refused_length)
+        return STEP_PASS;
+    if (p->seq != expected) p->seq = s->client.next;
+    return STEP_PASS_LAST;
+}
+
+// The app has had our FIN, so the client's own is answered here.
+INLINE enum step admit_after_close(struct flow_state *s, struct packet *p) {
+    if (after(p->seq + p->length, s->client.next)) {
+        return s->app.finished && s->client.acked == to_wire(s, s->app.next) ? STEP_RESET : STEP_ACK_ONLY;
+    }
+    if (!tcp_of(p)->fin || s->refused_length) return STEP_ACK_ONLY;
+    if (!s->client.finished && p->seq + p->length == s->client.next) {
+        s->client.finished = true;
+        s->client.next++;
+        s->swallowed++;
+    }
+    return STEP_ANSWER_FIN;
+}
+
+INLINE enum step accept_bytes(struct flow_state *s, struct packet *p) {
+    s->client.next = later(s->client.next, p->seq + p->length + tcp_of(p)->fin);
+    s->client.finished |= tcp_of(p)->fin;
+    return STEP_PASS;
+}
+
+INLINE enum step hold(struct flow_state *s, const struct settings *settings) {
+    if (s->owner != OWNER_HELD) s->epoch = settings->epoch;
+    s->owner = OWNER_HELD;
+    return STEP_HOLD;
+}
+
+// For a packet that goes beyond client.next.
+INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, const struct settings *settings,
+                                 bool is_replayed) {
+    __u32 end = p->seq + p->length;
+    if (s->client.finished || s->owner == OWNER_DECIDING) return STEP_DROP;
+    if (after(p->seq, s->app.acked + s->swallowed + s->app.widest + ACK_SLACK)) return STEP_DROP;
+    s->client_sent = later(s->client_sent, end + tcp_of(p)->fin);
+    if ((s->queueing && !is_replayed) || s->app_held) return STEP_HOLD;
+    if (s->response.phase == PHASE_OPAQUE && s->owner == OWNER_KERNEL) return accept_bytes(s, p);
+
+    __u32 fresh = end - s->client.next;
+    if (fresh <= s->body_left && (s->owner == OWNER_KERNEL || !tcp_of(p)->fin)) {
+        s->body_left -= fresh;
+        return accept_bytes(s, p);
+    }
+    // No further request can be answered. A real server would reset, which must not overtake its last response.
+    if (s->app.finished || s->response.phase == PHASE_TO_CLOSE || s->response.phase == PHASE_BROKEN) {
+        bool has_everything =
+            s->client.acked == to_wire(s, s->app.next) && (s->app.finished || s->response.phase == PHASE_BROKEN);
+        return has_everything ? STEP_RESET : STEP_ACK_ONLY;
+    }
+    if (s->owner == OWNER_HELD || p->seq != s->client.next + s->gathered || !p->length || !is_at_rest(s))
+        return hold(s, settings);
+    s->owner = OWNER_DECIDING;
+    return STEP_INSPECT;
+}
+
+// `verified_at` is where the head begins that the packet has been found to match, if it has.
+INLINE enum step admit(struct flow_record *record, struct packet *p, const struct settings *settings, bool is_believed,
+                       bool is_replayed, __u32 verified_at) {
+    struct flow_state *s = &record->state;
+    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->client, p, is_replayed) ? STEP_HOLD : STEP_RELAY;
+    if (s->owner == OWNER_DROPPED) return STEP_DROP;
+    if (tcp_of(p)->rst) return admit_reset(s, p);
+    if (!p->length && !tcp_of(p)->fin) return STEP_PASS;
+    if (!is_believed) return STEP_DROP;
+    // Any part of the refused request asks for the reply again: the client may have cut it anew.
+    if (overlaps(p, s->refused_at, s->refused_length)) return STEP_REPEAT_REPLY;
+    if (s->closed_by_us) return admit_after_close(s, p);
+    if (overlaps(p, record->seal.at, record->seal.length) && verified_at != record->seal.at && !settings->observing) {
+        return ++s->mismatches < MISMATCHES_MAX ? STEP_MISMATCH : STEP_RESET;
+    }
+    if (!after(p->seq + p->length + tcp_of(p)->fin, s->client.next)) return STEP_PASS;
+    return admit_new_bytes(s, p, settings, is_replayed);
+}
+
+// Makes room in the app's numbering for a FIN that the client has not sent.
+INLINE void close_in_clients_name(struct flow_state *s) {
+    s->closed_by_us = true;
+    s->swallowed--;
+}
+
+INLINE void take_on_verdict(struct flow_state *s, const struct verdict *verdict) {
+    s->mark = verdict->mark;
+    s->may_refund = verdict->may_refund;
+    s->holds_slots = verdict->holds_slots;
+    s->has_receipt |= verdict->may_refund || verdict->holds_slots;
+}
+
+INLINE enum step commit_allowed(struct flow_record *record, struct workspace *w, __u32 length) {
+    struct flow_state *s = &record->state;
+    const struct request_head *head = &w->request_head;
+    s->response = (struct framing){
+        .phase = PHASE_HEAD, .head_only = w->reading.method == METHOD_HEAD, .wants_upgrade = head->has_upgrade};
+    s->body_left = head->length + head->body_length - length;
+    s->mismatches = 0;
+    record->stamp = w->decision.verdict.stamp;
+    record->seal = w->entry.record.seal;
+    take_on_verdict(s, &w->decision.verdict);
+    return accept_bytes(s, &w->packet);
+}
+
+INLINE enum step commit_reply(struct flow_state *s, const struct workspace *w, __u32 length) {
+    s->has_reply = true;
+    if (!is_quiet(s)) return STEP_ACK_ONLY; // the app has just spoken or closed, on another CPU
+    s->refused_at = s->client.next;
+    s->refused_length = length;
+    s->edit_at = s->app.next;
+    s->edit_length = w->out.length;
+    s->swallowed += length;
+    s->client.next += length;
+    s->mark = w->decision.verdict.mark;
+    if (w->request_head.persistence == PERSISTENCE_CLOSE) close_in_clients_name(s);
+    return STEP_REPLY;
+}
+
+// Ends the claim that STEP_INSPECT made.
+INLINE enum step commit(struct flow_record *record, struct workspace *w, const struct settings *settings,
+                        enum judgement judgement) {
+    struct flow_state *s = &record->state;
+    __u32 length = s->gathered + w->packet.length;
+    s->owner = OWNER_KERNEL;
+    s->gathered = 0;
+    if (judgement <= JUDGED_REPLY) {
+        s->started = true;
+        s->parks = 0;
+        s->streak += s->streak < 255;
+    }
+    switch (judgement) {
+    case JUDGED_ALLOWED:
+        return commit_allowed(record, w, length);
+    case JUDGED_REPLY:
+        return commit_reply(s, w, length);
+    case JUDGED_DROP:
+        s->owner = OWNER_DROPPED;
+        return STEP_CUT_OFF;
+    case JUDGED_UNFINISHED:
+        s->gathered = length;
+        record->seal.piece_length = w->entry.record.seal.piece_length;
+        return STEP_ACK_ONLY;
+    case JUDGED_TLS:
+        become_opaque(s, UNMETERED_TLS);
+        return accept_bytes(s, &w->packet);
+    case JUDGED_PARK:
+        s->parks++;
+        hold(s, settings);
+        return STEP_PARK;
+    case JUDGED_HOLD:
+        return hold(s, settings);
+    case JUDGED_SPOILT:
+        break;
+    }
+    return STEP_DROP;
+}

@@ -1,0 +1,145 @@
+// Reads and changes balances in the `buckets` map.
+#pragma once
+
+#include "globals.h"
+
+// Each of these sets charge->balance and charge->wait_us, unless it answers that the daemon must be asked.
+enum answer { ANSWERED, ASK_DAEMON };
+
+INLINE struct ledger *ledger_at(__u32 slot) { return bpf_map_lookup_elem(&ledgers, &slot); }
+
+// The overflow bucket is shared by callers on any plan, so it has the limit's own figures.
+INLINE void overflow(struct charge *charge, const struct limit *limit) {
+    enum key_kind kind = charge->key.kind | KEY_NAMED_OVERFLOW;
+    __builtin_memset(&charge->key, 0, sizeof(charge->key));
+    charge->key.limit = limit->id;
+    charge->key.kind = kind;
+    charge->figures = limit->figures;
+}
+
+INLINE long insert_bucket(const struct charge *charge) {
+    struct bucket full = {.figures = charge->figures.id, .tag = key_hash(&charge->key)};
+    return bpf_map_update_elem(&buckets, &charge->key, &full, BPF_NOEXIST);
+}
+
+// For a key with no bucket: turns it into the overflow key if its limit has no room, and creates the bucket if asked.
+STAGE int make_room(struct charge *charge, const struct limit *limit, bool creates) {
+    struct ledger *ledger = limit ? ledger_at(limit->slot) : NULL;
+    if (!charge || !ledger) return 0;
+    if (charge->key.kind <= KEY_ADDRESS) {
+        __u64 kind = within(charge->key.kind, 2);
+        if (ledger->buckets[kind] < limit->room[kind]) {
+            long error = creates ? insert_bucket(charge) : -EEXIST;
+            if (!error) __sync_fetch_and_add(&ledger->buckets[kind], 1);
+            if (!error && is_shortened(&charge->key)) {
+                bpf_map_update_elem(&long_names, &charge->key, &charge->long_name, BPF_ANY);
+            }
+            if (error != -E2BIG) return 0;
+        }
+        overflow(charge, limit);
+    }
+    if (creates && !bpf_map_lookup_elem(&buckets, &charge->key)) insert_bucket(charge);
+    return 0;
+}
+
+INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_elem(&figures, &id); }
+
+STAGE int visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant, bool takes) {
+    if (!charge || !limit || !instant) return ASK_DAEMON;
+    struct bucket *bucket = bpf_map_lookup_elem(&buckets, &charge->key);
+    if (!bucket) {
+        make_room(charge, limit, takes);
+        bucket = bpf_map_lookup_elem(&buckets, &charge->key);
+    }
+    const struct figures *current = &charge->figures;
+    struct balance *balance = &charge->balance;
+    if (!bucket) {
+        *balance = (struct balance){};
+        charge->wait_us = time_until_affords(balance, current, charge->cost, instant->now_us);
+        return takes ? ASK_DAEMON : ANSWERED;
+    }
+
+    __u16 tag = key_hash(&charge->key);
+    __u64 window_us = current->kind == LIMIT_QUOTA ? new_window_us(current, instant) : 0;
+    const struct figures *former = bucket->figures == current->id ? NULL : figures_by_id(bucket->figures);
+
+    bpf_spin_lock(&bucket->lock);
+    bool is_current = bucket->figures == current->id;
+    // Otherwise it has been evicted since the lookup. The daemon does the evicting, so it never meets this itself.
+    bool is_usable = bucket->tag == tag && (is_current || (former && bucket->figures == former->id));
+    if (is_usable) {
+        *balance = bucket->balance;
+        if (!is_current && former) convert(balance, former, current, smaller(limit->changed_us, instant->now_us));
+        advance(balance, current, instant->now_us);
+        charge->taken = takes && affords(balance, current, charge->cost);
+        if (charge->taken) spend(balance, current, charge->cost, instant->now_us, window_us);
+        bucket->balance = *balance;
+        bucket->figures = current->id;
+    }
+    bpf_spin_unlock(&bucket->lock);
+
+    if (!is_usable) return ASK_DAEMON;
+    charge->wait_us = charge->taken ? 0 : time_until_affords(balance, current, charge->cost, instant->now_us);
+    return ANSWERED;
+}
+
+INLINE void peek_battery(struct charge *charge, const struct instant *instant) {
+    const struct low_battery *low = bpf_map_lookup_elem(&low_batteries, &charge->key);
+    charge->wait_us = low && instant->now_us < low->until_us ? charge->figures.period_us : 0;
+}
+
+INLINE enum answer peek(struct charge *charge, const struct limit *limit, const struct instant *instant) {
+    if (charge->figures.kind != LIMIT_BATTERY) return visit_bucket(charge, limit, instant, false);
+    peek_battery(charge, instant);
+    return ANSWERED;
+}
+
+// Sets charge->taken if the balance affords the cost and has been charged.
+INLINE enum answer take(struct charge *charge, const struct limit *limit, const struct instant *instant) {
+    if (charge->figures.kind == LIMIT_BATTERY || !charge->cost) return peek(charge, limit, instant);
+    return visit_bucket(charge, limit, instant, true);
+}
+
+// A quota takes a charge back only in the window that it was made in.
+STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
+    struct bucket *bucket = key ? bpf_map_lookup_elem(&buckets, key) : NULL;
+    const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
+    if (!counted_in) return 0;
+    __u16 tag = key_hash(key);
+
+    bpf_spin_lock(&bucket->lock);
+    bool same_window = counted_in->kind != LIMIT_QUOTA || bucket->balance.time_us == window_ends_us;
+    if (bucket->tag == tag && bucket->figures == counted_in->id && same_window) {
+        unspend(&bucket->balance, counted_in, cost);
+    }
+    bpf_spin_unlock(&bucket->lock);
+    return 0;
+}
+
+STAGE int evict_bucket(const struct bucket_order *order) {
+    struct bucket *bucket = order ? bpf_map_lookup_elem(&buckets, &order->key) : NULL;
+    if (!bucket) return false;
+
+    bpf_spin_lock(&bucket->lock);
+    bool is_unchanged =
+        bucket->balance.spent == order->balance.spent && bucket->balance.time_us == order->balance.time_us;
+    if (is_unchanged) bucket->figures = 0;
+    bpf_spin_unlock(&bucket->lock);
+
+    if (!is_unchanged) return false;
+    if (is_shortened(&order->key)) bpf_map_delete_elem(&long_names, &order->key);
+    bpf_map_delete_elem(&buckets, &order->key);
+    struct ledger *ledger = ledger_at(order->slot);
+    if (ledger && order->key.kind <= KEY_ADDRESS)
+        __sync_fetch_and_add(&ledger->buckets[within(order->key.kind, 2)], -1);
+    return true;
+}
+
+STAGE int refill_bucket(const struct bucket_order *order) {
+    struct bucket *bucket = order ? bpf_map_lookup_elem(&buckets, &order->key) : NULL;
+    if (!bucket) return false;
+    bpf_spin_lock(&bucket->lock);
+    bucket->balance.spent = 0;
+    bpf_spin_unlock(&bucket->lock);
+    return true;
+}

@@ -1,0 +1,193 @@
+// Turns a request's routes into the list of buckets that it must be charged to.
+#pragma once
+
+#include "globals.h"
+
+enum { EVENT_KEY_SLOTS = 256 };
+
+// One decision in the making.
+struct decision {
+    struct request request;
+    struct verdict verdict;
+    struct instant instant;
+    __u32 charge_count;
+    enum decider decider;
+    bool observed;
+    bool is_exempt, redirects, denied, too_many, unvouched;
+    bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
+    struct special_key special;
+    struct charge charges[CHARGES_MAX + 1]; // the last is where a new one is built when all are in use
+    struct receipt receipt;
+    struct text key_text;
+
+    // These outlast a decision.
+    __u64 event_second;
+    __u32 events_sent;
+    __u8 key_events_sent[EVENT_KEY_SLOTS] __attribute__((aligned(8)));
+};
+
+INLINE struct charge *charge_at(struct decision *d, __u64 index) { return &d->charges[within(index, CHARGES_MAX)]; }
+
+INLINE const struct limit *limit_of(const struct policy *policy, const struct charge *charge) {
+    return &policy->limits[within(charge->limit, LIMITS_MAX)];
+}
+
+STAGE int put_org(struct text *text, const struct identity *identity) {
+    if (text && identity) put_array(text, identity->org, ORG_MAX, identity->org_length);
+    return 0;
+}
+
+// Fills in d->special for the caller's organisation under one limit.
+STAGE int name_org(struct decision *d, const struct policy *policy, __u32 limit_id) {
+    if (!d || !policy) return 0;
+    d->key_text.length = 0;
+    put_org(&d->key_text, &d->request.identity);
+    name_key(&d->special.key, &d->key_text);
+    d->special.key.limit = limit_id;
+    d->special.key.kind = KEY_NAMED;
+    d->special.plan = 0;
+    d->special.generation = policy->generation;
+    return 0;
+}
+
+STAGE int choose_figures(struct figures *chosen, struct decision *d, const struct policy *policy,
+                         const struct limit *limit) {
+    if (!chosen || !d || !policy || !limit) return 0;
+    const struct identity *identity = &d->request.identity;
+    const struct figures *special = NULL;
+    if (identity->org_length && limit->varies_by_org) {
+        name_org(d, policy, limit->id);
+        special = bpf_map_lookup_elem(&special_figures, &d->special);
+    }
+    if (!special && identity->org_length && identity->plan && limit->varies_by_plan) {
+        d->special = (struct special_key){{.limit = limit->id}, identity->plan, policy->generation};
+        special = bpf_map_lookup_elem(&special_figures, &d->special);
+    }
+    *chosen = special ? *special : limit->figures;
+    return 0;
+}
+
+// Returns the kind of key that the part makes.
+STAGE int put_key_part(struct decision *d, const struct reading *reading, __u32 part, __u32 segment) {
+    if (!d || !reading) return KEY_NAMED;
+    const struct identity *identity = &d->request.identity;
+    if (part == PART_CAPTURE) {
+        const struct span *capture = &reading->segments[within(segment, SEGMENTS_SIZE)];
+        put_span(&d->key_text, &reading->path, capture->at, capture->length);
+    } else if (part == PART_ORG && identity->org_length) {
+        put_org(&d->key_text, identity);
+    } else if (part == PART_TOKEN && identity->org_length && identity->fingerprint) {
+        put_hex(&d->key_text, identity->fingerprint >> 32, 8);
+        put_hex(&d->key_text, identity->fingerprint, 8);
+    } else {
+        d->unvouched |= part != PART_ADDRESS;
+        put_subscriber(&d->key_text, &d->request.client);
+        return KEY_ADDRESS;
+    }
+    return KEY_NAMED;
+}
+
+STAGE int keep_long_name(struct long_name *name, const struct text *text) {
+    if (!name || !text) return 0;
+    for (__u64 i = 0; i < LONG_NAME_SIZE; i += WORD) {
+        store_word(name->text + i, i < text->length ? load_word(text->bytes + i) : 0);
+    }
+    name->text[LONG_NAME_SIZE - 1] = 0;
+    name->text[smaller(opaque(text->length), LONG_NAME_SIZE - 1)] = 0;
+    return 0;
+}
+
+STAGE int build_key(struct charge *charge, struct decision *d, const struct reading *reading, const struct limit *limit,
+                    const struct route_limit *use) {
+    if (!charge || !d || !limit || !use) return 0;
+    d->key_text.length = 0;
+    charge->key.limit = limit->id;
+    charge->key.kind = KEY_NAMED;
+    for (int i = 0; i < KEY_PARTS_MAX && limit->parts[i] != PART_NONE; i++) {
+        if (i) PUT(&d->key_text, " ");
+        charge->key.kind |= put_key_part(d, reading, limit->parts[i], use->segments[i]);
+    }
+    name_key(&charge->key, &d->key_text);
+    if (is_shortened(&charge->key)) keep_long_name(&charge->long_name, &d->key_text);
+    return 0;
+}
+
+// A redirected call writes nothing and opens no stream, so only the caller's own rates count it.
+INLINE bool counts_redirects(const struct limit *limit) {
+    bool has_capture = false;
+    for (int i = 0; i < KEY_PARTS_MAX; i++) has_capture |= limit->parts[i] == PART_CAPTURE;
+    return limit->figures.kind <= LIMIT_QUOTA && limit->parts[0] != PART_NONE && !has_capture;
+}
+
+// Two readings of one request pay the higher of their costs, once.
+STAGE int merge_charge(struct decision *d, const struct charge *charge) {
+    if (!d || !charge) return false;
+    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) {
+        struct charge *earlier = &d->charges[i];
+        if (!same_key(&earlier->key, &charge->key)) continue;
+        earlier->cost = larger(earlier->cost, charge->cost);
+        return true;
+    }
+    return false;
+}
+
+STAGE int add_charge(struct decision *d, const struct policy *policy, const struct reading *reading,
+                     const struct route_limit *use, __u32 cost) {
+    if (!d || !policy || !use) return 0;
+    const struct limit *limit = &policy->limits[within(use->limit, LIMITS_MAX)];
+    if (d->redirects && !counts_redirects(limit)) return 0;
+    bool knows_connection = d->request.connection.words[0] | d->request.connection.words[1];
+    if (limit->counts_connections && !knows_connection) return 0;
+
+    __u64 index = opaque(d->charge_count);
+    if (index > CHARGES_MAX) return 0;
+    struct charge *charge = &d->charges[index];
+    charge->limit = use->limit;
+    charge->cost = limit->counts_connections || limit->figures.kind == LIMIT_CONCURRENT ? 1 : cost;
+    charge->taken = false;
+    charge->wait_us = 0;
+    choose_figures(&charge->figures, d, policy, limit);
+    build_key(charge, d, reading, limit, use);
+    if (index && merge_charge(d, charge)) return 0;
+    d->too_many |= index == CHARGES_MAX;
+    d->charge_count += index < CHARGES_MAX;
+    return 0;
+}
+
+STAGE int add_route(struct decision *d, const struct policy *policy, const struct reading *reading, int index) {
+    if (!d || !policy || index == NO_ROUTE || d->is_exempt) return 0;
+    const struct route *route = &policy->routes[within(index, ROUTES_MAX)];
+    d->denied |= route->deny;
+    for (int i = 0; i < ROUTE_LIMITS_MAX && i < route->limit_count; i++) {
+        add_charge(d, policy, reading, &route->limits[i], route->cost);
+    }
+    return 0;
+}
+
+STAGE int choose_home(const struct policy *policy, __u64 fingerprint) {
+    if (!policy) return 0;
+    // The host's index rides in the score's low bits, so that the verifier has no choice to track.
+    __u64 best = 0;
+    for (__u32 i = 0; i < HOMES_MAX && i < policy->home_count; i++) {
+        best = larger(best, (home_score(&policy->homes[i], fingerprint) & ~(HOMES_MAX - 1ULL)) | i);
+    }
+    return (int)(best % HOMES_MAX);
+}
+
+// Call with d->request and d->instant filled in, then add_route for each reading.
+STAGE int begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
+    if (!d || !policy) return 0;
+    __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
+    d->charge_count = 0;
+    d->redirects = d->denied = d->too_many = d->unvouched = d->lacks_balance = false;
+    d->is_exempt = address_is_exempt;
+    if (policy->has_exempt_orgs && d->request.identity.org_length) {
+        name_org(d, policy, 0);
+        d->is_exempt |= bpf_map_lookup_elem(&special_figures, &d->special) != NULL;
+    }
+    if (policy->home_count && d->request.identity.fingerprint) {
+        d->verdict.home = choose_home(policy, d->request.identity.fingerprint);
+        d->redirects = !policy->homes[within(d->verdict.home, HOMES_MAX)].is_self;
+    }
+    return 0;
+}

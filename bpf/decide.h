@@ -1,0 +1,185 @@
+// The decision itself, for the kernel's requests and the daemon's alike: all of the charges are taken, or none.
+#pragma once
+
+#include "account.h"
+#include "buckets.h"
+#include "receipts.h"
+
+// What a pass over the charges has found.
+enum finding { FOUND_SHORT = 1, FOUND_UNKNOWN = 2, FOUND_FLAG = 4 };
+
+INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
+    return (struct digest){{d->request.connection.words[0] + scramble(limit->id), d->request.connection.words[1]}};
+}
+
+STAGE int waive_if_counted(const struct decision *d, struct charge *charge, const struct limit *limit) {
+    if (!d || !charge || !limit) return 0;
+    struct digest connection = connection_under(d, limit);
+    const __u64 *charged_to = bpf_map_lookup_elem(&counted, &connection);
+    charge->counted_as = key_hash(&charge->key);
+    if (charged_to && *charged_to == charge->counted_as) charge->cost = 0;
+    return 0;
+}
+
+enum pass { PEEK_ENFORCED, TAKE_ENFORCED, TAKE_FLAGGING };
+
+STAGE int visit_charge(struct decision *d, const struct policy *policy, __u32 index, __u32 pass) {
+    if (!d || !policy) return FOUND_UNKNOWN;
+    struct charge *charge = charge_at(d, index);
+    const struct limit *limit = limit_of(policy, charge);
+    if ((limit->action == ACTION_FLAG) != (pass == TAKE_FLAGGING)) return 0;
+    enum answer answer = pass == PEEK_ENFORCED ? peek(charge, limit, &d->instant) : take(charge, limit, &d->instant);
+    if (pass == TAKE_FLAGGING) {
+        if (!charge->wait_us) return 0;
+        if (limit->mark && !d->request.through_proxy) d->verdict.mark = limit->mark;
+        return FOUND_FLAG;
+    }
+    if (answer == ASK_DAEMON) return FOUND_UNKNOWN;
+    return charge->wait_us ? FOUND_SHORT : 0;
+}
+
+STAGE int visit_charges(struct decision *d, const struct policy *policy, __u32 pass) {
+    int findings = 0;
+    for (__u32 i = 0; d && i < CHARGES_MAX && i < d->charge_count; i++) {
+        findings |= visit_charge(d, policy, i, pass);
+        if (findings && pass == TAKE_ENFORCED) break;
+    }
+    return findings;
+}
+
+STAGE int undo_charge(struct charge *charge) {
+    if (!charge || !charge->taken) return 0;
+    give_back(&charge->key, charge->cost, charge->balance.time_us);
+    unspend(&charge->balance, &charge->figures, charge->cost);
+    charge->taken = false;
+    return 0;
+}
+
+// Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
+STAGE int take_all_or_none(struct decision *d, const struct policy *policy) {
+    if (!d) return FOUND_UNKNOWN;
+    int findings = d->charge_count > 1 ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
+    if (findings) return findings;
+    findings = visit_charges(d, policy, TAKE_ENFORCED);
+    for (__u32 i = 0; findings && i < CHARGES_MAX && i < d->charge_count; i++) undo_charge(&d->charges[i]);
+    return findings;
+}
+
+// Orders the charges for the headers: the longest wait, then the fewest requests left, then the first listed. The
+// index rides in the low bits. Zero for a charge that the headers never describe.
+STAGE __u64 stamp_rank(struct decision *d, const struct policy *policy, __u32 index) {
+    if (!d || !policy) return 0;
+    const struct charge *charge = charge_at(d, index);
+    if (charge->figures.kind > LIMIT_QUOTA || limit_of(policy, charge)->action == ACTION_FLAG) return 0;
+    __u64 scarcity = 1; // a connection that has been counted has any number of requests left
+    if (charge->wait_us) {
+        scarcity = (1ULL << 33) + charge->wait_us;
+    } else if (charge->cost && d->charge_count > 1) {
+        scarcity = (1ULL << 32) - remaining(&charge->balance, &charge->figures) / charge->cost;
+    }
+    return scarcity * CHARGES_MAX + (CHARGES_MAX - 1 - index);
+}
+
+STAGE int fill_stamp(struct decision *d, const struct policy *policy) {
+    if (!d || !policy) return 0;
+    __u64 best = 0;
+    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) best = larger(best, stamp_rank(d, policy, i));
+    if (!best) return 0;
+    const struct charge *charge = charge_at(d, CHARGES_MAX - 1 - best % CHARGES_MAX);
+    const struct limit *limit = limit_of(policy, charge);
+    struct stamp *stamp = &d->verdict.stamp;
+    copy_words(stamp->name, limit->name, LIMIT_NAME_MAX);
+    stamp->name_length = limit->name_length;
+    stamp->styles = policy->header_styles;
+    stamp->limit = charge->figures.capacity;
+    stamp->remaining = remaining(&charge->balance, &charge->figures);
+    stamp->window = window_seconds(&charge->figures, &d->instant);
+    // Another CPU may have charged the bucket at a later time than the one read here.
+    stamp->reset =
+        smaller(whole_seconds(time_until_full(&charge->balance, &charge->figures, d->instant.now_us)), stamp->window);
+    return 0;
+}
+
+STAGE int note_shortage(struct decision *d, const struct policy *policy, __u32 index) {
+    if (!d || !policy) return 0;
+    const struct charge *charge = charge_at(d, index);
+    const struct limit *limit = limit_of(policy, charge);
+    struct verdict *verdict = &d->verdict;
+    if (!charge->wait_us) return 0;
+    if (limit->action == ACTION_DROP && !d->request.through_proxy) verdict->outcome = OUTCOME_DROP;
+    if (whole_seconds(charge->wait_us) <= verdict->retry_after) return 0;
+    verdict->retry_after = whole_seconds(charge->wait_us);
+    copy_words(verdict->refused_by, limit->name, LIMIT_NAME_MAX);
+    verdict->refused_by_length = limit->name_length;
+    return 0;
+}
+
+STAGE int remember_charge(struct decision *d, const struct policy *policy, __u32 index) {
+    if (!d || !policy) return 0;
+    const struct charge *charge = charge_at(d, index);
+    const struct limit *limit = limit_of(policy, charge);
+    if (!charge->taken) return 0;
+    if (limit->counts_connections) {
+        struct digest connection = connection_under(d, limit);
+        bpf_map_update_elem(&counted, &connection, &charge->counted_as, BPF_ANY);
+    } else if (needs_receipt(limit) && !d->redirects) {
+        add_to_receipt(d, charge, limit);
+    }
+    return 0;
+}
+
+// Returns how many items the request's receipt could have.
+STAGE int prepare_charge(struct decision *d, const struct policy *policy, __u32 index) {
+    if (!d || !policy) return 0;
+    struct charge *charge = charge_at(d, index);
+    const struct limit *limit = limit_of(policy, charge);
+    if (limit->counts_connections) waive_if_counted(d, charge, limit);
+    return needs_receipt(limit);
+}
+
+// Sets the outcome and returns the result to count.
+STAGE int settle_outcome(struct decision *d, const struct policy *policy) {
+    if (!d) return RESULT_REFUSED;
+    struct verdict *verdict = &d->verdict;
+    __u32 receipt_items = 0;
+    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) receipt_items += prepare_charge(d, policy, i);
+    if (d->denied || d->too_many || receipt_items > RECEIPT_ITEMS_MAX) {
+        verdict->outcome = d->denied ? OUTCOME_DENY : OUTCOME_AMBIGUOUS;
+        d->charge_count = 0;
+        return RESULT_REFUSED;
+    }
+    verdict->outcome = OUTCOME_NEEDS_DAEMON;
+    if (d->redirects && !d->request.can_reply) return RESULT_REFUSED;
+
+    int findings = take_all_or_none(d, policy);
+    if (findings & FOUND_SHORT) {
+        verdict->outcome = OUTCOME_REFUSE;
+        for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) note_shortage(d, policy, i);
+        return verdict->outcome == OUTCOME_DROP ? RESULT_DROPPED : RESULT_REFUSED;
+    }
+    d->lacks_balance = findings;
+    if (findings) return RESULT_REFUSED;
+    verdict->outcome = d->redirects ? OUTCOME_REDIRECT : OUTCOME_PASS;
+    return visit_charges(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
+}
+
+// Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
+STAGE int decide(struct decision *d, const struct policy *policy, const struct reading *reading,
+                 const struct flow_key *flow) {
+    if (!d) return 0;
+    struct verdict *verdict = &d->verdict;
+    __u32 result = settle_outcome(d, policy);
+    bool needs_reply = result == RESULT_REFUSED;
+    if (needs_reply && !d->request.can_reply) verdict->outcome = OUTCOME_NEEDS_DAEMON;
+    if (verdict->outcome == OUTCOME_NEEDS_DAEMON) return 0;
+
+    fill_stamp(d, policy);
+    account(d, policy, reading, result);
+    d->receipt.count = 0;
+    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) remember_charge(d, policy, i);
+    if (d->receipt.count && !store_receipt(flow, &d->receipt)) {
+        release_slots(&d->receipt);
+        verdict->may_refund = verdict->holds_slots = false;
+    }
+    return 0;
+}

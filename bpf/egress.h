@@ -1,0 +1,159 @@
+// The path of a packet from the app.
+#pragma once
+
+#include "ingress.h"
+#include "response.h"
+#include "stamp.h"
+
+// What is to become of a packet with new bytes, decided before the flow is locked.
+struct plan {
+    enum following following;
+    enum unmetered obstacle; // to the daemon, if it is needed
+    __u32 stamp_length;
+};
+
+static __noinline void plan_departure(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                      const struct flow_record *record, struct plan *plan) {
+    const struct packet *p = &w->packet;
+    const struct flow_state *s = &record->state;
+    struct progress *progress = &w->progress;
+    plan->following = follow_response(skb, w);
+    if (s->may_refund || s->holds_slots) load_receipt(&w->decision.receipt, &p->key);
+
+    w->entry.record.stamp = record->stamp;
+    __u8 styles = is_enforcing(settings) && progress->status ? record->stamp.styles : 0;
+    bool is_awkward = (w->response_head.styles & styles) ||
+                      p->seq + progress->fields_at - (s->client.acked - s->inserted) > BEFORE_STAMP_MAX;
+    if (plan->following == FOLLOWING_NEEDS_DAEMON || (styles && is_awkward)) {
+        plan->obstacle = obstacle_to_holding(settings);
+        // With no daemon to replace the app's own headers, they stand.
+        if (!plan->obstacle) plan->following = FOLLOWING_NEEDS_DAEMON;
+    } else if (plan->following == FOLLOWING_TOO_EARLY && settings->observing) {
+        *plan = (struct plan){.following = FOLLOWING_NEEDS_DAEMON, .obstacle = UNMETERED_OBSERVED};
+    } else if (styles) {
+        write_stamped_start(w, progress->fields_at);
+        plan->stamp_length = w->out.length - progress->fields_at;
+    }
+}
+
+// Call under the flow's lock, like the next.
+INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, const struct plan *plan) {
+    struct packet *p = &w->packet;
+    struct progress *progress = &w->progress;
+    s->response = progress->framing;
+    if (plan->stamp_length) {
+        s->edit_at = p->seq + progress->fields_at;
+        s->edit_length = plan->stamp_length;
+    }
+    progress->refunds = s->may_refund && progress->status;
+    progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin);
+    s->may_refund &= !progress->refunds;
+    s->holds_slots &= !progress->releases;
+    s->app.next = p->seq + p->length + tcp_of(p)->fin;
+    s->app.finished |= tcp_of(p)->fin;
+    return STEP_PASS;
+}
+
+INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct settings *settings,
+                        const struct plan *plan, bool is_planned) {
+    struct packet *p = &w->packet;
+    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->app, p, w->arrival.is_replayed) ? STEP_HOLD : STEP_RELAY;
+    if (s->owner == OWNER_DROPPED) return STEP_DROP;
+    if (tcp_of(p)->rst)
+        return p->seq == s->app.next || p->seq == s->app_told || s->app_held ? STEP_PASS_LAST : STEP_PASS;
+    if ((!p->length && !tcp_of(p)->fin) || !after(p->seq + p->length + tcp_of(p)->fin, s->app.next)) return STEP_PASS;
+    if (s->app_held && !plan->obstacle) return STEP_HOLD;
+
+    bool is_stale = !is_planned || s->app.next != w->progress.from || s->response.phase != w->progress.phase_before;
+    if (is_stale && !is_only_watched(s, settings)) return STEP_DROP;
+    if (plan->following == FOLLOWING_TOO_EARLY) return STEP_DROP;
+    if (plan->following == FOLLOWING_NEEDS_DAEMON && !plan->obstacle) {
+        s->app_held = true;
+        return hold(s, settings);
+    }
+    if (plan->following == FOLLOWING_NEEDS_DAEMON && must_reset(settings, plan->obstacle)) return STEP_RESET;
+    if (s->app_held) s->owner = OWNER_KERNEL;
+    s->app_held = false;
+    if (is_stale || plan->following == FOLLOWING_NEEDS_DAEMON) {
+        become_opaque(s, is_stale ? UNMETERED_OBSERVED : plan->obstacle);
+        w->progress.framing = s->response;
+        w->progress.gives_up = true;
+    }
+    return accept_progress(s, w, plan);
+}
+
+static __noinline enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w,
+                                              const struct settings *settings, struct flow *flow) {
+    struct packet *p = &w->packet;
+    struct flow_record *record = &flow->record;
+    struct flow_state *s = &record->state;
+    struct plan plan = {};
+    w->progress = (struct progress){.framing = s->response, .from = s->app.next};
+    w->progress.phase_before = w->progress.framing.phase;
+    bool is_planned = (p->length || tcp_of(p)->fin) && after(p->seq + p->length + tcp_of(p)->fin, w->progress.from) &&
+                      s->owner != OWNER_SPLIT && !is_adopted(s);
+    if (is_planned) plan_departure(skb, w, settings, record, &plan);
+    if (s->app_held) plan.obstacle = obstacle_to_holding(settings);
+    w->progress.is_stamped = plan.stamp_length;
+
+    enum step step = STEP_DROP;
+    bpf_spin_lock(&flow->lock);
+    if (is_live(flow, w)) {
+        s->app.heard_at = settings->tick;
+        if (is_adopted(s)) {
+            note_adopted(&s->app, p);
+            step = tcp_of(p)->rst ? STEP_PASS_LAST : STEP_PASS_UNCHANGED;
+        } else {
+            if (tcp_of(p)->ack && !tcp_of(p)->rst) note_acknowledgement(&s->app, p);
+            if (!before(s->app.acked + s->swallowed, record->seal.at + record->seal.length)) record->seal.length = 0;
+            step = depart(s, w, settings, &plan, is_planned);
+        }
+    }
+    *snapshot(w) = *s;
+    if (s->edit_length) w->entry.record.stamp = record->stamp;
+    bpf_spin_unlock(&flow->lock);
+    return step;
+}
+
+STAGE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    const struct flow_state *s = snapshot(w);
+    const struct progress *progress = &w->progress;
+    if (progress->refunds) refund(&w->decision.receipt, progress->status);
+    if (progress->releases) release_slots(&w->decision.receipt);
+    if (progress->is_stray) COUNT(framing_lost);
+    if (progress->gives_up) count_unmetered(DECIDER_KERNEL, s->unmetered);
+    if (s->mark) skb->mark = s->mark;
+    if (!(s->swallowed | s->inserted | s->edit_length) && !s->app_held) return PASS;
+
+    translate_for_client(p, s);
+    __u32 kept = s->edit_at - p->seq;
+    bool carries_stamp = s->edit_length && !s->refused_length && kept && kept <= p->length;
+    return (carries_stamp ? insert_stamp(skb, w, settings, kept, progress->is_stamped) : write_headers(skb, p)) ? DROP
+                                                                                                                : PASS;
+}
+
+INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
+    struct packet *p = &w->packet;
+    enum packet_kind kind = read_headers(skb, p);
+    if (kind == PACKET_OTHER || kind == PACKET_ICMP || state_of_port(settings, tcp_of(p)->source) == PORT_IGNORED)
+        return PASS;
+    if (kind == PACKET_ODD || !read_segment(skb, p, false)) return meet_oddity(w, settings, false);
+    if (tcp_of(p)->syn) return note_app_syn(skb, w);
+    struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
+    if (!flow) return meet_stranger(skb, w, settings, false);
+
+    w->arrival.is_replayed = is_replayed;
+    enum step step = meet_flow_leaving(skb, w, settings, flow);
+    if (step == STEP_RELAY) return to_relay(skb, w, settings, false);
+    if (step == STEP_RESET) return reset_both_ends(skb, w);
+    // If the daemon turns out to be gone, the packet comes round again and finds that known.
+    if (step == STEP_HOLD && !copy_to_daemon(skb, p, settings, FRAME_APP_HELD)) {
+        return redirect(skb, settings, skb->ifindex, NOTE_APP_REPLAYED, false);
+    }
+    if (step == STEP_HOLD || step == STEP_DROP) return STOLEN;
+    int verdict = step == STEP_PASS_UNCHANGED ? PASS : pass_to_client(skb, w, settings);
+    if (step == STEP_PASS_LAST || is_over(snapshot(w))) retire(w);
+    return verdict;
+}

@@ -1,0 +1,225 @@
+// A flow's life: from the handshake into the table, and out of it.
+#pragma once
+
+#include "receipts.h"
+#include "send.h"
+
+enum { DEFAULT_MSS = 536 };
+
+// Call under the flow's lock.
+INLINE bool is_live(const struct flow *flow, const struct workspace *w) {
+    return flow->tag == flow_tag(&w->packet.key) && flow->record.state.owner != OWNER_NOBODY;
+}
+
+// We did not see its handshake, so its numbers mean nothing until it closes.
+INLINE bool is_adopted(const struct flow_state *s) { return s->unmetered == UNMETERED_OPENED_BEFORE; }
+
+INLINE bool is_over(const struct flow_state *s) {
+    bool client_is_done = s->closed_by_us || s->app.acked + s->swallowed == s->client.next;
+    return s->client.finished && s->app.finished && s->owner != OWNER_SPLIT && client_is_done &&
+           s->client.acked == to_wire(s, s->app.next);
+}
+
+// Deletes the flow of w->packet.key if its id is the snapshot's. Whoever marks it does the clearing up.
+STAGE int retire(struct workspace *w) {
+    struct flow *flow = w ? bpf_map_lookup_elem(&flows, &w->packet.key) : NULL;
+    if (!flow) return false;
+    const struct flow_key *key = &w->packet.key;
+    struct flow_state *s = &flow->record.state;
+
+    bpf_spin_lock(&flow->lock);
+    bool is_ours = is_live(flow, w) && s->id == snapshot(w)->id;
+    if (is_ours) s->owner = OWNER_NOBODY;
+    bpf_spin_unlock(&flow->lock);
+
+    if (!is_ours) return false;
+    if (s->holds_slots) {
+        load_receipt(&w->decision.receipt, key);
+        release_slots(&w->decision.receipt);
+    }
+    if (s->has_receipt) bpf_map_delete_elem(&receipts, key);
+    if (s->has_reply) bpf_map_delete_elem(&replies, key);
+    if (s->gathered) bpf_map_delete_elem(&partial_heads, key);
+    bpf_map_delete_elem(&flows, key);
+    COUNT_AS(w->decision.decider, flows_closed);
+    return true;
+}
+
+STAGE int reset_both_ends(struct __sk_buff *skb, struct workspace *w) {
+    retire(w);
+    send_signal(skb, w, TO_APP, SIGNAL_RESET);
+    send_signal(skb, w, TO_CLIENT, SIGNAL_RESET);
+    return DROP;
+}
+
+// Starts the snapshot afresh from what the packet itself shows.
+STAGE int sketch_flow(struct __sk_buff *skb, struct workspace *w, bool from_client) {
+    if (!w) return 0;
+    struct packet *p = &w->packet;
+    struct flow_state *s = snapshot(w);
+    __builtin_memset(&w->entry, 0, sizeof(w->entry));
+    w->entry.tag = flow_tag(&p->key);
+    s->ifindex = skb->ifindex;
+    copy_mac(from_client ? s->client.mac : s->app.mac, ethernet(p)->h_source);
+    copy_mac(from_client ? s->app.mac : s->client.mac, ethernet(p)->h_dest);
+    return 0;
+}
+
+// Answers as a closed port would.
+STAGE int reset_sender(struct __sk_buff *skb, struct workspace *w, bool from_client) {
+    if (!w || !tcp_of(&w->packet)->ack) return DROP;
+    sketch_flow(skb, w, from_client);
+    snapshot(w)->client.acked = snapshot(w)->app.acked = w->packet.ack;
+    send_signal(skb, w, from_client ? TO_CLIENT : TO_APP, SIGNAL_RESET);
+    COUNT(unknown_resets);
+    return DROP;
+}
+
+INLINE long insert_flow(struct workspace *w) {
+    long error = bpf_map_update_elem(&flows, &w->packet.key, &w->entry, BPF_NOEXIST);
+    if (!error) COUNT(flows_opened);
+    return error;
+}
+
+STAGE int adopt(struct __sk_buff *skb, struct workspace *w, bool from_client) {
+    if (!w) return PASS;
+    sketch_flow(skb, w, from_client);
+    snapshot(w)->response.phase = PHASE_OPAQUE;
+    snapshot(w)->unmetered = UNMETERED_OPENED_BEFORE;
+    insert_flow(w);
+    return PASS;
+}
+
+// A missing entry never means "unlimited" while we enforce, and the app's packet could be one that needs translating.
+STAGE int meet_stranger(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, bool from_client) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    enum port_state port = state_of_port(settings, p->key.server_port);
+    if (tcp_of(p)->rst || port == PORT_LEAVING) return PASS;
+    if (port == PORT_ADOPTING || !is_enforcing(settings)) return p->length ? adopt(skb, w, from_client) : PASS;
+    // The app answers a SYN with a bare ACK while it has an older connection on the same ports.
+    if (!from_client && !p->length && !tcp_of(p)->fin && bpf_map_lookup_elem(&handshakes, &p->key)) return PASS;
+    return reset_sender(skb, w, from_client);
+}
+
+STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    // With an ACK it answers a connection that the host made from one of our ports.
+    if (tcp_of(p)->ack) return p->length && !settings->observing ? DROP : PASS;
+    if (state_of_port(settings, p->key.server_port) == PORT_LEAVING) return PASS;
+
+    const struct handshake *known = bpf_map_lookup_elem(&handshakes, &p->key);
+    if (!known || known->client_first != p->seq + 1) {
+        struct handshake fresh = {.client_first = p->seq + 1,
+                                  .mss = p->found.mss ? p->found.mss : DEFAULT_MSS,
+                                  .client_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0};
+        bpf_map_update_elem(&handshakes, &p->key, &fresh, BPF_ANY);
+    }
+    if (settings->observing) return PASS;
+    read_options(p, true);
+    // The client sends a SYN's data again once it is connected.
+    if (p->length) return replace_payload(skb, p, NULL, &w->block) ? DROP : PASS;
+    return sum_tcp_header(p) != p->header_sum && write_headers(skb, p) ? DROP : PASS;
+}
+
+// Only the app's SYN replaces an entry. It can repeat one after the first request, when its accept queue was full.
+STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
+    if (!w) return PASS;
+    struct packet *p = &w->packet;
+    struct handshake *h = bpf_map_lookup_elem(&handshakes, &p->key);
+    const struct flow *older = bpf_map_lookup_elem(&flows, &p->key);
+    if (older && older->record.state.id != p->seq + 1 && (h || !is_adopted(&older->record.state))) {
+        snapshot(w)->id = older->record.state.id;
+        retire(w);
+    }
+    if (!tcp_of(p)->ack) return adopt(skb, w, false);
+    if (!h) return PASS;
+
+    h->untouchable = p->found.multipath || p->ack != h->client_first;
+    h->app_first = p->seq + 1;
+    h->mss = smaller(h->mss, p->found.mss ? p->found.mss : DEFAULT_MSS);
+    h->sack = p->found.sack_permitted;
+    h->timestamps = p->found.timestamp_at != 0;
+    h->app_timestamp = timestamp_of(p);
+    h->app_window = bpf_ntohs(tcp_of(p)->window);
+    h->app_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0;
+    if (!p->found.scale_plus_one) h->client_scale = 0;
+    h->answered = true;
+    return PASS;
+}
+
+// Moves a finished handshake into the table. Returns false if the packet should be dropped and sent again.
+STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return false;
+    struct packet *p = &w->packet;
+    const struct handshake *h = bpf_map_lookup_elem(&handshakes, &p->key);
+    if (!h || !h->answered || !tcp_of(p)->ack || tcp_of(p)->rst || p->ack != h->app_first) return true;
+
+    sketch_flow(skb, w, true);
+    struct flow_state *s = snapshot(w);
+    s->client.next = s->client_sent = s->app.acked = h->client_first;
+    s->app.next = s->client.acked = s->id = h->app_first;
+    s->app_told = h->app_first - 1;
+    s->client.scale = h->client_scale;
+    s->client.timestamp = timestamp_of(p);
+    s->app.scale = h->app_scale;
+    s->app.timestamp = h->app_timestamp;
+    s->app.window = s->app.widest = h->app_window;
+    s->app.heard_at = settings->tick;
+    s->mss = h->mss;
+    s->sack = h->sack;
+    s->timestamps = h->timestamps;
+    s->streak = 255;
+    if (h->untouchable) {
+        adopt(skb, w, true);
+        count_unmetered(DECIDER_KERNEL, UNMETERED_OBSERVED);
+    } else {
+        long error = insert_flow(w);
+        if (error == -E2BIG) COUNT(flow_table_full);
+        if (error == -ENOMEM) return settings->observing;
+    }
+    bpf_map_delete_elem(&handshakes, &p->key);
+    return true;
+}
+
+// Notes what any packet says of its sender. Call under the flow's lock, for an acknowledgement that is acceptable.
+INLINE void note_acknowledgement(struct end *end, struct packet *p) {
+    if (p->found.timestamp_at) end->timestamp = later(end->timestamp, timestamp_of(p));
+    if (before(p->ack, end->acked)) return;
+    end->acked = p->ack;
+    end->window = (__u32)bpf_ntohs(tcp_of(p)->window) << end->scale;
+    end->widest = larger(end->widest, end->window);
+}
+
+// All that an adopted flow needs is to know when it is over.
+INLINE void note_adopted(struct end *end, struct packet *p) {
+    if (tcp_of(p)->ack) end->acked = p->ack;
+    if (tcp_of(p)->fin) end->next = p->seq + p->length + 1;
+    end->finished |= tcp_of(p)->fin || tcp_of(p)->rst;
+}
+
+// Stops following a flow for good. Its numbers are still translated. Call under its lock.
+INLINE void become_opaque(struct flow_state *s, enum unmetered reason) {
+    s->owner = OWNER_KERNEL;
+    s->response.phase = PHASE_OPAQUE;
+    s->unmetered = reason;
+    s->body_left = 0;
+    s->app_held = s->queueing = false;
+}
+
+// Why the daemon cannot be given a packet, if so.
+INLINE enum unmetered obstacle_to_holding(const struct settings *settings) {
+    if (!settings->serving) return UNMETERED_STOPPED;
+    if (settings->observing) return UNMETERED_OBSERVED;
+    return daemon_is_alive(settings) ? UNMETERED_NO : UNMETERED_DAEMON_DOWN;
+}
+
+INLINE bool must_reset(const struct settings *settings, enum unmetered obstacle) {
+    return obstacle == UNMETERED_DAEMON_DOWN && settings->resets_when_daemon_down;
+}
+
+// In observe mode, a flow that has never been edited stays so, to the last bit of each header.
+INLINE bool is_only_watched(const struct flow_state *s, const struct settings *settings) {
+    return settings->observing && !(s->swallowed | s->inserted | s->edit_length) && s->owner != OWNER_SPLIT;
+}

@@ -1,0 +1,63 @@
+// A long head arrives in several packets when nothing has merged them. We keep all but the last, unacknowledged, and
+// send them on once the head has been decided. Losing them is no worse than losing packets: the client sends them
+// again.
+#pragma once
+
+#include "send.h"
+
+enum { GATHERED_PIECE_MIN = 1000, GATHERED_MAX = sizeof(struct partial_head) };
+
+// Puts what has been gathered, and as much of the packet as fits, in w->in. Returns whether it failed.
+STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
+    if (!w) return true;
+    const struct packet *p = &w->packet;
+    __u32 gathered = snapshot(w)->gathered;
+    if (!gathered) return load_payload(skb, p, &w->in, smaller(p->length, TEXT_MAX - SLACK));
+
+    struct partial_head *partial = bpf_map_lookup_elem(&partial_heads, &p->key);
+    if (!partial) return true;
+    for (__u64 i = 0; i < GATHERED_MAX && i < opaque(gathered); i += WORD) {
+        store_word(&w->in.bytes[i], load_word(&partial->bytes[i]));
+        store_word(&partial->bytes[i], 0);
+    }
+    bpf_map_delete_elem(&partial_heads, &p->key);
+    if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
+    w->in.length = gathered;
+    put_span(&w->in, &w->out, 0, w->out.length);
+    store_word(text_end(&w->in), 0);
+    wipe(skb, &w->out, w->out.length);
+    return false;
+}
+
+// The size of the segments that the client cut the head into.
+INLINE __u32 piece_length_of(const struct __sk_buff *skb, struct workspace *w) {
+    if (snapshot(w)->gathered) return w->entry.record.seal.piece_length;
+    return smaller(skb->gso_size ? skb->gso_size : w->packet.length, TEXT_MAX);
+}
+
+// Only whole segments with more right behind them: a client that has pushed may be waiting for an ACK.
+INLINE bool can_gather(struct workspace *w, __u32 piece_length) {
+    struct packet *p = &w->packet;
+    __u32 total = snapshot(w)->gathered + p->length;
+    return !tcp_of(p)->psh && !tcp_of(p)->fin && piece_length >= GATHERED_PIECE_MIN && total % piece_length == 0 &&
+           total <= GATHERED_MAX && total + piece_length <= snapshot(w)->app.window;
+}
+
+// Sends the gathered part of w->in ahead of the packet, under the packet's headers as they now stand.
+STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 gathered,
+                        __u32 way) {
+    if (!w || !settings) return 0;
+    __u32 piece_length = w->entry.record.seal.piece_length;
+    __u32 first_seq = bpf_ntohl(tcp_of(&w->packet)->seq) - gathered;
+    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < gathered; i++) {
+        w->spare = w->packet;
+        tcp_of(&w->spare)->seq = bpf_htonl(first_seq + i * piece_length);
+        tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;
+        if (way == TO_DAEMON) label_as_held(&w->spare, FRAME_EARLIER_PIECE);
+        w->out.length = 0;
+        put_span(&w->out, &w->in, i * piece_length, piece_length);
+        spin_off(skb, w, settings, way);
+    }
+    wipe(skb, &w->out, piece_length + 4 * WORD);
+    return 0;
+}

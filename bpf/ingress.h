@@ -1,0 +1,234 @@
+// The path of a packet from a client.
+#pragma once
+
+#include "admit.h"
+#include "icmp.h"
+
+// Call under the flow's lock. Whatever step follows, the app will learn of the client's acknowledgement.
+INLINE void take_snapshot(struct workspace *w, struct flow_state *s) {
+    if (s->owner != OWNER_SPLIT) {
+        __u32 acked = to_app(s, s->client.acked, false);
+        w->arrival.has_news |= acked != s->app_told;
+        s->app_told = acked;
+    }
+    *snapshot(w) = *s;
+}
+
+static __noinline enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                      struct flow *flow) {
+    struct packet *p = &w->packet;
+    struct flow_record *record = &flow->record;
+    struct flow_state *s = &record->state;
+    __u32 verified_at = record->seal.at - 1;
+    if (overlaps(p, record->seal.at, record->seal.length)) {
+        w->entry.record.seal = record->seal;
+        if (matches_seal(skb, w, settings)) verified_at = w->entry.record.seal.at;
+    }
+
+    enum step step = STEP_DROP;
+    bool has_rejoined = false;
+    bpf_spin_lock(&flow->lock);
+    if (is_live(flow, w)) {
+        s->client.heard_at = settings->tick;
+        if (is_adopted(s)) {
+            note_adopted(&s->client, p);
+            step = STEP_PASS_UNCHANGED;
+        } else {
+            bool is_believed = note_client(s, p);
+            if (is_believed) {
+                s->ifindex = skb->ifindex;
+                copy_mac(s->client.mac, ethernet(p)->h_source);
+                copy_mac(s->app.mac, ethernet(p)->h_dest);
+            }
+            has_rejoined = try_rejoin(record);
+            step = admit(record, p, settings, is_believed, w->arrival.is_replayed, verified_at);
+        }
+    }
+    take_snapshot(w, s);
+    bpf_spin_unlock(&flow->lock);
+
+    if (has_rejoined) COUNT(rejoins);
+    return step;
+}
+
+static __noinline enum step inspect(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                                    struct flow *flow) {
+    struct flow_record *record = &flow->record;
+    w->arrival.gathered = snapshot(w)->gathered;
+    w->entry.record.seal.piece_length = record->seal.piece_length;
+    w->entry.record.proxy_source = record->proxy_source;
+    w->in.length = 0;
+    enum judgement judgement = judge_request(skb, w, settings, w->arrival.is_replayed);
+    w->arrival.head_bytes = w->in.length;
+
+    bpf_spin_lock(&flow->lock);
+    bool is_claimed = is_live(flow, w) && record->state.owner == OWNER_DECIDING;
+    enum step step = is_claimed ? commit(record, w, settings, judgement) : STEP_DROP;
+    *snapshot(w) = record->state;
+    bpf_spin_unlock(&flow->lock);
+
+    if (!is_claimed) { // it was reset meanwhile
+        if (judgement == JUDGED_ALLOWED && w->decision.verdict.holds_slots) release_slots(&w->decision.receipt);
+        bpf_map_delete_elem(&receipts, &w->packet.key);
+        bpf_map_delete_elem(&replies, &w->packet.key);
+    }
+    if (judgement == JUDGED_TLS) {
+        count_unmetered(DECIDER_KERNEL, UNMETERED_TLS);
+        count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, true);
+    }
+    return step;
+}
+
+// For a packet that needs a daemon when there is none to have it.
+static __noinline enum step do_without_daemon(struct workspace *w, const struct settings *settings, struct flow *flow,
+                                              enum unmetered obstacle) {
+    struct packet *p = &w->packet;
+    struct flow_state *s = &flow->record.state;
+    enum step step = STEP_DROP;
+    bool gives_up = false;
+
+    bpf_spin_lock(&flow->lock);
+    if (is_live(flow, w) && s->owner == OWNER_SPLIT) {
+        s->queueing = false;
+    } else if (is_live(flow, w)) {
+        s->owner = OWNER_KERNEL;
+        s->queueing = s->app_held = false;
+        // After a loss the client sends it all again in order, and the kernel may well decide that alone.
+        if (after(p->seq - w->arrival.gathered, s->client.next) && obstacle != UNMETERED_OBSERVED) {
+            step = STEP_ACK_ONLY;
+        } else if (must_reset(settings, obstacle)) {
+            step = STEP_RESET;
+        } else {
+            gives_up = s->response.phase != PHASE_OPAQUE;
+            if (gives_up) become_opaque(s, obstacle);
+            step = accept_bytes(s, p);
+        }
+    }
+    *snapshot(w) = *s;
+    bpf_spin_unlock(&flow->lock);
+
+    if (gives_up) count_unmetered(DECIDER_KERNEL, obstacle);
+    return step;
+}
+
+STAGE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    const struct flow_state *s = snapshot(w);
+    if (is_only_watched(s, settings) && !w->arrival.gathered) return PASS;
+    translate_for_app(p, s);
+    if (s->mark) skb->mark = s->mark;
+    if (w->arrival.gathered) send_gathered(skb, w, settings, w->arrival.gathered, TO_APP);
+    if (write_headers(skb, p)) return DROP;
+    // The gathered pieces wait in a queue, which this one must not overtake.
+    return w->arrival.gathered ? redirect(skb, settings, skb->ifindex, NOTE_FOR_APP, false) : PASS;
+}
+
+// Returns false if the daemon turns out to be gone.
+STAGE int hand_to_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool parks) {
+    if (!w) return false;
+    if (w->arrival.gathered) send_gathered(skb, w, settings, w->arrival.gathered, TO_DAEMON);
+    if (parks) COUNT(parked);
+    return copy_to_daemon(skb, &w->packet, settings, parks ? FRAME_PARKED : FRAME_CLIENT_HELD);
+}
+
+INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
+    if (w->arrival.has_news) send_signal(skb, w, TO_APP, SIGNAL_ACK);
+}
+
+STAGE int load_reply(struct workspace *w) {
+    const struct kept_reply *kept = w ? bpf_map_lookup_elem(&replies, &w->packet.key) : NULL;
+    if (!kept) return false;
+    w->out.length = 0;
+    put_array(&w->out, kept->bytes, REPLY_MAX, snapshot(w)->edit_length);
+    return true;
+}
+
+// Turns the packet into the reply in w->out.
+STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    const struct flow_state *s = snapshot(w);
+    if (!s->closed_by_us) tell_app(skb, w);
+    compose(p, s, TO_CLIENT, s->edit_at + s->inserted, s->refused_at + s->refused_length);
+    tcp_of(p)->psh = 1;
+    if (replace_payload(skb, p, &w->out, &w->block)) return DROP;
+    if (!s->closed_by_us) return redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false);
+
+    bpf_clone_redirect(skb, skb->ifindex, prepare_redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false));
+    if (!s->app.finished) send_signal(skb, w, TO_APP, SIGNAL_FIN);
+    return DROP;
+}
+
+STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
+    if (!w || !settings) return DROP;
+    switch (step) {
+    case STEP_PASS:
+        return pass_to_app(skb, w, settings);
+    case STEP_PASS_UNCHANGED:
+        return PASS;
+    case STEP_PASS_LAST:
+        retire(w);
+        return pass_to_app(skb, w, settings);
+    case STEP_RELAY:
+        return to_relay(skb, w, settings, true);
+    case STEP_REPEAT_REPLY:
+        COUNT(repeated_replies);
+        return load_reply(w) ? bounce(skb, w, settings) : DROP;
+    case STEP_REPLY:
+        return bounce(skb, w, settings);
+    case STEP_CUT_OFF:
+        send_signal(skb, w, TO_APP, SIGNAL_RESET);
+        return DROP;
+    }
+    if (is_only_watched(snapshot(w), settings)) return PASS;
+    if (step == STEP_RESET) return reset_both_ends(skb, w);
+    if (step == STEP_MISMATCH) COUNT(dropped_oddities);
+    if (snapshot(w)->owner != OWNER_DROPPED) tell_app(skb, w);
+    if (step == STEP_ANSWER_FIN) send_signal(skb, w, TO_CLIENT, SIGNAL_ACK);
+    return DROP;
+}
+
+// Passing the first fragment would let a request round us, and the rest cannot be translated.
+STAGE int meet_oddity(struct workspace *w, const struct settings *settings, bool from_client) {
+    if (!w || !settings) return DROP;
+    read_flow_key(&w->packet, from_client);
+    const struct flow *flow = bpf_map_lookup_elem(&flows, &w->packet.key);
+    bool is_leaving = state_of_port(settings, w->packet.key.server_port) == PORT_LEAVING;
+    if (flow ? is_adopted(&flow->record.state) || is_only_watched(&flow->record.state, settings)
+             : is_leaving || !is_enforcing(settings)) {
+        return PASS;
+    }
+    COUNT(dropped_oddities);
+    return DROP;
+}
+
+INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
+    struct packet *p = &w->packet;
+    enum packet_kind kind = read_headers(skb, p);
+    if (kind == PACKET_OTHER) return PASS;
+    if (kind == PACKET_ICMP) return translate_icmp(skb, w, settings);
+    bool hides_ports = kind == PACKET_ODD && !tcp_of(p)->dest;
+    if (state_of_port(settings, tcp_of(p)->dest) == PORT_IGNORED && !hides_ports) return PASS;
+    if (kind == PACKET_ODD || !read_segment(skb, p, true)) return meet_oddity(w, settings, true);
+    if (tcp_of(p)->syn) return note_syn(skb, w, settings);
+
+    struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
+    if (!flow) {
+        if (!establish(skb, w, settings)) return DROP;
+        if (!(flow = bpf_map_lookup_elem(&flows, &p->key))) return meet_stranger(skb, w, settings, true);
+    }
+
+    w->arrival = (struct arrival){.is_replayed = is_replayed};
+    enum step step = meet_flow(skb, w, settings, flow);
+    if (step == STEP_INSPECT) step = inspect(skb, w, settings, flow);
+    if (step == STEP_HOLD || step == STEP_PARK) {
+        enum unmetered obstacle = obstacle_to_holding(settings);
+        if (!obstacle && !hand_to_daemon(skb, w, settings, step == STEP_PARK)) obstacle = UNMETERED_DAEMON_DOWN;
+        if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
+    }
+    int verdict = carry_out(skb, w, settings, step);
+    if (w->arrival.head_bytes) wipe(skb, &w->in, w->arrival.head_bytes);
+    if (is_over(snapshot(w))) retire(w);
+    return verdict;
+}

@@ -1,0 +1,65 @@
+// What a request may have to give back: a refundable charge at its response's status, a slot at its response's end.
+#pragma once
+
+#include "buckets.h"
+#include "charges.h"
+
+INLINE bool needs_receipt(const struct limit *limit) {
+    return limit->figures.kind == LIMIT_CONCURRENT ||
+           (limit->figures.kind <= LIMIT_QUOTA && (limit->refund_on.classes || limit->refund_on.statuses[0]));
+}
+
+STAGE int add_to_receipt(struct decision *d, const struct charge *charge, const struct limit *limit) {
+    if (!d || !charge || !limit) return 0;
+    struct receipt_item *item = &d->receipt.items[within(d->receipt.count++, RECEIPT_ITEMS_MAX)];
+    item->key = charge->key;
+    item->refund_on = limit->refund_on;
+    item->window_ends_us = charge->balance.time_us;
+    item->cost = charge->cost;
+    item->is_slot = limit->figures.kind == LIMIT_CONCURRENT;
+    d->verdict.holds_slots |= item->is_slot;
+    d->verdict.may_refund |= !item->is_slot;
+    return 0;
+}
+
+STAGE int copy_receipt(struct receipt *to, const struct receipt *from) {
+    if (!to || !from) return 0;
+    to->count = from->count;
+    for (__u32 i = 0; i < RECEIPT_ITEMS_MAX && i < from->count; i++) to->items[i] = from->items[i];
+    return 0;
+}
+
+STAGE int store_receipt(const struct flow_key *flow, const struct receipt *receipt) {
+    if (!flow || !receipt) return false;
+    struct receipt *stored = bpf_map_lookup_elem(&receipts, flow);
+    if (!stored) return !bpf_map_update_elem(&receipts, flow, receipt, BPF_ANY);
+    copy_receipt(stored, receipt);
+    return true;
+}
+
+// Load the receipt first, then clear the flow's may_refund or holds_slots under its lock, and only then give back.
+// That way it happens once, and the next request cannot overwrite the receipt in between.
+STAGE int load_receipt(struct receipt *receipt, const struct flow_key *flow) {
+    if (!receipt || !flow) return 0;
+    receipt->count = 0;
+    return copy_receipt(receipt, bpf_map_lookup_elem(&receipts, flow));
+}
+
+STAGE int refund_item(const struct receipt_item *item, __u32 status) {
+    if (item && !item->is_slot && refunds(&item->refund_on, status))
+        give_back(&item->key, item->cost, item->window_ends_us);
+    return 0;
+}
+
+STAGE int refund(const struct receipt *receipt, __u32 status) {
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < receipt->count; i++)
+        refund_item(&receipt->items[i], status);
+    return 0;
+}
+
+STAGE int release_slots(const struct receipt *receipt) {
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < receipt->count; i++) {
+        if (receipt->items[i].is_slot) give_back(&receipt->items[i].key, receipt->items[i].cost, 0);
+    }
+    return 0;
+}

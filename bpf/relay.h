@@ -1,0 +1,108 @@
+// Steers a split flow's packets to and from the daemon's two sockets, and takes the flow back.
+#pragma once
+
+#include "flows.h"
+
+// A daemon that is only slow still has its sockets. One that has died has mostly reset its connections itself.
+enum { RELAY_PATIENCE_US = 10 * 1000 * 1000 };
+
+INLINE bool same_positions(const struct flow_state *s, const struct positions *at) {
+    return s->client.next == at->client_next && s->client.acked == at->client_acked && s->app.next == at->app_next &&
+           s->app.acked == at->app_acked;
+}
+
+// A busy client acknowledges a response only with its next request, so the daemon never sees a rest. It offers the
+// positions in advance, and the packet that reaches them does the rejoining. Call under the flow's lock.
+INLINE bool try_rejoin(struct flow_record *record) {
+    struct flow_state *s = &record->state;
+    if (s->owner != OWNER_SPLIT || !s->offered || !same_positions(s, &record->offer)) return false;
+    s->swallowed = s->client.next - s->app.acked;
+    s->inserted = s->client.acked - s->app.next;
+    s->app_told = s->app.next - 1; // the daemon's socket may still owe it an ACK
+    s->response = (struct framing){.phase = s->offers_opaque ? PHASE_OPAQUE : PHASE_IDLE};
+    s->body_left = 0;
+    s->client_sent = s->client.next;
+    s->streak = s->parks = 0;
+    s->offered = s->queueing = false;
+    s->started = true;
+    s->owner = OWNER_KERNEL;
+    return true;
+}
+
+// Notes a packet of a split flow. Returns whether it must wait behind those that the daemon holds.
+INLINE bool note_relayed(struct flow_state *s, struct end *sender, struct packet *p, bool is_replayed) {
+    if (!p->length && !tcp_of(p)->fin) return false;
+    if (s->queueing && !is_replayed) return true;
+    sender->next = later(sender->next, p->seq + p->length + tcp_of(p)->fin);
+    sender->finished |= tcp_of(p)->fin;
+    return false;
+}
+
+INLINE void exchange_aliases(struct packet *p) {
+    if (!p->is_ipv6) return;
+    exchange_relay_alias(ipv6_source(p));
+    exchange_relay_alias(ipv6_destination(p));
+}
+
+STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, bool from_client) {
+    if (!w || !settings) return DROP;
+    struct packet *p = &w->packet;
+    const struct flow_state *s = snapshot(w);
+    if (s->epoch != settings->epoch || boot_time_us() > settings->alive_until_us + RELAY_PATIENCE_US) {
+        return reset_both_ends(skb, w);
+    }
+    // A new repair socket discards data that comes with an older acknowledgement.
+    const struct end *sender = from_client ? &s->client : &s->app;
+    if ((p->length || tcp_of(p)->fin) && before(p->ack, sender->acked)) {
+        tcp_of(p)->ack_seq = bpf_htonl(sender->acked);
+        tcp_of(p)->window = bpf_htons(sender->window >> sender->scale);
+    }
+    // The peers never see the sockets' own clock, so they have no echo of it to give.
+    if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at + 4) = 0;
+    tcp_of(p)->urg = 0;
+    exchange_aliases(p);
+    set_frame_kind(ethernet(p)->h_dest, FRAME_RELAYED);
+    return write_headers(skb, p) ? DROP : bpf_redirect(settings->relay_ifindex, 0);
+}
+
+// Makes what one of the daemon's sockets sends look like the end that it plays:
+// - that end's latest timestamp, so that no peer sees a clock step back, whatever that clock's rate;
+// - no wider a window than it ever offered, because Linux sizes segments by the widest that it has seen, and after the
+//   rejoin would wait 200 ms before each one that no longer fits. The app gets half, since it will ignore the next
+//   request's window if that is the smaller.
+INLINE void play_part(struct packet *p, const struct flow_state *s, enum way way) {
+    const struct end *played = way == TO_APP ? &s->client : &s->app;
+    if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at) = bpf_htonl(played->timestamp);
+    __u32 widest = (way == TO_APP ? played->widest / 2 : played->widest) >> played->scale;
+    tcp_of(p)->window = bpf_htons(smaller(bpf_ntohs(tcp_of(p)->window), larger(widest, 1)));
+}
+
+// Whatever leaves the private namespace: the sockets' segments, and held packets that go through their hook afresh.
+INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+    struct packet *p = &w->packet;
+    if (read_headers(skb, p) != PACKET_TCP) return DROP;
+    enum frame_kind kind = ethernet(p)->h_dest[ETH_ALEN - 1];
+    if (kind == FRAME_RELAYED) exchange_aliases(p);
+    bool for_app = kind == FRAME_RELAYED ? state_of_port(settings, tcp_of(p)->dest) != PORT_IGNORED
+                                         : kind == FRAME_CLIENT_REPLAYED;
+    if (!read_segment(skb, p, for_app)) return DROP;
+    const struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
+    if (!flow && for_app && kind == FRAME_RELAYED) { // the client's own port may have the number of one of ours
+        for_app = false;
+        read_flow_key(p, for_app);
+        flow = bpf_map_lookup_elem(&flows, &p->key);
+    }
+    if (!flow) return DROP;
+
+    const struct flow_state *s = &flow->record.state;
+    enum way way = for_app ? TO_APP : TO_CLIENT;
+    __u32 note = for_app ? NOTE_CLIENT_REPLAYED : NOTE_APP_REPLAYED;
+    if (kind == FRAME_RELAYED) {
+        if (s->owner != OWNER_SPLIT) return DROP;
+        play_part(p, s, way);
+        note = note_for(way);
+        skb->mark = s->mark;
+    }
+    address_frame(p, s, way);
+    return write_headers(skb, p) ? DROP : redirect(skb, settings, s->ifindex, note, true);
+}

@@ -1,0 +1,163 @@
+// Inspects a packet that begins a request, or goes on with its head, and says what should become of it.
+#pragma once
+
+#include "caller.h"
+#include "decide.h"
+#include "flows.h"
+#include "gather.h"
+#include "seal.h"
+
+enum judgement {
+    JUDGED_ALLOWED, // with w->decision.verdict
+    JUDGED_REPLY,   // it is in w->out and in `replies`
+    JUDGED_DROP,
+    JUDGED_UNFINISHED, // it has been gathered
+    JUDGED_PARK,
+    JUDGED_HOLD,
+    JUDGED_TLS,
+    JUDGED_SPOILT,
+};
+
+// One request may wait for its token and then for a lease. If it still cannot be decided, the daemon takes it over.
+enum { PARKS_MAX = 3 };
+
+// Less than this, and a stamp might not fit one segment.
+enum { KERNEL_MSS_MIN = 500, REPLY_FRAME_MAX = 200, CORS_MAX = 240 + URL_MAX };
+
+// A handshake record that holds a ClientHello.
+INLINE bool begins_tls(const struct text *text) {
+    return (load_word(text->bytes) & 0xff000000ffffULL) == 0x010000000316ULL;
+}
+
+// An upper bound, since a 307 is charged before it is written.
+INLINE __u64 longest_reply(const struct request_head *head, const struct policy *policy) {
+    __u64 content = policy->body.length + (__u64)policy->body_part_count * UUID_LENGTH;
+    if (policy->home_count) content = larger(content, URL_MAX + head->target.length);
+    __u64 stamp = policy->header_styles == STYLE_X_RATELIMIT ? STAMP_MAX / 2 : STAMP_MAX;
+    return REPLY_FRAME_MAX + stamp + content + (head->origin.length ? CORS_MAX : 0);
+}
+
+// The whole request must be here to be swallowed, and the reply must fit one segment. A Location that holds a token
+// must not be kept in a map.
+STAGE int can_reply(struct workspace *w, const struct policy *policy) {
+    if (!w || !policy) return false;
+    const struct request_head *head = &w->request_head;
+    const struct flow_state *s = snapshot(w);
+    __u64 room = smaller(smaller(s->mss - 12, s->client.window), REPLY_MAX);
+    return head->length + head->body_length == s->gathered + w->packet.length && !head->expects_continue &&
+           !tcp_of(&w->packet)->fin && !(head->token_in_query && policy->home_count) &&
+           longest_reply(head, policy) <= room;
+}
+
+// Returns whether the reply is now in `replies`.
+STAGE int keep_reply(struct workspace *w) {
+    if (!w) return false;
+    struct kept_reply *kept = snapshot(w)->has_reply ? bpf_map_lookup_elem(&replies, &w->packet.key) : NULL;
+    if (!kept) return !bpf_map_update_elem(&replies, &w->packet.key, w->out.bytes, BPF_ANY);
+    for (__u64 i = 0; i < REPLY_MAX && i < w->out.length; i += WORD)
+        store_word(&kept->bytes[i], load_word(&w->out.bytes[i]));
+    return true;
+}
+
+STAGE int write_reply(struct workspace *w, const struct policy *policy) {
+    if (!w || !policy) return 0;
+    const struct request_head *head = &w->request_head;
+    const struct verdict *verdict = &w->decision.verdict;
+    struct reply_form form = {
+        .origin = NO_ORIGIN, .persistence = head->persistence, .head_only = w->reading.method == METHOD_HEAD};
+    if (head->origin.length) form.origin = match_origin(policy, &w->in, head->origin.at, head->origin.length);
+    for (int i = 0; i < 2 && policy->body_parts[0].then != PLACEHOLDER_NONE; i++) {
+        form.random[i] = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+    }
+    w->out.length = 0;
+    begin_reply(&w->out, policy, verdict);
+    if (verdict->outcome == OUTCOME_REDIRECT) put_span(&w->out, &w->in, head->target.at, head->target.length);
+    return end_reply(&w->out, policy, verdict, &form);
+}
+
+// Lets a request whose framing is certain go by with no charge, so that the next one can be limited again.
+INLINE enum judgement pass_unmetered(struct workspace *w, enum unmetered reason) {
+    __builtin_memset(&w->decision.verdict, 0, sizeof(w->decision.verdict));
+    if (reason != UNMETERED_NO) count_unmetered(DECIDER_KERNEL, reason);
+    return JUDGED_ALLOWED;
+}
+
+STAGE int leave_to_daemon(struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return JUDGED_HOLD;
+    enum unmetered obstacle = obstacle_to_holding(settings);
+    return !obstacle || must_reset(settings, obstacle) ? JUDGED_HOLD : pass_unmetered(w, obstacle);
+}
+
+// Observe mode may not hold the request, so the daemon decides a copy.
+STAGE int ask_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
+    if (!w || !settings) return JUDGED_HOLD;
+    if (!settings->observing) return snapshot(w)->parks < PARKS_MAX ? JUDGED_PARK : JUDGED_HOLD;
+    bool copied = copy_to_daemon(skb, &w->packet, settings, FRAME_OBSERVED);
+    return pass_unmetered(w, copied ? UNMETERED_NO : UNMETERED_DAEMON_DOWN);
+}
+
+// Decides a plain head. Returns what to do if that takes the daemon, and JUDGED_ALLOWED with a verdict otherwise.
+INLINE enum judgement reach_verdict(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                                    const struct policy *policy, bool is_replayed) {
+    struct decision *d = &w->decision;
+    int roles = find_client(w, policy);
+    if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))
+        return leave_to_daemon(w, settings);
+    d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
+    d->observed = settings->observing;
+    d->request.has_waited = is_replayed;
+    d->request.can_reply = d->observed || can_reply(w, policy);
+
+    int route = match_route(policy, &w->reading);
+    __u32 needs = route == NO_ROUTE || (roles & ROLE_EXEMPT) ? 0 : policy->routes[within(route, ROUTES_MAX)].needs;
+    // With no daemon, a stale answer stands, and a new token is limited by its address.
+    if (!find_identity(w, settings, policy, needs) && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
+
+    begin_charges(d, policy, roles & ROLE_EXEMPT);
+    add_route(d, policy, &w->reading, route);
+    decide(d, policy, &w->reading, &w->packet.key);
+    if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) {
+        count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, false);
+        return JUDGED_ALLOWED;
+    }
+    if (d->lacks_balance && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
+    return leave_to_daemon(w, settings);
+}
+
+INLINE enum judgement gather(struct workspace *w, const struct settings *settings, __u32 piece_length) {
+    bool is_kept = !settings->observing && can_gather(w, piece_length) &&
+                   !bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY);
+    return is_kept ? JUDGED_UNFINISHED : JUDGED_HOLD;
+}
+
+// The flow is claimed, and its snapshot taken. Leaves the head in w->in, and its seal in the snapshot.
+STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
+    const struct policy *policy = settings ? the_policy(settings) : NULL;
+    if (!w || !policy) return JUDGED_HOLD;
+    struct packet *p = &w->packet;
+    const struct request_head *head = &w->request_head;
+    const struct flow_state *s = snapshot(w);
+    __u32 piece_length = piece_length_of(skb, w);
+    w->entry.record.seal.piece_length = piece_length;
+    if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
+    if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
+
+    enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
+    if (found == HEAD_UNFINISHED) return gather(w, settings, piece_length);
+    if (found == HEAD_UNSURE || s->gathered + p->length > head->length + head->body_length ||
+        head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
+        return JUDGED_HOLD;
+    }
+    seal_head(w, settings, piece_length);
+    if (state_of_port(settings, p->key.server_port) == PORT_LEAVING) return pass_unmetered(w, UNMETERED_NO);
+    if (!settings->serving || found == HEAD_ODD) return leave_to_daemon(w, settings);
+
+    enum judgement judgement = reach_verdict(skb, w, settings, policy, is_replayed);
+    struct verdict *verdict = &w->decision.verdict;
+    if (judgement != JUDGED_ALLOWED) return judgement;
+    if (settings->observing) verdict->stamp.styles = verdict->mark = 0;
+    if (settings->observing || verdict->outcome == OUTCOME_PASS) return JUDGED_ALLOWED;
+    if (verdict->outcome == OUTCOME_DROP) return JUDGED_DROP;
+    write_reply(w, policy);
+    return keep_reply(w) ? JUDGED_REPLY : JUDGED_HOLD;
+}

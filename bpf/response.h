@@ -1,0 +1,84 @@
+// Follows the app's responses through one packet, outside the flow's lock. The result is in w->progress.
+#pragma once
+
+#include "numbering.h"
+#include "penstock/chunks.h"
+#include "workspace.h"
+
+enum following {
+    FOLLOWED,
+    FOLLOWING_TOO_EARLY, // the host dropped a packet before this hook, so what this one holds is not yet known
+    FOLLOWING_NEEDS_DAEMON,
+};
+
+// Unacknowledged bytes before a stamp can be resent in one packet with it, and must then fit a text beside it.
+enum { INTERIM_HEADS_MAX = 4, BEFORE_STAMP_MAX = TEXT_MAX - STAMP_MAX - 2 * SLACK, BODY_STEPS_MAX = 1 << 20 };
+
+STAGE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
+    if (!w) return FOLLOWING_NEEDS_DAEMON;
+    const struct packet *p = &w->packet;
+    struct progress *progress = &w->progress;
+    const struct response_head *head = &w->response_head;
+    if (load_payload(skb, p, &w->in, smaller(p->length, TEXT_MAX - SLACK))) return FOLLOWING_NEEDS_DAEMON;
+
+    for (int i = 0; i < INTERIM_HEADS_MAX && read_response_head(&w->response_head, &w->in, progress->cursor); i++) {
+        progress->cursor = head->end;
+        if (is_interim(head) && head->end == p->length) return FOLLOWED;
+        if (is_interim(head)) continue;
+        progress->status = head->status;
+        progress->fields_at = head->fields_at;
+        begin_body(&progress->framing, head);
+        return FOLLOWED;
+    }
+    return FOLLOWING_NEEDS_DAEMON;
+}
+
+// Returns whether to stop.
+STAGE int follow_body_step(struct __sk_buff *skb, struct workspace *w) {
+    if (!w) return true;
+    struct progress *progress = &w->progress;
+    progress->cursor += skip_body(&progress->framing, w->packet.length - progress->cursor);
+    if (progress->cursor >= w->packet.length || progress->framing.phase != PHASE_CHUNKED) return true;
+    __u8 byte = *text_at(&w->in, progress->cursor);
+    if (progress->cursor >= w->in.length) bpf_skb_load_bytes(skb, payload_at(&w->packet) + progress->cursor, &byte, 1);
+    progress->cursor++;
+    follow_chunk_byte(&progress->framing, byte);
+    return false;
+}
+
+struct body_walk {
+    struct __sk_buff *skb;
+    struct workspace *w;
+};
+
+static long walk_body(__u32 step, struct body_walk *walk) {
+    return (long)within(follow_body_step(walk->skb, walk->w), 2);
+}
+
+// For a packet with new bytes or a new FIN. w->progress holds the flow's framing and app.next.
+STAGE int follow_response(struct __sk_buff *skb, struct workspace *w) {
+    if (!w) return FOLLOWING_NEEDS_DAEMON;
+    const struct packet *p = &w->packet;
+    struct progress *progress = &w->progress;
+    w->in.length = 0;
+    if (after(p->seq, progress->from)) {
+        __u32 missed = p->seq - progress->from;
+        if (progress->framing.phase != PHASE_IDLE && skip_body(&progress->framing, missed) != missed)
+            return FOLLOWING_TOO_EARLY;
+    } else {
+        progress->cursor = progress->from - p->seq;
+    }
+    if (progress->cursor >= p->length) return FOLLOWED;
+
+    if (progress->framing.phase == PHASE_HEAD) {
+        enum following following = follow_heads(skb, w);
+        if (following != FOLLOWED) return following;
+    }
+    if (!follow_body_step(skb, w)) {
+        struct body_walk walk = {skb, w};
+        bpf_loop(BODY_STEPS_MAX, walk_body, &walk, 0);
+    }
+    bool has_broken = progress->framing.phase == PHASE_BROKEN && progress->phase_before != PHASE_BROKEN;
+    progress->is_stray = progress->cursor < p->length || has_broken;
+    return FOLLOWED;
+}

@@ -1,0 +1,128 @@
+// Writes edited headers and payloads back into a packet, with checksums that are right in every offload mode.
+#pragma once
+
+#include "packet.h"
+
+enum { SUM_BLOCK = 512, SUM_BLOCKS_MAX = 129 };
+
+// bpf_csum_diff takes no more than this on Linux 6.1.
+struct sum_block {
+    __u8 bytes[SUM_BLOCK + WORD];
+} __attribute__((aligned(8)));
+
+INLINE __u16 fold(__u64 sum) {
+    sum = (sum & 0xffffffff) + (sum >> 32);
+    for (int i = 0; i < 3; i++) sum = (sum & 0xffff) + (sum >> 16);
+    return sum;
+}
+
+INLINE __u32 checksum_at(const struct packet *p) { return p->tcp_at + offsetof(struct tcphdr, check); }
+
+STAGE int store_headers(struct __sk_buff *skb, struct packet *p) {
+    return !p || bpf_skb_store_bytes(skb, 0, ethernet(p), bounded(payload_at(p), HEADERS_MAX), 0);
+}
+
+// For when the payload is unchanged, and any new addresses have the same sum as the old. Returns whether it failed.
+STAGE int write_headers(struct __sk_buff *skb, struct packet *p) {
+    if (!p) return true;
+    __u32 change = fold(sum_tcp_header(p) + (__u16)~fold(p->header_sum));
+    return store_headers(skb, p) || bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
+}
+
+INLINE __u16 pseudo_header_sum(struct packet *p) {
+    __u64 sum = bpf_htons(IPPROTO_TCP) + (__u64)bpf_htonl(p->tcp_length + p->length);
+    if (!p->is_ipv6) return fold(sum + p->headers.v4.ip.saddr + p->headers.v4.ip.daddr);
+    for (int i = 0; i < 4; i++) sum += (__u64)ipv6_source(p)->words[i] + ipv6_destination(p)->words[i];
+    return fold(sum);
+}
+
+STAGE int sum_block(struct __sk_buff *skb, struct sum_block *block, __u32 at, __u32 end) {
+    if (!block) return 0;
+    __u64 length = bounded(smaller(end - at, SUM_BLOCK), SUM_BLOCK);
+    bpf_skb_load_bytes(skb, at, block->bytes, length);
+    store_word(&block->bytes[length], 0);
+    return fold((__u32)bpf_csum_diff(NULL, 0, (__be32 *)block->bytes, (length + 3) & ~3ULL, 0));
+}
+
+STAGE int sum_segment(struct __sk_buff *skb, const struct packet *p, struct sum_block *block) {
+    if (!p) return 0;
+    __u64 sum = 0;
+    for (__u32 i = 0; i < SUM_BLOCKS_MAX && i * SUM_BLOCK < p->tcp_length + p->length; i++) {
+        sum += (__u16)sum_block(skb, block, p->tcp_at + i * SUM_BLOCK, payload_at(p) + p->length);
+    }
+    return fold(sum);
+}
+
+// Whether the device is to finish the checksum, in which case the field holds only the pseudo-header's sum. No helper
+// says so, but this one leaves the field alone exactly then. Otherwise the field no longer equals p's.
+STAGE int is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
+    if (!p) return false;
+    __u16 now = 0;
+    bpf_l4_csum_replace(skb, checksum_at(p), 0, 1, sizeof(now));
+    bpf_skb_load_bytes(skb, checksum_at(p), &now, sizeof(now));
+    return now == tcp_of(p)->check;
+}
+
+// A packet that fails this has been spoilt further and must be dropped.
+STAGE int is_intact(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
+    if (!p) return false;
+    __u16 pseudo = pseudo_header_sum(p);
+    return tcp_of(p)->check == pseudo || bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) >= 0 ||
+           fold(pseudo + (__u16)sum_segment(skb, p, block)) == 0xffff || is_checksum_partial(skb, p);
+}
+
+// Writes the headers with fresh lengths and checksums, after a change of payload. Returns whether it failed.
+STAGE int seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
+    if (!p) return true;
+    __u32 segment_length = p->tcp_length + p->length;
+    if (p->is_ipv6) {
+        p->headers.v6.ip.payload_len = segment_length > 0xffff ? 0 : bpf_htons(segment_length);
+    } else {
+        struct iphdr *ip = &p->headers.v4.ip;
+        const __u32 *words = (const __u32 *)ip;
+        ip->tot_len = segment_length + sizeof(*ip) > 0xffff ? 0 : bpf_htons(segment_length + sizeof(*ip));
+        ip->check = 0;
+        ip->check = ~fold((__u64)words[0] + words[1] + words[2] + words[3] + words[4]);
+    }
+    __u16 pseudo = pseudo_header_sum(p);
+    tcp_of(p)->check = pseudo;
+    if (store_headers(skb, p)) return true;
+    if (is_checksum_partial(skb, p)) return false;
+
+    bpf_skb_store_bytes(skb, checksum_at(p), &pseudo, sizeof(pseudo), 0);
+    __u16 check = ~sum_segment(skb, p, block);
+    return bpf_skb_store_bytes(skb, checksum_at(p), &check, sizeof(check), 0) != 0;
+}
+
+// Resizing makes one segment of a GSO packet, so the new length must fit the MSS.
+INLINE long resize_payload(struct __sk_buff *skb, struct packet *p, __u32 length) {
+    p->length = length;
+    return bpf_skb_change_tail(skb, payload_at(p) + length, 0);
+}
+
+// These two return whether they failed. The lengths are 1 to TEXT_MAX, and a text's are taken from its start.
+INLINE bool store_payload(struct __sk_buff *skb, const struct packet *p, const struct text *text, __u32 length) {
+    return bpf_skb_store_bytes(skb, payload_at(p), text->bytes, bounded(length, TEXT_MAX), 0);
+}
+
+// Reads the payload's first bytes, and leaves a zero after them.
+INLINE bool load_payload(struct __sk_buff *skb, const struct packet *p, struct text *text, __u32 length) {
+    __u64 size = bounded(length, TEXT_MAX);
+    text->length = size;
+    store_word(&text->bytes[size], 0);
+    return bpf_skb_load_bytes(skb, payload_at(p), text->bytes, size);
+}
+
+// Makes `text`, which may be empty, the whole payload. Returns whether it failed.
+STAGE int replace_payload(struct __sk_buff *skb, struct packet *p, const struct text *text, struct sum_block *block) {
+    if (!p) return true;
+    __u32 length = text ? text->length : 0;
+    return resize_payload(skb, p, length) || (text && length && store_payload(skb, p, text, length)) ||
+           seal_packet(skb, p, block);
+}
+
+// For a buffer that has held a token. The helper clears it when it is asked for bytes that the packet lacks, which is
+// the only memset that BPF has.
+INLINE void wipe(struct __sk_buff *skb, struct text *text, __u64 length) {
+    bpf_skb_load_bytes(skb, ~0U, text->bytes, bounded(length, TEXT_MAX));
+}

@@ -1,0 +1,40 @@
+// Drops a blocked address's packets to our ports at XDP, before the kernel spends anything on them.
+#pragma once
+
+#include "packet.h"
+
+// Returns the TCP header of a plain packet, and its source. Anything else is left to the TC programs.
+INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *source) {
+    const void *end = (const void *)(long)xdp->data_end;
+    const struct ethhdr *eth = (const void *)(long)xdp->data;
+    if ((const void *)eth + IPV4_TCP_AT + sizeof(struct tcphdr) > end) return NULL;
+    if (eth->h_proto == bpf_htons(ETH_P_IP)) {
+        const struct iphdr *ip = (const void *)(eth + 1);
+        set_ipv4(source, ip->saddr);
+        bool is_plain = ip->ihl == 5 && !(ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET));
+        return is_plain && ip->protocol == IPPROTO_TCP ? (const void *)(ip + 1) : NULL;
+    }
+    const struct ipv6hdr *ip = (const void *)(eth + 1);
+    if (eth->h_proto != bpf_htons(ETH_P_IPV6) || (const void *)eth + IPV6_TCP_AT + sizeof(struct tcphdr) > end)
+        return NULL;
+    *source = *(const struct address *)&ip->saddr;
+    return ip->nexthdr == IPPROTO_TCP ? (const void *)(ip + 1) : NULL;
+}
+
+// A block covers an IPv6 /64, in which a trusted proxy or an exempt address may live too.
+INLINE bool is_spared(const struct address *source, const struct settings *settings) {
+    return !is_ipv4(source) && roles_of(the_policy(settings), source);
+}
+
+INLINE int shed(const struct xdp_md *xdp, const struct settings *settings) {
+    struct address source = {};
+    const struct tcphdr *tcp = find_tcp(xdp, &source);
+    if (!tcp || state_of_port(settings, tcp->dest) != PORT_LIMITED) return XDP_PASS;
+    struct address subscriber = source;
+    narrow_to_subscriber(&subscriber);
+    struct block *block = bpf_map_lookup_elem(&blocks, &subscriber);
+    if (!block || !is_enforcing(settings) || limit_time_us(settings) >= block->until_us || is_spared(&source, settings))
+        return XDP_PASS;
+    __sync_fetch_and_add(&block->dropped_packets, 1);
+    return XDP_DROP;
+}

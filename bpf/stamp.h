@@ -1,0 +1,54 @@
+// Puts the rate headers into the packet that carries the last byte of the status line, each time that it is sent.
+#pragma once
+
+#include "send.h"
+
+// Every IPv6 path carries this, and nearly every other. The app may know of a narrow path that we have not heard of.
+enum { SAFE_MSS = 1220 };
+
+// Sets w->out to the payload's first `kept` bytes and the stamp. Needs those bytes in w->in.
+INLINE void write_stamped_start(struct workspace *w, __u32 kept) {
+    w->out.length = 0;
+    put_span(&w->out, &w->in, 0, kept);
+    put_stamp(&w->out, &w->entry.record.stamp, 0);
+}
+
+// A packet that is sent again may have been too big the first time, so only a first one grows.
+INLINE bool can_grow(const struct __sk_buff *skb, struct workspace *w, bool is_first) {
+    const struct packet *p = &w->packet;
+    const struct flow_state *s = snapshot(w);
+    __u32 mss = smaller(s->mss, skb->ifindex == LOOPBACK_IFINDEX ? TEXT_MAX - 2 * SLACK : SAFE_MSS);
+    return is_first && p->length + s->edit_length + (p->tcp_length - sizeof(struct tcphdr)) <= mss;
+}
+
+// Resizing would lose a big packet's GSO state, so it keeps its length. The first bytes of the new text go ahead of it
+// in a packet of their own, and the rest take the place of the status line.
+STAGE int follow_leader(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept) {
+    if (!w || !settings) return true;
+    struct packet *p = &w->packet;
+    __u32 added = snapshot(w)->edit_length;
+    w->in.length = 0;
+    put_span(&w->in, &w->out, added, kept);
+
+    w->spare = *p;
+    tcp_of(&w->spare)->fin = tcp_of(&w->spare)->psh = 0;
+    w->out.length = added;
+    spin_off(skb, w, settings, TO_CLIENT);
+    tcp_of(p)->seq = bpf_htonl(bpf_ntohl(tcp_of(p)->seq) + added);
+    return store_payload(skb, p, &w->in, kept) || seal_packet(skb, p, &w->block);
+}
+
+// `kept` bytes of the payload come before the stamp. The first time, w->in and w->out are ready. Returns whether it
+// failed.
+STAGE int insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
+                       bool is_first) {
+    if (!w) return true;
+    struct packet *p = &w->packet;
+    if (!is_first) {
+        if (kept > TEXT_MAX - STAMP_MAX - SLACK || load_payload(skb, p, &w->in, kept)) return true;
+        write_stamped_start(w, kept);
+    }
+    if (!can_grow(skb, w, is_first)) return follow_leader(skb, w, settings, kept);
+    put_span(&w->out, &w->in, kept, p->length - kept);
+    return replace_payload(skb, p, &w->out, &w->block);
+}

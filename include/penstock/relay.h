@@ -1,0 +1,46 @@
+// What crosses the veth pair between the programs and the daemon's private network namespace.
+#pragma once
+
+#include "penstock/address.h"
+
+SHARED_BEGIN
+
+// A frame's destination MAC is 02:70:65:6e:73 and one of these. Held frames have HELD_ETHERTYPE, so that only the
+// daemon's packet socket takes them.
+enum frame_kind : __u8 {
+    FRAME_RELAYED = 1,   // to or from the daemon's TCP sockets; the private end of the pair has this address
+    FRAME_CLIENT_HELD,   // the flow must be split
+    FRAME_APP_HELD,      // likewise, for a response
+    FRAME_PARKED,        // ends a plain head that the kernel can decide once the daemon has filled in a map
+    FRAME_EARLIER_PIECE, // of a head whose last segment follows at once
+    FRAME_OBSERVED,      // a copy of a head that has passed, in observe mode
+    FRAME_CLIENT_REPLAYED,
+    FRAME_APP_REPLAYED,
+};
+
+enum { HELD_ETHERTYPE = 0x88b5, MAC_LENGTH = 6 };
+
+INLINE void set_frame_kind(__u8 *mac, enum frame_kind kind) {
+    mac[0] = 2;
+    mac[1] = 'p';
+    mac[2] = 'e';
+    mac[3] = 'n';
+    mac[4] = 's';
+    mac[5] = kind;
+}
+
+// Linux takes ::1 only from a loopback device, and link-local addresses only with a scope. In the private namespace
+// they stand as 1:: and 0:fe80::/32. The exchange is its own inverse, and only moves words, so checksums hold.
+INLINE void exchange_relay_alias(struct address *a) {
+    const __be32 link_local = 0x000080fe;
+    const __be32 one = 0x01000000;
+    if (a->words[0] == link_local || a->words[0] == link_local << 16) {
+        a->words[0] = a->words[0] << 16 | a->words[0] >> 16;
+    } else if (!(a->words[1] | a->words[2]) &&
+               ((!a->words[0] && a->words[3] == one) || (a->words[0] == one >> 16 && !a->words[3]))) {
+        a->words[0] ^= one >> 16;
+        a->words[3] ^= one;
+    }
+}
+
+SHARED_END
