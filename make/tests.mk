@@ -13,3 +13,30 @@ $(call test_program,$(1)): $(call objects,$(wildcard $(1)/*.cpp)) $(SUPPORT_LIBR
 	$$(LINK) -lrapidcheck -lgmock -lgtest_main -lgtest
 endef
 $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_rule,$(folder))))
+
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc)) --no-print-directory
+RUN_TESTS := tools/run_tests.py
+SANITIZED := $(BUILD)/sanitized
+UNIT_PROGRAMS := $(filter $(BUILD)/tests/unit-%,$(TEST_PROGRAMS))
+WIRE_PROGRAMS := $(filter $(BUILD)/tests/wire-%,$(TEST_PROGRAMS))
+
+.PHONY: test test-programs sanitize soak
+test-programs: all $(TEST_PROGRAMS)
+
+test: deps
+	@$(MAKE) $(PARALLEL) test-programs
+	@$(RUN_TESTS) $(TEST_PROGRAMS)
+
+# The unit tests are built with the sanitizers; the wire tests are the usual ones, and run the sanitized daemon.
+SANITIZED_UNIT_PROGRAMS := $(UNIT_PROGRAMS:$(BUILD)/%=$(SANITIZED)/%)
+sanitize: deps
+	@$(MAKE) $(PARALLEL) $(WIRE_PROGRAMS)
+	@$(MAKE) $(PARALLEL) BUILD=$(SANITIZED) OPTIMIZE=-O0 \
+		CXXFLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only' \
+		all $(SANITIZED_UNIT_PROGRAMS)
+	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)) $(RUN_TESTS) $(SANITIZED_UNIT_PROGRAMS) $(WIRE_PROGRAMS)
+
+SOAK_REQUESTS ?= 1000000
+soak: deps
+	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/wire-random
+	@PENSTOCK_SOAK_REQUESTS=$(SOAK_REQUESTS) $(BUILD)/tests/wire-random --gtest_filter='Soak.*'

@@ -31,7 +31,10 @@ void write_file(const std::string &path, std::string_view content) {
         throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
 
-std::string built(const std::string &name) { return build_folder() / name; }
+std::string built(const std::string &name) {
+    const char *other_build = std::getenv("PENSTOCK_TEST_BUILD");
+    return (other_build ? other_build : build_folder()) / name;
+}
 
 std::string in_tree(const std::string &path) {
     for (auto folder = build_folder(); folder.has_relative_path(); folder = folder.parent_path())

@@ -9,7 +9,7 @@ namespace penstock::lab {
 std::string read_file(const std::string &path);
 void write_file(const std::string &path, std::string_view content);
 
-// built("penstockd") is the one that was built with this test program.
+// built("penstockd") is the one that was built with this test program, or the one in PENSTOCK_TEST_BUILD.
 std::string built(const std::string &name);
 
 // in_tree("examples/nest.toml") is that file's absolute path.

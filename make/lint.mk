@@ -1,0 +1,30 @@
+# `make lint` checks format and runs the linters; `make format` fixes the format.
+code_files = $(sort $(shell find bpf client daemon include tests tools $(1) 2>/dev/null))
+HEADERS := $(call code_files,-name '*.h')
+TRANSLATION_UNITS := $(call code_files,-name '*.c' -o -name '*.cpp')
+PYTHON_FILES := $(call code_files,-name '*.py')
+SHELL_SCRIPTS = $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci $(wildcard packaging) tests tools)
+
+.PHONY: lint lint-format lint-tidy lint-scripts format
+lint: lint-format lint-scripts lint-tidy
+
+lint-format:
+	@clang-format-19 --dry-run --Werror $(HEADERS) $(TRANSLATION_UNITS)
+
+format:
+	@clang-format-19 -i $(HEADERS) $(TRANSLATION_UNITS)
+
+lint-scripts:
+	@shellcheck --external-sources $(SHELL_SCRIPTS)
+	@flake8 --max-line-length 120 $(PYTHON_FILES)
+	@mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(filter-out tests/%,$(PYTHON_FILES))
+
+lint-tidy: $(TRANSLATION_UNITS:%=$(BUILD)/tidy/%.ok)
+
+# A header is checked with the files that include it.
+$(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = $(CXX_FLAGS)
+$(BUILD)/tidy/%.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/%.ok: % $(HEADERS) .clang-tidy | $(SKELETON)
+	@mkdir -p $(@D)
+	clang-tidy-19 --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@touch $@
