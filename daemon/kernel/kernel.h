@@ -1,6 +1,7 @@
 // The daemon's hold on the programs and maps of one instance. Any thread may use it.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -75,7 +76,7 @@ public:
 
     // Runs the `control` program between `fill(shared::command &)` and `read(const shared::command &)`, and tells
     // whether the operation was done. `fill` finds the fields before `flow` zeroed and the rest as last used.
-    template <typename Fill, typename Read>
+    template <std::invocable<shared::command &> Fill, typename Read>
     bool run(shared::operation operation, Fill &&fill, Read &&read) {
         const std::lock_guard lock(mailbox_mutex_);
         shared::command &command = begin_command(operation);

@@ -7,8 +7,6 @@
 
 #include <bpf/bpf.h>
 
-#include <vector>
-
 #include "daemon/kernel/requirements.h"
 
 namespace penstock {
@@ -52,6 +50,12 @@ Pins::~Pins() {
     ::rmdir(all_instances.c_str());
 }
 
+std::vector<std::string> Pins::names() const {
+    std::vector<std::string> all;
+    for (const auto &pin : std::filesystem::directory_iterator(folder_)) all.push_back(pin.path().filename());
+    return all;
+}
+
 Descriptor Pins::open(const std::string &name) const {
     const int object = bpf_obj_get((folder_ / name).c_str());
     if (object < 0 && errno == ENOENT) return {};
@@ -66,8 +70,7 @@ void Pins::remove(const std::string &name) const { std::filesystem::remove(folde
 
 void Pins::remove_all() const {
     remove(settings_pin);
-    const std::vector<std::filesystem::path> rest(std::filesystem::directory_iterator(folder_), {});
-    for (const auto &pin : rest) std::filesystem::remove(pin);
+    for (const std::string &name : names()) remove(name);
 }
 
 } // namespace penstock

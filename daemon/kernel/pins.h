@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "daemon/support/system.h"
 
@@ -22,6 +23,7 @@ public:
 
     const std::filesystem::path &folder() const { return folder_; }
     bool has(const std::string &name) const { return std::filesystem::exists(folder_ / name); }
+    std::vector<std::string> names() const;
 
     // Empty if nothing is pinned under that name.
     Descriptor open(const std::string &name) const;

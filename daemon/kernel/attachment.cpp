@@ -1,0 +1,84 @@
+// Keeps the coverage up to date from a thread that wakes when an interface changes.
+#include "daemon/kernel/attachment.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <linux/rtnetlink.h>
+
+#include <array>
+#include <mutex>
+#include <thread>
+
+#include "daemon/kernel/coverage.h"
+#include "daemon/kernel/netlink.h"
+#include "daemon/support/log.h"
+
+namespace penstock {
+
+class Attachment::Implementation {
+public:
+    explicit Implementation(Kernel &kernel) : coverage(kernel) {}
+    ~Implementation() { ::eventfd_write(stop_.get(), 1); }
+
+    std::mutex mutex;
+    Coverage coverage;
+
+private:
+    static constexpr int quiet_interval_ms = 2000;
+
+    // False once it is time to stop.
+    bool wait_for_change() {
+        std::array watched{pollfd{.fd = stop_.get(), .events = POLLIN},
+                           pollfd{.fd = notifications_.descriptor(), .events = POLLIN}};
+        ::poll(watched.data(), watched.size(), quiet_interval_ms);
+        // What they say does not matter, nor whether some were lost: everything is looked at afresh.
+        while (::recv(notifications_.descriptor(), nullptr, 0, MSG_DONTWAIT | MSG_TRUNC) > 0) continue;
+        return !watched[0].revents;
+    }
+
+    void watch() {
+        std::string last_failure;
+        while (wait_for_change()) {
+            try {
+                const std::lock_guard lock(mutex);
+                coverage.repair();
+                coverage.release_drained();
+                last_failure.clear();
+            } catch (const std::exception &failure) {
+                if (std::exchange(last_failure, failure.what()) != failure.what()) log_error(last_failure);
+            }
+        }
+    }
+
+    Netlink notifications_{NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_TC};
+    Descriptor stop_{checked(::eventfd(0, EFD_CLOEXEC), "cannot make an eventfd")};
+    std::jthread watcher_{[this] { watch(); }};
+};
+
+Attachment::Attachment(Kernel &kernel) : implementation_(std::make_unique<Implementation>(kernel)) {}
+
+Attachment::~Attachment() = default;
+
+void Attachment::check(const Policy &policy) const {
+    const std::lock_guard lock(implementation_->mutex);
+    implementation_->coverage.check(policy);
+}
+
+void Attachment::configure(const Policy &policy) {
+    const std::lock_guard lock(implementation_->mutex);
+    implementation_->coverage.configure(policy);
+}
+
+std::vector<InterfaceStatus> Attachment::interfaces() const {
+    const std::lock_guard lock(implementation_->mutex);
+    return implementation_->coverage.interfaces();
+}
+
+std::vector<std::string> Attachment::warnings() const {
+    const std::lock_guard lock(implementation_->mutex);
+    return implementation_->coverage.warnings();
+}
+
+} // namespace penstock

@@ -1,0 +1,79 @@
+// Removes an instance from the kernel.
+#include "daemon/kernel/detach.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "daemon/kernel/coverage.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/kernel/programs.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::chrono::milliseconds closing_interval(50);
+
+void stop_tracking(Kernel &kernel) {
+    kernel.stop_serving();
+    for (shared::port_state &port : kernel.settings().ports) {
+        if (port != shared::PORT_IGNORED) std::atomic_ref{port} = shared::PORT_LEAVING;
+    }
+}
+
+// Returns those that are still open.
+FlowKeys close_idle_flows(Kernel &kernel) {
+    FlowKeys open;
+    kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+        const shared::flow_state &state = flow.record.state;
+        if (!shared::is_edited(&state)) return;
+        if (state.owner == shared::OWNER_DROPPED || state.owner == shared::OWNER_SPLIT) return; // past saving
+        open.insert(key);
+        kernel.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
+    });
+    return open;
+}
+
+void end_edited_flows(Kernel &kernel, std::chrono::microseconds wait, Detached &result) {
+    const auto deadline = std::chrono::steady_clock::now() + wait;
+    FlowKeys open = close_idle_flows(kernel);
+    const size_t edited = open.size();
+    while (!open.empty() && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(closing_interval);
+        open = close_idle_flows(kernel);
+    }
+    result.closed = edited - std::min(edited, open.size());
+    result.reset = abandon_flows(kernel, [](const auto &, const auto &state) { return shared::is_edited(&state); });
+}
+
+void remove_everything(const std::string &instance, const Pins &pins, Detached &result) {
+    result.interfaces = remove_programs(instance, pins);
+    pins.remove_all();
+}
+
+} // namespace
+
+Detached detach_instance(const std::string &instance, std::chrono::microseconds wait) {
+    Detached result{.had_pins = Pins(instance).has(settings_pin)};
+    if (result.had_pins) {
+        try {
+            Kernel kernel({.name = instance});
+            stop_tracking(kernel);
+            if (enter_network_namespace(kernel.settings().network_namespace)) {
+                end_edited_flows(kernel, wait, result);
+            } else {
+                result.warning = "the instance's network namespace has gone or cannot be seen from here; if it still "
+                                 "exists, run `penstock detach` inside it too";
+            }
+            remove_everything(instance, kernel.programs().pins(), result);
+            return result;
+        } catch (const IncompatibleState &) {
+            result.warning = "another version made this instance's state, so the connections that it edited could not "
+                             "be closed first; they will fail";
+        }
+    }
+    remove_everything(instance, Pins(instance), result);
+    return result;
+}
+
+} // namespace penstock

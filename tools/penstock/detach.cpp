@@ -1,0 +1,80 @@
+// penstock detach.
+#include <iostream>
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/kernel/detach.h"
+#include "daemon/kernel/pins.h"
+#include "daemon/policy/figures.h"
+#include "daemon/support/printable.h"
+#include "tools/penstock/command.h"
+#include "tools/penstock/remote.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto stopping_time_max = 20s; // twice what the daemon allows itself
+
+std::chrono::microseconds parse_wait(const std::string &text) try {
+    return text == "0" || text == "0s" ? 0s : parse_duration(text);
+} catch (const std::invalid_argument &fault) {
+    throw UsageError(std::string("--wait: ") + fault.what());
+}
+
+bool is_busy(const std::string &instance) try {
+    const Pins lock(instance);
+    return false;
+} catch (const InstanceBusy &) {
+    return true;
+}
+
+// A daemon that is still starting, or already stopping, does not answer.
+bool ask_to_stop(const std::string &instance) try {
+    Remote(instance, "stop", nlohmann::json::object()).result();
+    return true;
+} catch (const std::runtime_error &) {
+    return false;
+}
+
+void stop_daemon(const std::string &instance) {
+    if (!is_busy(instance)) return;
+    const auto deadline = std::chrono::steady_clock::now() + stopping_time_max;
+    for (bool asked = false; is_busy(instance); std::this_thread::sleep_for(20ms)) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            throw std::runtime_error("penstockd did not stop, or another detach is under way; nothing was removed");
+        }
+        asked = asked || ask_to_stop(instance);
+    }
+    std::cout << "Stopped penstockd." << std::endl;
+}
+
+void report(const std::string &instance, const Detached &result) {
+    if (!result.warning.empty()) std::cerr << "warning: " << result.warning << '\n';
+    if (!result.had_pins && result.interfaces.empty()) {
+        std::cout << "Nothing to detach: the instance " << printable(instance) << " is not attached.\n";
+        return;
+    }
+    for (const std::string &interface : result.interfaces)
+        std::cout << "Detached from " << printable(interface) << ".\n";
+    std::cout << "Edited connections: " << result.closed << " closed, " << result.reset << " reset.\n";
+}
+
+int detach(const Arguments &arguments) {
+    const auto wait = parse_wait(arguments.get_or("--wait", "30s"));
+    stop_daemon(arguments.instance);
+    report(arguments.instance, detach_instance(arguments.instance, wait));
+    return 0;
+}
+
+const CommandEntry detach_command({
+    .name = "detach",
+    .summary = "Stop the daemon and remove the instance's programs, pins and links; keep its database",
+    .parameters = {{"--wait", "How long edited connections get to fall idle before they are reset (default: 30s)"}},
+    .run = detach,
+});
+
+} // namespace
+} // namespace penstock
