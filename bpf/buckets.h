@@ -2,6 +2,7 @@
 #pragma once
 
 #include "globals.h"
+#include "lease.h"
 
 // Each of these sets charge->balance and charge->wait_us, unless it answers that the daemon must be asked.
 enum answer { ANSWERED, ASK_DAEMON };
@@ -104,15 +105,19 @@ INLINE enum answer take(struct charge *charge, const struct limit *limit, const 
 STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
     struct bucket *bucket = key ? bpf_map_lookup_elem(&buckets, key) : NULL;
     const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
-    if (!counted_in) return 0;
+    const struct settings *settings = the_settings();
+    if (!counted_in || !settings) return 0;
     __u16 tag = key_hash(key);
+    bool is_leased = settings->fleet_hosts && is_shared(counted_in);
+    __u32 charged = is_leased ? cost_as_estimated(key, counted_in, cost) : cost;
 
     bpf_spin_lock(&bucket->lock);
     bool same_window = counted_in->kind != LIMIT_QUOTA || bucket->balance.time_us == window_ends_us;
-    if (bucket->tag == tag && bucket->figures == counted_in->id && same_window) {
-        unspend(&bucket->balance, counted_in, cost);
-    }
+    bool is_due = bucket->tag == tag && bucket->figures == counted_in->id && same_window;
+    if (is_due) unspend(&bucket->balance, counted_in, charged);
     bpf_spin_unlock(&bucket->lock);
+
+    if (is_due && is_leased) refund_to_lease(key, cost);
     return 0;
 }
 

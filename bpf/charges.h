@@ -15,6 +15,8 @@ struct decision {
     bool observed;
     bool is_exempt, redirects, denied, too_many, unvouched;
     bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
+    bool is_alone;      // in a fleet, but with no lease to be had
+    __u32 fleet_hosts;  // 0 for no fleet
     struct special_key special;
     struct charge charges[CHARGES_MAX + 1]; // the last is where a new one is built when all are in use
     struct receipt receipt;

@@ -177,6 +177,7 @@ INLINE int run_command(struct __sk_buff *skb, struct workspace *w, const struct 
     w->decision.decider = DECIDER_DAEMON;
     w->packet.key = c->flow;
     if (c->operation == OPERATION_DECIDE) return decide_command(w, c, settings);
+    if (c->operation == OPERATION_LEASE) return run_lease_order(&c->lease, settings);
     if (c->operation == OPERATION_EVICT || c->operation == OPERATION_REFILL) return run_on_buckets(c);
     return run_on_flow(skb, w, c, settings);
 }

@@ -3,6 +3,7 @@
 
 #include "account.h"
 #include "buckets.h"
+#include "fleet.h"
 #include "receipts.h"
 
 // What a pass over the charges has found.
@@ -21,14 +22,25 @@ STAGE int waive_if_counted(const struct decision *d, struct charge *charge, cons
     return 0;
 }
 
-enum pass { PEEK_ENFORCED, TAKE_ENFORCED, TAKE_FLAGGING };
+enum pass { PEEK_ENFORCED, CALL_FOR_LEASES, TAKE_ENFORCED, TAKE_FLAGGING };
+
+INLINE enum answer visit_leased(struct decision *d, struct charge *charge, const struct limit *limit, enum pass pass) {
+    if (pass != TAKE_ENFORCED && peek_leased(d, charge, limit) == ASK_DAEMON) return ASK_DAEMON;
+    return pass == PEEK_ENFORCED || charge->wait_us ? ANSWERED : take_leased(d, charge, limit);
+}
 
 STAGE int visit_charge(struct decision *d, const struct policy *policy, __u32 index, __u32 pass) {
     if (!d || !policy) return FOUND_UNKNOWN;
     struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     if ((limit->action == ACTION_FLAG) != (pass == TAKE_FLAGGING)) return 0;
-    enum answer answer = pass == PEEK_ENFORCED ? peek(charge, limit, &d->instant) : take(charge, limit, &d->instant);
+    if (pass == CALL_FOR_LEASES) return is_leased(d, charge) && call_for_lease(d, charge, limit) ? FOUND_UNKNOWN : 0;
+    enum answer answer = ANSWERED;
+    if (is_leased(d, charge)) {
+        answer = visit_leased(d, charge, limit, pass);
+    } else {
+        answer = pass == PEEK_ENFORCED ? peek(charge, limit, &d->instant) : take(charge, limit, &d->instant);
+    }
     if (pass == TAKE_FLAGGING) {
         if (!charge->wait_us) return 0;
         if (limit->mark && !d->request.through_proxy) d->verdict.mark = limit->mark;
@@ -58,7 +70,9 @@ STAGE int undo_charge(struct charge *charge) {
 // Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
 STAGE int take_all_or_none(struct decision *d, const struct policy *policy) {
     if (!d) return FOUND_UNKNOWN;
-    int findings = d->charge_count > 1 ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
+    note_fleet(d);
+    int findings = d->charge_count > 1 || d->fleet_hosts ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
+    if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
     if (findings) return findings;
     findings = visit_charges(d, policy, TAKE_ENFORCED);
     for (__u32 i = 0; findings && i < CHARGES_MAX && i < d->charge_count; i++) undo_charge(&d->charges[i]);

@@ -104,6 +104,15 @@ MAP(counters, PERCPU_ARRAY, 0, DECIDERS, __u32, struct counters);
 MAP(limit_counters, PERCPU_ARRAY, 0, LIMITS_MAX *DECIDERS, __u32, struct limit_counters);
 MAP(listeners, PERCPU_HASH, 0, 1024, struct listener, struct listener_counters);
 
+// Empty without a fleet.
+TABLE(leases, 1 << 17, struct bucket_key, struct lease_entry);
+
+// Of struct lease_call.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 18);
+} lease_calls SEC(".maps");
+
 // Of struct event. Nobody is woken: the daemon polls.
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

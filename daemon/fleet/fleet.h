@@ -35,6 +35,9 @@ public:
     Fleet(Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens);
     ~Fleet();
 
+    // Throws what configure() would.
+    static void check(const Policy &policy);
+
     // For the start and each reload, once the policy is published and saved balances are loaded. Throws, changing
     // nothing, if the password file cannot be read. A Redis that cannot be reached is no error.
     void configure(const Policy &policy);

@@ -37,6 +37,27 @@ CREATE TABLE events (
     count INTEGER NOT NULL,
     PRIMARY KEY (shelf, position)
 ) WITHOUT ROWID;
+
+-- What this host has to tell its fleet, or has heard from it: see daemon/fleet/journal.h. Times are by Redis's clock.
+CREATE TABLE fleet_journal (
+    kind INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    value BLOB,
+    time INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    unsent INTEGER NOT NULL,
+    PRIMARY KEY (kind, key)
+) WITHOUT ROWID;
+CREATE INDEX fleet_unsent ON fleet_journal (kind, key) WHERE unsent;
+
+-- Each has at most one row.
+CREATE TABLE fleet_place (id INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, entry TEXT NOT NULL);
+CREATE TABLE fleet_membership (
+    id INTEGER PRIMARY KEY,
+    epoch INTEGER NOT NULL,
+    hosts INTEGER NOT NULL,
+    skew INTEGER NOT NULL -- seconds by which Redis's clock is ahead
+);
 )";
 
 } // namespace penstock

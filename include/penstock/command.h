@@ -18,6 +18,8 @@ enum operation : __u8 {
     OPERATION_EVICT,
     // Makes each of `buckets` full.
     OPERATION_REFILL,
+    // Carries out `lease`.
+    OPERATION_LEASE,
 
     // The rest act on `flow`. They fail if its id is not `flow_id`, and leave its entry in `record`.
     OPERATION_PEEK,          // takes any id
@@ -55,6 +57,7 @@ struct command {
     struct flow_record record;
     struct request request;
     struct verdict verdict;
+    struct lease_order lease;
     struct bucket_order buckets[BUCKET_BATCH_MAX];
     struct reading readings[READINGS_MAX];
 };

@@ -4,6 +4,7 @@
 #include <linux/bpf.h>
 
 #include "penstock/flow.h"
+#include "penstock/lease.h"
 
 SHARED_BEGIN
 
@@ -33,6 +34,8 @@ struct settings {
     bool serving; // false after a clean stop: nothing is charged, added or held
     bool observing;
     bool resets_when_daemon_down;
+    bool fleet_is_up;  // leases can be had
+    __u32 fleet_hosts; // this one included; 0 for no fleet
     // Indexes, or zeros. On these a limited port acts as PORT_LEAVING.
     __u32 leaving_interfaces[LEAVING_INTERFACES_MAX];
     __u64 network_namespace;    // its inode, by which `detach` finds the interfaces
@@ -57,6 +60,12 @@ struct bucket {
 // With the map's own 48 bytes and the allocator's 8, these fill a slab object exactly.
 static_assert(sizeof(struct bucket_key) + sizeof(struct bucket) == 128 - 56, "a bucket must fit 128 bytes");
 static_assert(40 + sizeof(struct flow) <= 512 - 56, "a flow must fit 512 bytes");
+
+struct lease_entry {
+    struct bpf_spin_lock lock;
+    __u32 tag; // lease_tag(); 0 once ended
+    struct lease lease;
+};
 
 // What outlasts generations for the limit in one slot.
 struct ledger {

@@ -64,6 +64,7 @@ struct charge {
     __u32 cost;             // 0 for a connection that has been counted
     __u16 limit;            // index into policy.limits
     bool taken;
+    bool is_covered;            // by a lease, in a fleet
     struct long_name long_name; // if the key is shortened
 };
 

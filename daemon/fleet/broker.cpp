@@ -1,0 +1,240 @@
+// The thread that keeps the kernel supplied with leases.
+#include "daemon/fleet/broker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "daemon/fleet/lease_book.h"
+#include "daemon/fleet/membership.h"
+#include "daemon/kernel/kernel.h"
+
+namespace penstock {
+namespace {
+
+using std::chrono::microseconds;
+
+// Of the 100 ms that a request may wait, the rest is for its way to this thread and back.
+constexpr std::uint64_t longest_wait_us = 70000;
+// A Redis that answers within this is never blamed for a delay, and is trusted again after one.
+constexpr std::uint64_t prompt_answer_us = 30000;
+constexpr std::uint64_t roll_interval_us = 2 * SECOND_US;
+constexpr std::uint64_t retry_interval_us = 100000;
+// Lets the other hosts tell an empty Redis what they know before this one believes it.
+constexpr std::uint64_t restoration_us = 400000;
+constexpr std::size_t backlog_max = 256;
+
+std::string random_host_name() {
+    std::random_device random;
+    return fmt::format("{:08x}{:04x}", random(), random() & 0xffff);
+}
+
+std::uint32_t highest_cost(const Generation &generation) {
+    return std::ranges::max(generation.block->routes, {}, &shared::route::cost).cost;
+}
+
+} // namespace
+
+// Lasts as long as its connections and Redis's epoch do.
+class Broker::Session {
+public:
+    explicit Session(Broker &broker)
+        : broker_(broker), bank_(broker.bank_), standing_(broker.standing_), redis_(broker.address_),
+          notices_(broker.address_), book_([&broker](shared::lease_order &order) { broker.leases_.carry_out(order); }) {
+    }
+
+    void join() {
+        bank_.prepare(redis_);
+        place_ = Bank::latest_notice(notices_);
+        notices_.send(Bank::await_notices(place_));
+        answer_roll();
+        broker_.greeting_(epoch_);
+        broker_.leases_.take_calls([](const shared::lease_call &) {});
+        epoch_ == broker_.membership_.epoch() ? reconcile_refusing_estimates() : restore_estimates();
+        broker_.leases_.for_each_lease([&](const shared::bucket_key &key, const shared::lease &) {
+            book_.adopt(key, boot_clock_us());
+            work_down_to(backlog_max);
+        });
+        work_down_to(0);
+        answer_roll();
+    }
+
+    void serve(const std::stop_token &stop) {
+        while (!stop.stop_requested()) {
+            if (last_trip_us_ < prompt_answer_us) standing_.go_up();
+            const std::uint64_t due_us = std::min(next_roll_us(), book_.next_due_us().value_or(UINT64_MAX));
+            broker_.bell_.wait(microseconds(due_us - std::min(due_us, boot_clock_us())),
+                               {broker_.leases_.descriptor(), notices_.descriptor()});
+            hear_notices();
+            serve_waiting_requests();
+            if (boot_clock_us() >= next_roll_us()) {
+                answer_roll();
+                adopt_debts();
+            }
+        }
+    }
+
+    void leave() {
+        book_.recall_all();
+        work_down_to(0);
+        redis_.call(bank_.leave());
+    }
+
+private:
+    // A slow answer still counts when it comes, but no request waits for it.
+    RedisReply ask(const RedisCommand &command) {
+        const std::uint64_t sent_us = boot_clock_us();
+        const std::uint64_t waited_us =
+            sent_us - std::min(sent_us, standing_.longest_waiting_since_us().value_or(sent_us));
+        redis_.send(command);
+        std::optional<RedisReply> reply = redis_.receive_within(
+            microseconds(longest_wait_us - std::min(waited_us, longest_wait_us - prompt_answer_us)));
+        if (!reply) {
+            standing_.go_alone("Redis at " + broker_.address_.text() + " is slow to answer");
+            book_.forget_needs();
+            reply = redis_.receive();
+        }
+        last_trip_us_ = boot_clock_us() - sent_us;
+        return std::move(*reply);
+    }
+
+    std::uint64_t next_roll_us() const {
+        return rolled_us_ + (standing_.is_up() ? roll_interval_us : retry_interval_us);
+    }
+
+    void answer_roll() {
+        const Roll roll = Bank::read_roll(ask(bank_.answer_roll()));
+        rolled_us_ = boot_clock_us();
+        if (epoch_ && roll.epoch != epoch_) throw RedisError("it has been emptied");
+        epoch_ = roll.epoch;
+        broker_.membership_.update(roll.hosts, roll.time_us);
+        standing_.set_hosts(broker_.membership_.hosts());
+    }
+
+    void trade() {
+        const std::uint64_t sent_us = boot_clock_us();
+        const std::vector<Bid> bids = book_.bids(sent_us);
+        if (bids.empty()) return;
+        try {
+            const RedisReply reply = ask(bank_.trade(bids, epoch_, broker_.membership_.fleet_time_us()));
+            const std::optional<std::vector<Grant>> grants = Bank::read_grants(reply, bids.size());
+            if (!grants) throw RedisError("it has been emptied");
+            book_.settle(bids, *grants, sent_us, boot_clock_us());
+        } catch (const RedisError &) {
+            book_.abandon(bids);
+            throw;
+        }
+    }
+
+    void work_down_to(std::size_t backlog) {
+        while (book_.backlog() > backlog) trade();
+    }
+
+    // A request calls for its lease before it starts to wait, so the calls taken here cover all those counted.
+    void serve_waiting_requests() {
+        const std::size_t waiting = standing_.waiting();
+        const std::uint64_t now_us = boot_clock_us();
+        broker_.leases_.take_calls([&](const shared::lease_call &call) { book_.hear(call, now_us); });
+        if (!standing_.is_up()) book_.forget_needs();
+
+        std::unique_lock lock(broker_.refills_mutex_);
+        for (const shared::bucket_key &key : broker_.refills_) book_.refill(key, now_us);
+        const auto refills = std::ssize(broker_.refills_);
+        lock.unlock();
+
+        do trade();
+        while (book_.is_pressed());
+        standing_.release(waiting);
+
+        lock.lock();
+        broker_.refills_.erase(broker_.refills_.begin(), broker_.refills_.begin() + refills);
+    }
+
+    void hear_notices() {
+        const std::optional<RedisReply> reply = notices_.receive_within(microseconds(0));
+        if (!reply) {
+            const microseconds silence(boot_clock_us() - heard_us_);
+            if (silence > 2 * stream_wait) throw RedisError("its notices have stopped");
+            return;
+        }
+        heard_us_ = boot_clock_us();
+        for (const Notice &notice : bank_.read_notices(*reply, place_)) {
+            if (notice.kind == Notice::Kind::joined) {
+                rolled_us_ = 0;
+            } else {
+                book_.hear(notice, heard_us_);
+            }
+        }
+        notices_.send(Bank::await_notices(place_));
+    }
+
+    // The kernel calls only once about a debt, and the call is lost if the ring is full.
+    void adopt_debts() {
+        broker_.leases_.for_each_lease([&](const shared::bucket_key &key, const shared::lease &lease) {
+            if (lease.owed) book_.adopt(key, boot_clock_us());
+        });
+    }
+
+    // These would never ask again, and the notice of a reset or refund may have been missed.
+    void reconcile_refusing_estimates() {
+        const std::uint32_t cost = highest_cost(*broker_.kernel_.generation());
+        broker_.leases_.for_each_estimate([&](const shared::bucket_key &key, std::uint32_t left) {
+            if (left < cost) book_.reconcile(key, boot_clock_us());
+            work_down_to(backlog_max);
+        });
+    }
+
+    void restore_estimates() {
+        const std::uint64_t until_us = broker_.membership_.epoch() ? boot_clock_us() + restoration_us : 0;
+        broker_.leases_.for_each_estimate([&](const shared::bucket_key &key, std::uint32_t) {
+            book_.restore(key, boot_clock_us());
+            work_down_to(backlog_max);
+        });
+        work_down_to(0);
+        broker_.membership_.set_epoch(epoch_);
+        broker_.membership_.save();
+        std::this_thread::sleep_for(microseconds(until_us - std::min(until_us, boot_clock_us())));
+    }
+
+    Broker &broker_;
+    Bank &bank_;
+    Standing &standing_;
+    Redis redis_, notices_;
+    LeaseBook book_;
+    std::string place_;
+    std::int64_t epoch_ = 0;
+    std::uint64_t rolled_us_ = 0, heard_us_ = boot_clock_us(), last_trip_us_ = 0;
+};
+
+Broker::Broker(Kernel &kernel, RedisAddress address, Membership &membership, Greeting greeting)
+    : kernel_(kernel), address_(std::move(address)), membership_(membership), greeting_(std::move(greeting)),
+      leases_(kernel), bank_(random_host_name()), standing_(kernel.settings(), membership.hosts()),
+      thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
+
+void Broker::await_leases(std::function<void()> done) {
+    if (standing_.enlist(std::move(done))) bell_.ring();
+}
+
+void Broker::refill(const shared::bucket_key &key) {
+    const std::lock_guard lock(refills_mutex_);
+    refills_.push_back(key);
+    bell_.ring();
+}
+
+void Broker::keep_connected(const std::stop_token &stop) {
+    const std::stop_callback wake(stop, [this] { bell_.ring(); });
+    while (!stop.stop_requested()) {
+        try {
+            Session session(*this);
+            session.join();
+            session.serve(stop);
+            session.leave();
+        } catch (const std::exception &error) {
+            standing_.go_alone("cannot use Redis at " + address_.text() + ": " + error.what());
+            bell_.wait(microseconds(retry_interval_us));
+        }
+    }
+}
+
+} // namespace penstock

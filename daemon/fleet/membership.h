@@ -1,0 +1,49 @@
+// What this host remembers of its fleet, so that it knows its share even if it starts while Redis is away.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+namespace penstock {
+
+class Database;
+class Kernel;
+
+// Thread-safe.
+class Membership {
+public:
+    Membership(const Kernel &kernel, Database &database);
+
+    unsigned hosts() const { return hosts_; }
+    // The epoch of Redis that has been told of this host's balances; 0 for none.
+    std::int64_t epoch() const { return epoch_; }
+    void set_epoch(std::int64_t epoch) { epoch_ = epoch; }
+
+    // Unix time by Redis's clock, and how far that is ahead of this host's.
+    std::int64_t fleet_time_us() const;
+    std::int64_t skew_us() const;
+
+    // Takes in the answer to a roll that has just come.
+    void update(unsigned hosts, std::int64_t fleet_time_us);
+
+    // Waits for the disk, if anything has changed.
+    void save();
+
+private:
+    struct Saved {
+        std::int64_t epoch = 0, hosts = 1, skew_s = 0;
+        bool operator==(const Saved &) const = default;
+    };
+
+    std::int64_t own_time_us() const;
+
+    const Kernel &kernel_;
+    Database &database_;
+    std::atomic<unsigned> hosts_ = 1, last_count_ = 1;
+    std::atomic<std::int64_t> epoch_ = 0, time_at_boot_us_ = 0;
+    std::mutex saving_;
+    Saved saved_;
+};
+
+} // namespace penstock

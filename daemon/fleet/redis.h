@@ -1,0 +1,88 @@
+// One connection to Redis, on hiredis. One thread at a time may use it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+struct redisContext;
+
+namespace penstock {
+
+struct RedisAddress {
+    std::string host;
+    std::uint16_t port = 6379;
+    std::string user, password; // each may be empty
+    unsigned database = 0;
+
+    std::string text() const; // host:port
+    bool operator==(const RedisAddress &) const = default;
+};
+
+// After one of these the connection is of no more use, unless Redis itself gave the error.
+struct RedisError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// Nil is a reply with nothing in it.
+struct RedisReply {
+    std::int64_t number = 0;
+    std::string text;
+    std::vector<RedisReply> items;
+
+    const RedisReply &operator[](std::size_t index) const; // throws RedisError if there is no such item
+};
+
+using RedisCommand = std::vector<std::string>;
+
+// Waits up to `stream_wait` for the entries of a stream that come after `place`.
+constexpr std::chrono::milliseconds stream_wait{5000};
+RedisCommand await_entries(const std::string &stream, const std::string &place);
+// The values of each entry in its reply. Moves `place` past them.
+std::vector<std::vector<std::string>> read_entries(const RedisReply &reply, std::string &place);
+
+class RedisScript {
+public:
+    explicit RedisScript(std::string source);
+
+    const std::string &source() const { return source_; }
+    const std::string &sha1() const { return sha1_; }
+    RedisCommand command(const std::vector<std::string> &keys, const std::vector<std::string> &arguments) const;
+
+private:
+    std::string source_, sha1_;
+};
+
+class Redis {
+public:
+    // How long Redis may take to connect or answer before it is given up.
+    static constexpr std::chrono::milliseconds patience{1000};
+
+    explicit Redis(const RedisAddress &address);
+
+    RedisReply call(const RedisCommand &command);
+    void send(const RedisCommand &command);
+    RedisReply receive();
+    // Nothing if the reply is not whole in that time. It can still be received later.
+    std::optional<RedisReply> receive_within(std::chrono::microseconds time);
+
+    // Tells whether Redis lacked the script, as it does after any restart or failover.
+    bool load(const RedisScript &script);
+
+    int descriptor() const; // for poll()
+
+private:
+    struct Close {
+        void operator()(redisContext *context) const;
+    };
+
+    void check(int result) const;
+
+    std::unique_ptr<redisContext, Close> context_;
+};
+
+} // namespace penstock

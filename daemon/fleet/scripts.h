@@ -1,0 +1,13 @@
+// The Lua that runs inside Redis. Each script's comment gives its keys, arguments and reply.
+#pragma once
+
+#include "daemon/fleet/redis.h"
+
+namespace penstock {
+
+const RedisScript &roll_script();
+const RedisScript &trade_script();
+const RedisScript &read_script();
+const RedisScript &publish_script();
+
+} // namespace penstock

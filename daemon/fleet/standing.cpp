@@ -1,0 +1,95 @@
+// Whether this host can ask Redis just now, and the requests that are waiting for it to.
+#include "daemon/fleet/standing.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "daemon/kernel/kernel.h"
+#include "daemon/support/log.h"
+#include "daemon/support/printable.h"
+
+namespace penstock {
+
+Standing::Standing(shared::settings &settings, unsigned hosts) : settings_(settings) {
+    settings_.fleet_is_up = false;
+    set_hosts(hosts);
+}
+
+Standing::~Standing() {
+    settings_.fleet_is_up = false;
+    release(waiting());
+}
+
+void Standing::set_hosts(unsigned hosts) { settings_.fleet_hosts = std::max(hosts, 1U); }
+
+void Standing::go_up() {
+    const std::lock_guard lock(mutex_);
+    if (is_up_) return;
+    settings_.fleet_is_up = is_up_ = has_news_ = true;
+    problem_.clear();
+    news_.notify_all();
+    log_info("fleet: sharing limits through Redis");
+}
+
+void Standing::go_alone(const std::string &problem) {
+    std::unique_lock lock(mutex_);
+    const bool is_news = is_up_ || !has_news_;
+    settings_.fleet_is_up = is_up_ = false;
+    has_news_ = true;
+    problem_ = printable(problem);
+    news_.notify_all();
+    lock.unlock();
+
+    release(waiting());
+    if (!is_news) return;
+    log_warning("fleet: " + problem + "; limiting alone on a share of 1/" + std::to_string(settings_.fleet_hosts));
+}
+
+bool Standing::is_up() const {
+    const std::lock_guard lock(mutex_);
+    return is_up_;
+}
+
+std::string Standing::problem() const {
+    const std::lock_guard lock(mutex_);
+    return problem_;
+}
+
+void Standing::await_first_news(std::chrono::milliseconds time) {
+    std::unique_lock lock(mutex_);
+    news_.wait_for(lock, time, [&] { return has_news_; });
+}
+
+bool Standing::enlist(std::function<void()> done) {
+    std::unique_lock lock(mutex_);
+    if (is_up_) {
+        waiters_.push_back({std::move(done), boot_clock_us()});
+        return true;
+    }
+    lock.unlock();
+    done();
+    return false;
+}
+
+std::size_t Standing::waiting() const {
+    const std::lock_guard lock(mutex_);
+    return waiters_.size();
+}
+
+std::optional<std::uint64_t> Standing::longest_waiting_since_us() const {
+    const std::lock_guard lock(mutex_);
+    if (waiters_.empty()) return std::nullopt;
+    return waiters_.front().since_us;
+}
+
+void Standing::release(std::size_t count) {
+    std::unique_lock lock(mutex_);
+    const auto end = waiters_.begin() + static_cast<std::ptrdiff_t>(std::min(count, waiters_.size()));
+    const std::vector<Waiter> released(std::move_iterator(waiters_.begin()), std::move_iterator(end));
+    waiters_.erase(waiters_.begin(), end);
+    lock.unlock();
+    for (const Waiter &waiter : released) waiter.done();
+}
+
+} // namespace penstock

@@ -1,0 +1,76 @@
+// What a host and Redis say to each other about one bucket or quota.
+#pragma once
+
+#include <cstdint>
+
+#include "penstock/lease.h"
+
+namespace penstock {
+
+// Parts of a token are counted in these. Twice the largest capacity is then still exact as a Lua number.
+constexpr std::uint64_t millionths = 1000000;
+
+// How long a host may spend a lease. Redis remembers it for longer, so that what comes back late is credited.
+constexpr std::uint64_t lease_life_us = SECOND_US;
+
+// In whole tokens, unless a name says otherwise.
+struct Bid {
+    shared::bucket_key key{};
+    shared::figures figures{};
+    bool imposes_figures = false; // a request has just been judged by them, so they replace any others
+    std::uint64_t figures_age_us = 0;
+    bool refills = false;
+
+    std::uint64_t need = 0; // for requests that are waiting
+    std::uint64_t want = 0; // how many spare tokens the host would like to have
+
+    std::uint64_t kept = 0;     // spare tokens that it still has
+    std::uint64_t returned = 0; // spare tokens that it gives up
+    std::uint64_t refunded = 0; // tokens that were counted as spent, and were not
+    std::uint64_t debt = 0;     // tokens spent on credit
+
+    std::uint64_t restored_millionths = 0; // what it knows to have been spent before Redis lost its memory
+    std::uint64_t window_left_us = 0;      // of the quota's window that all this belongs to
+};
+
+struct Grant {
+    std::uint64_t reserved = 0, spare = 0;
+    // With the bidder's whole lease as spent. Other hosts' spare tokens count only if the balance is exhausted.
+    std::uint64_t spent_millionths = 0;
+    std::uint64_t window_left_us = 0;
+    bool is_exhausted = false;
+};
+
+// What Redis tells every host.
+struct Notice {
+    enum class Kind : std::uint8_t {
+        freed = 1,    // `tokens` have come back
+        recalled = 2, // another host needs the spare tokens
+        refilled = 3,
+        joined = 4, // has no key
+    };
+
+    Kind kind{};
+    shared::bucket_key key{};
+    std::uint64_t tokens = 0;
+};
+
+inline std::uint64_t to_millionths(std::uint64_t units, const shared::figures &figures) {
+    return static_cast<std::uint64_t>(static_cast<__uint128_t>(units) * millionths / figures.token_units);
+}
+
+// Rounds up, so that an estimate never affords what the true balance does not.
+inline std::uint64_t to_units(std::uint64_t parts, const shared::figures &figures) {
+    return static_cast<std::uint64_t>((static_cast<__uint128_t>(parts) * figures.token_units + millionths - 1) /
+                                      millionths);
+}
+
+struct KeyHash {
+    std::size_t operator()(const shared::bucket_key &key) const { return shared::key_hash(&key); }
+};
+
+struct SameKey {
+    bool operator()(const shared::bucket_key &a, const shared::bucket_key &b) const { return shared::same_key(&a, &b); }
+};
+
+} // namespace penstock

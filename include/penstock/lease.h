@@ -1,0 +1,180 @@
+// A host's side of a bucket or quota that a fleet shares. Its own bucket is then an estimate of the fleet's balance,
+// which gives the headers and refuses alone. A request that the estimate affords must also be covered by a lease:
+// tokens that Redis has already taken from the true balance.
+#pragma once
+
+#include "penstock/bucket.h"
+#include "penstock/key.h"
+
+SHARED_BEGIN
+
+// All zeros is no lease.
+struct lease {
+    __u64 expires_us;
+    __s64 owed;      // tokens spent on credit, less those refunded, that the daemon has not collected
+    __u32 spare;     // leased ahead of need
+    __u32 reserved;  // leased for requests that have waited, so that newcomers cannot starve them
+    __u32 low_water; // more is asked for once `spare` is below this
+    __u32 used;      // since the daemon last collected
+    __u32 weight;    // with which the estimate was charged for `owed`
+    bool has_called; // about `owed`, since the daemon last collected
+};
+
+// What the kernel tells the daemon.
+enum call_reason : __u8 {
+    CALL_NONE,
+    CALL_NEED, // a request is waiting for `cost` tokens
+    CALL_LOW,
+    CALL_DEBT,
+    CALL_REFUND,
+};
+
+struct lease_call {
+    struct bucket_key key;
+    struct figures figures; // like the next two, not given with CALL_REFUND
+    __u64 figures_age_us;
+    __u32 cost;
+    enum call_reason reason;
+};
+
+INLINE bool is_shared(const struct figures *f) { return f->kind == LIMIT_BUCKET || f->kind == LIMIT_QUOTA; }
+
+INLINE bool lease_covers(const struct lease *l, __u32 cost, bool has_waited, __u64 now_us) {
+    return now_us < l->expires_us && (__u64)l->spare + (has_waited ? l->reserved : 0) >= cost;
+}
+
+// A host that cannot ask spends on credit, and charges its estimate as if each of `weight` hosts did the same. That
+// leaves it its share of what is left, and of the refill.
+INLINE __u32 weighted(const struct figures *f, __u32 cost, __u32 weight) {
+    return larger(cost, smaller((__u64)cost * weight, f->capacity));
+}
+
+// What the estimate must afford for a request to go on. `weight` is 0 for a host that can ask.
+INLINE __u32 lease_threshold(const struct lease *l, const struct figures *f, __u32 cost, bool has_waited, __u32 weight,
+                             __u64 now_us) {
+    if (lease_covers(l, cost, has_waited, now_us)) return cost;
+    if (weight) return weighted(f, cost, weight);
+    bool others_come_first = !has_waited && now_us < l->expires_us;
+    return larger(cost, smaller((__u64)cost + (others_come_first ? l->reserved : 0), f->capacity));
+}
+
+// For a lease that covers the cost.
+INLINE enum call_reason lease_spend(struct lease *l, __u32 cost, bool has_waited) {
+    __u32 from_reserved = has_waited ? smaller(cost, l->reserved) : 0;
+    l->reserved -= from_reserved;
+    l->spare -= cost - from_reserved;
+    l->used += cost;
+    if (l->spare >= l->low_water) return CALL_NONE;
+    l->low_water = 0;
+    return CALL_LOW;
+}
+
+INLINE enum call_reason lease_owe(struct lease *l, __s64 tokens) {
+    bool had_called = l->has_called;
+    l->owed += tokens;
+    l->has_called = true;
+    if (had_called) return CALL_NONE;
+    return tokens < 0 ? CALL_REFUND : CALL_DEBT;
+}
+
+INLINE enum call_reason lease_borrow(struct lease *l, __u32 cost, __u32 weight) {
+    l->weight = weight;
+    return lease_owe(l, cost);
+}
+
+// A busy key keeps a refund for its next request. Any other hands it to the fleet at once.
+INLINE enum call_reason lease_refund(struct lease *l, __u32 cost, __u64 now_us) {
+    if (l->owed > 0 || !l->low_water || now_us >= l->expires_us) return lease_owe(l, -(__s64)cost);
+    l->spare += cost;
+    return CALL_NONE;
+}
+
+enum lease_step : __u8 {
+    LEASE_COLLECT, // takes out what is owed or has expired
+    LEASE_TIDY,    // also reserved tokens beyond `reserved`, and spare ones if none has been used
+    LEASE_RECALL,  // likewise, but spare ones in any case
+    LEASE_GRANT,   // adds to the lease and corrects the estimate
+    LEASE_FREE,    // tokens have come back to the fleet: takes `balance.spent` whole tokens off the estimate
+    LEASE_OWE,     // puts back a debt that could not be paid
+};
+
+// What the daemon has the kernel do to one key. The first three steps fill in everything after `step`.
+struct lease_order {
+    struct bucket_key key;
+    enum lease_step step;
+    struct figures figures; // of the estimate; all zeros if there is none
+    // The estimate, with time_us counted from now. In a grant, the fleet's balance, with this host's lease as spent.
+    struct balance balance;
+    struct lease lease;    // what was taken out, or is to be added, with expires_us counted from now
+    __u32 spare, reserved; // left in the lease
+};
+
+// The part of an order that concerns the lease. It comes first, and LEASE_FREE has none.
+INLINE void order_lease(struct lease *l, struct lease_order *order, __u64 now_us) {
+    if (order->step == LEASE_OWE) {
+        lease_borrow(l, order->lease.owed, order->lease.weight);
+        return;
+    }
+    bool has_expired = now_us >= l->expires_us;
+    if (order->step == LEASE_GRANT) {
+        l->reserved = (has_expired ? 0 : l->reserved) + order->lease.reserved;
+        l->spare += order->lease.spare;
+        l->low_water = order->lease.low_water;
+        l->expires_us = now_us + order->lease.expires_us;
+        order->lease = *l;
+    } else {
+        order->lease = *l;
+        if (has_expired || order->step == LEASE_RECALL || (order->step == LEASE_TIDY && !l->used)) {
+            l->spare = l->low_water = 0;
+        }
+        if (order->step != LEASE_COLLECT) l->reserved = smaller(l->reserved, order->reserved);
+        if (has_expired) l->reserved = 0;
+        order->lease.spare -= l->spare;
+        order->lease.reserved -= l->reserved;
+        l->owed = l->used = l->has_called = 0;
+    }
+    order->spare = l->spare;
+    order->reserved = l->reserved;
+}
+
+// Whether the lease's entry can go, after order_lease().
+INLINE bool order_ends_lease(const struct lease_order *order) {
+    return (order->step == LEASE_TIDY || order->step == LEASE_RECALL) && !order->spare && !order->reserved;
+}
+
+INLINE __u64 units_up_to_twice_capacity(const struct figures *f, __u64 tokens) {
+    return smaller(tokens, 2ULL * f->capacity) * f->token_units;
+}
+
+// A receipt knows a quota's window by its end, which must therefore not move with the delay of each answer.
+#define WINDOW_JITTER_US 100000ULL
+
+INLINE void correct_estimate(struct balance *b, const struct lease_order *order, __u64 now_us) {
+    const struct figures *f = &order->figures;
+    const struct lease *l = &order->lease;
+    __u64 borrowed = l->owed > 0 ? l->owed * l->weight : 0;
+    __u64 unspent = (__u64)l->spare + l->reserved + (l->owed < 0 ? -l->owed : 0);
+    __u64 spent = order->balance.spent - smaller(order->balance.spent, units_up_to_twice_capacity(f, unspent));
+    b->spent = spent + smaller(borrowed, f->capacity) * f->token_units;
+
+    __u64 time_us = now_us + order->balance.time_us;
+    bool is_same_window = f->kind == LIMIT_QUOTA && b->time_us > now_us &&
+                          larger(time_us, b->time_us) - smaller(time_us, b->time_us) < WINDOW_JITTER_US;
+    if (!is_same_window) b->time_us = time_us;
+}
+
+// The part of an order that concerns the estimate, which is counted in order->figures.
+INLINE void order_estimate(struct balance *b, struct lease_order *order, __u64 now_us) {
+    if (order->step == LEASE_GRANT) {
+        correct_estimate(b, order, now_us);
+        return;
+    }
+    advance(b, &order->figures, now_us);
+    if (order->step == LEASE_FREE) {
+        b->spent -= smaller(b->spent, units_up_to_twice_capacity(&order->figures, order->balance.spent));
+    }
+    order->balance.spent = b->spent;
+    order->balance.time_us = b->time_us - smaller(b->time_us, now_us);
+}
+
+SHARED_END
