@@ -117,6 +117,7 @@ bool HeadReader::read_fields() {
         }
     }
     if (lines != "\r\n" || (has_length && head_.chunked) || (!has_host && !is_old)) return false;
+    if (head_.chunked && !(parser_.flags & F_CHUNKED)) return false; // as with a tab after the word
 
     head_.content_length = parser_.content_length;
     if (is_old) head_.persistence = keeps_alive ? shared::PERSISTENCE_STATED : shared::PERSISTENCE_CLOSE;

@@ -1,0 +1,72 @@
+// Drives a Filter as the relay would, and records what comes out of it.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "daemon/http/filter.h"
+
+namespace penstock {
+
+inline const std::string our_reply = "<our reply>";
+inline const std::string our_headers = "X-RateLimit-Limit: 10\r\nX-RateLimit-Remaining: 9\r\n"
+                                       "X-RateLimit-Reset: 1\r\nX-RateLimit-Policy: 10;w=10\r\n";
+inline constexpr shared::stamp our_stamp{.name = "calls",
+                                         .limit = 10,
+                                         .remaining = 9,
+                                         .reset = 1,
+                                         .window = 10,
+                                         .name_length = 5,
+                                         .styles = shared::STYLE_X_RATELIMIT};
+
+// Refuses the requests for /refused, and stamps the rest.
+inline Decision decide_by_target(const Head &head) {
+    if (head.target() != "/refused") return {.stamp = our_stamp, .may_refund = true, .holds_slots = true};
+    return {.action = head.survives_refusal() ? Decision::Action::reply : Decision::Action::reply_and_close,
+            .reply = our_reply};
+}
+
+class Driver : Filter::Listener {
+public:
+    explicit Driver(const Filter::Start &start = {.first_bytes = true}) : filter(start, *this) {}
+
+    void client_sends(std::string_view bytes) {
+        filter.from_client(bytes);
+        catch_up();
+    }
+
+    void app_sends(std::string_view bytes) {
+        filter.from_app(bytes);
+        catch_up();
+    }
+
+    void catch_up() {
+        while (decide && filter.awaiting()) filter.resume(decide(*filter.awaiting()));
+    }
+
+    Filter filter;
+    std::function<Decision(const Head &)> decide = decide_by_target; // if empty, the test calls resume()
+    std::vector<uint32_t> statuses;
+    std::vector<shared::unmetered> unmetered;
+    int responses_ended = 0, framings_lost = 0;
+
+private:
+    void status_known(uint32_t status) override { statuses.push_back(status); }
+    void response_ended() override { responses_ended++; }
+    void framing_lost() override { framings_lost++; }
+    void went_unmetered(shared::unmetered reason) override { unmetered.push_back(reason); }
+};
+
+// `fields` are whole lines.
+inline std::string head_of(const std::string &method_and_target, const std::string &fields = "") {
+    return method_and_target + " HTTP/1.1\r\nHost: api\r\n" + fields + "\r\n";
+}
+
+inline std::string with_our_headers(std::string response) {
+    return response.insert(response.find('\n') + 1, our_headers);
+}
+
+inline const std::string ok_response = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+inline const std::string chunked_field = "Transfer-Encoding: chunked\r\n";
+
+} // namespace penstock

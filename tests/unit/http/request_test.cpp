@@ -1,0 +1,216 @@
+// What the Filter does with a client's requests.
+#include <gtest/gtest.h>
+
+#include "daemon/http/replies.h"
+#include "tests/unit/http/driver.h"
+
+namespace penstock {
+namespace {
+
+class Requests : public testing::Test, public Driver {
+protected:
+    const std::string allowed = head_of("GET /"), refused = head_of("GET /refused");
+    const std::string stamped_ok = with_our_headers(ok_response);
+};
+
+TEST_F(Requests, ReachTheAppOnlyOnceDecided) {
+    decide = nullptr;
+    client_sends(head_of("POST /", "Content-Length: 4\r\n") + "body");
+    ASSERT_NE(filter.awaiting(), nullptr);
+    EXPECT_EQ(filter.to_app, "");
+    filter.resume({});
+    EXPECT_EQ(filter.to_app, head_of("POST /", "Content-Length: 4\r\n") + "body");
+    app_sends(ok_response);
+    EXPECT_EQ(filter.to_client, ok_response);
+    EXPECT_TRUE(filter.at_rest());
+    EXPECT_EQ(filter.exchanges(), 1U);
+}
+
+TEST_F(Requests, PassOneAtATimeAndAreAnsweredInOrder) {
+    client_sends(allowed + refused + allowed + "nonsense");
+    EXPECT_EQ(filter.to_app, allowed);
+    EXPECT_EQ(filter.to_client, "");
+    app_sends(ok_response);
+    EXPECT_EQ(filter.to_app, allowed + allowed);
+    EXPECT_FALSE(filter.finished_with_client());
+    app_sends(ok_response);
+    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok + bad_request_reply());
+    EXPECT_EQ(filter.to_app, allowed + allowed);
+    EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
+}
+
+TEST_F(Requests, MayBeFollowedByEmptyLines) {
+    client_sends(refused + "\r\n");
+    EXPECT_TRUE(filter.at_rest());
+    client_sends("\r\n" + allowed);
+    EXPECT_EQ(filter.to_app, allowed);
+}
+
+TEST_F(Requests, InsideARefusedBodyAreNeverServed) {
+    client_sends(head_of("POST /refused", "Content-Length: " + std::to_string(allowed.size()) + "\r\n") + allowed);
+    client_sends(head_of("POST /refused", chunked_field) + "1d\r\n" + allowed + "\r\n0\r\n\r\n");
+    EXPECT_EQ(filter.to_app, "");
+    EXPECT_EQ(filter.to_client, our_reply + our_reply);
+    EXPECT_TRUE(filter.at_rest());
+}
+
+TEST_F(Requests, EndWithARefusedExpectation) {
+    client_sends(head_of("PUT /refused", "Content-Length: 36\r\nExpect: 100-continue\r\n") + allowed + allowed);
+    EXPECT_EQ(filter.to_client, our_reply);
+    EXPECT_EQ(filter.to_app, "");
+    EXPECT_TRUE(filter.finished_with_client());
+}
+
+TEST_F(Requests, EndOnceRefusedChunksPassOneMebibyte) {
+    const std::string mebibyte = "100000\r\n" + std::string(1 << 20, 'x') + "\r\n";
+    client_sends(head_of("POST /refused", chunked_field) + mebibyte + "0\r\n\r\n");
+    EXPECT_TRUE(filter.at_rest());
+    client_sends(head_of("POST /refused", chunked_field) + mebibyte + "1\r\nx");
+    EXPECT_TRUE(filter.finished_with_client());
+    EXPECT_FALSE(filter.aborted());
+}
+
+TEST_F(Requests, AreDiscardedOnlyUpToABound) {
+    const std::string piece(1 << 20, 'x');
+    client_sends(head_of("POST /refused", "Content-Length: 1000000000\r\n"));
+    for (uint64_t sent = 0; sent < discarded_max; sent += piece.size()) client_sends(piece);
+    EXPECT_TRUE(filter.wants_client());
+    client_sends("x");
+    EXPECT_TRUE(filter.aborted());
+}
+
+TEST(RequestChunks, PassUnchangedWithExtensionsAndTrailers) {
+    const std::string upload =
+        head_of("POST /", chunked_field) + "A;a=\"b c\"\r\n0123456789\r\n1  \r\nx\r\n0\r\nSum: 1\r\n\r\n";
+    Driver driver;
+    driver.client_sends(upload);
+    driver.app_sends(ok_response);
+    EXPECT_EQ(driver.filter.to_app, upload);
+    EXPECT_TRUE(driver.filter.at_rest());
+}
+
+TEST(RequestChunks, AbortTheConnectionAtAFault) {
+    for (const char *body :
+         {"x\r\n", "\r\n", "1\nx", "1\r\nxy", "1\r\nx\n", "1 1\r\n", "1;a\nb\r\n", "1;\x01", "-1\r\n", "0x1\r\n",
+          "10000000000000000\r\n", "0\r\n\n", "0\r\nA: b\r\nGET /a:b HTTP/1.1\r\n", "0\r\n a: b"}) {
+        Driver driver;
+        driver.client_sends(head_of("POST /", chunked_field) + body);
+        EXPECT_TRUE(driver.filter.aborted()) << body;
+    }
+}
+
+TEST_F(Requests, GoOnUploadingAfterAnEarlyResponse) {
+    const std::string head = head_of("POST /", "Content-Length: 4\r\n");
+    client_sends(head + "bo");
+    app_sends(ok_response);
+    EXPECT_EQ(filter.to_client, stamped_ok);
+    EXPECT_FALSE(filter.at_rest());
+    client_sends("dy" + refused);
+    EXPECT_EQ(filter.to_app, head + "body");
+    EXPECT_EQ(filter.to_client, stamped_ok + our_reply);
+}
+
+TEST_F(Requests, AreAllServedAfterAHalfClose) {
+    client_sends(allowed + refused + allowed);
+    filter.client_ended();
+    EXPECT_FALSE(filter.finished_with_app());
+    app_sends(ok_response);
+    EXPECT_TRUE(filter.finished_with_app());
+    app_sends(ok_response);
+    EXPECT_FALSE(filter.finished_with_client());
+    filter.app_ended();
+    EXPECT_TRUE(filter.finished_with_client());
+    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok);
+}
+
+TEST_F(Requests, CutShortInTheHeadGetA400) {
+    client_sends("GET / HT");
+    filter.client_ended();
+    EXPECT_EQ(filter.to_client, bad_request_reply());
+    EXPECT_EQ(filter.to_app, "");
+}
+
+TEST_F(Requests, AreNotChargedAfterTheAppsLastResponse) {
+    client_sends(allowed + allowed);
+    app_sends("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
+    EXPECT_EQ(filter.exchanges(), 1U);
+    EXPECT_TRUE(filter.finished_with_app());
+}
+
+TEST_F(Requests, GiveTheirSlotsBackIfTheAppClosesDuringTheDecision) {
+    decide = nullptr;
+    client_sends(allowed);
+    filter.app_ended();
+    filter.resume({.holds_slots = true});
+    EXPECT_EQ(responses_ended, 1);
+    EXPECT_EQ(filter.to_app, "");
+    EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
+}
+
+TEST_F(Requests, TimeOutOnlyInsideAHead) {
+    client_sends(refused);
+    filter.head_timed_out();
+    EXPECT_TRUE(filter.at_rest());
+    client_sends(refused.substr(0, 5));
+    const uint64_t second = filter.heads_begun();
+    client_sends(refused.substr(5) + "GET");
+    EXPECT_TRUE(filter.in_head());
+    EXPECT_NE(filter.heads_begun(), second);
+    filter.head_timed_out();
+    EXPECT_EQ(filter.to_client, our_reply + our_reply + request_timeout_reply());
+    EXPECT_TRUE(filter.finished_with_client());
+}
+
+TEST_F(Requests, DoNotTimeOutBehindASlowResponse) {
+    client_sends(allowed + "GET");
+    EXPECT_FALSE(filter.in_head());
+    app_sends(ok_response);
+    EXPECT_TRUE(filter.in_head());
+}
+
+TEST_F(Requests, WithAnOversizedHeadGetA431) {
+    client_sends(head_of("GET /", "Cookie: " + std::string(head_size_max, 'a') + "\r\n"));
+    EXPECT_EQ(filter.to_client, head_too_large_reply());
+    EXPECT_EQ(filter.to_app, "");
+}
+
+TEST_F(Requests, LoseOnlyTheirOfferOfHttp2) {
+    client_sends(head_of("GET /", "Upgrade: h2c\r\nA: b\r\n") + head_of("GET /", "upgrade: H2C, websocket\r\n"));
+    app_sends(ok_response);
+    EXPECT_EQ(filter.to_app, head_of("GET /", "A: b\r\n") + head_of("GET /", "upgrade: websocket\r\n"));
+}
+
+TEST(BackPressure, BoundsWhatAnyOneSidedSenderCanPileUp) {
+    const std::string refused = head_of("GET /refused"), allowed = head_of("GET /");
+    const std::string upload = head_of("POST /", "Content-Length: 999999999\r\n");
+    for (const auto &[first, repeated] : {std::pair(refused, refused), {allowed, allowed}, {upload, "body"}}) {
+        Driver driver;
+        size_t sent = 0;
+        for (driver.client_sends(first); driver.filter.wants_client() && sent < 1 << 20; sent += repeated.size()) {
+            driver.client_sends(repeated);
+        }
+        EXPECT_FALSE(driver.filter.wants_client()) << first;
+    }
+}
+
+TEST_F(Requests, KeepUploadingWhileTheClientIsNotReading) {
+    client_sends(head_of("POST /", "Content-Length: 999999999\r\n"));
+    app_sends("HTTP/1.1 200 OK\r\n\r\n" + std::string(1 << 20, 'x'));
+    EXPECT_FALSE(filter.wants_app());
+    EXPECT_TRUE(filter.wants_client());
+    filter.to_client.clear();
+    EXPECT_TRUE(filter.wants_app());
+}
+
+TEST(Takeover, FinishesTheExchangeThatTheKernelBegan) {
+    Driver driver({.body_left = 4, .pending = Filter::Pending{.stamp = our_stamp, .may_refund = true}});
+    driver.client_sends("body" + head_of("GET /refused"));
+    driver.app_sends(ok_response);
+    EXPECT_EQ(driver.filter.to_app, "body");
+    EXPECT_EQ(driver.filter.to_client, with_our_headers(ok_response) + our_reply);
+    EXPECT_EQ(driver.statuses, std::vector<uint32_t>{200});
+    EXPECT_EQ(driver.responses_ended, 0);
+}
+
+} // namespace
+} // namespace penstock
