@@ -14,47 +14,49 @@ namespace {
 
 using nlohmann::json;
 
-struct Algorithm {
-    std::string_view curve;      // empty for RSA
-    size_t signature_length = 0; // in base64url; with RSA, the key decides it
+// RSA has no curve.
+const std::map<std::string_view, std::string_view> curves_by_algorithm = {
+    {"RS256", ""}, {"RS384", ""},      {"RS512", ""},      {"PS256", ""},      {"PS384", ""},
+    {"PS512", ""}, {"ES256", "P-256"}, {"ES384", "P-384"}, {"ES512", "P-521"},
 };
 
-const std::map<std::string_view, Algorithm> algorithms = {
-    {"RS256", {}},
-    {"RS384", {}},
-    {"RS512", {}},
-    {"PS256", {}},
-    {"PS384", {}},
-    {"PS512", {}},
-    {"ES256", {"P-256", 86}},
-    {"ES384", {"P-384", 128}},
-    {"ES512", {"P-521", 176}},
-};
+// The bytes of a coordinate, and of each half of a signature.
+const std::map<std::string_view, size_t> widths_by_curve = {{"P-256", 32}, {"P-384", 48}, {"P-521", 66}};
 
 // cjose ignores whatever follows a "=", and zeros before an EC signature's numbers. One real token would then have
 // endless spellings with which to fill the kernel's table.
 bool has_regular_signature(const Jwt &jwt) {
-    const size_t length = algorithms.at(jwt.algorithm).signature_length;
-    return jwt.signature.find('=') == std::string_view::npos && (!length || jwt.signature.size() == length);
+    const auto width = widths_by_curve.find(curves_by_algorithm.at(jwt.algorithm));
+    if (jwt.signature.find('=') != std::string_view::npos) return false;
+    return width == widths_by_curve.end() || from_base64url(jwt.signature).size() == 2 * width->second;
 }
 
-// Only what a public key consists of. Empty if it is not a whole RSA or EC key for signatures.
+// Some issuers drop a coordinate's leading zeros or add one, and cjose takes only the exact width.
+std::string at_width(const std::string &coordinate, size_t width) {
+    std::string bytes = from_base64url(coordinate);
+    bytes.erase(0, bytes.find_first_not_of('\0'));
+    return to_base64url(std::string(width - std::min(width, bytes.size()), '\0') + bytes);
+}
+
+// Only what a public key consists of. Empty if it is not an RSA or EC key for signatures.
 std::string public_part(const json &key) {
-    const std::string type = text_member(key, "kty");
-    const std::string use = text_member(key, "use");
-    if ((type != "RSA" && type != "EC") || (!use.empty() && use != "sig")) return {};
-    json part = {{"kty", type}};
-    for (const char *name : type == "RSA" ? std::vector{"n", "e"} : std::vector{"crv", "x", "y"}) {
-        const std::string value = text_member(key, name);
-        if (value.empty()) return {};
-        part[name] = value;
+    const auto member = [&](const char *name) { return text_member(key, name); };
+    if (!member("use").empty() && member("use") != "sig") return {};
+    if (member("kty") == "RSA" && !member("n").empty() && !member("e").empty()) {
+        return json{{"kty", "RSA"}, {"n", member("n")}, {"e", member("e")}}.dump();
     }
-    return part.dump();
+    const auto width = widths_by_curve.find(member("crv"));
+    if (member("kty") != "EC" || width == widths_by_curve.end()) return {};
+    return json{{"kty", "EC"},
+                {"crv", member("crv")},
+                {"x", at_width(member("x"), width->second)},
+                {"y", at_width(member("y"), width->second)}}
+        .dump();
 }
 
 } // namespace
 
-bool is_accepted_algorithm(std::string_view algorithm) { return algorithms.contains(algorithm); }
+bool is_accepted_algorithm(std::string_view algorithm) { return curves_by_algorithm.contains(algorithm); }
 
 Jwks::Jwks(std::string_view document) {
     const json parsed = parse_json(document);
@@ -75,7 +77,7 @@ Jwks::Jwks(std::string_view document) {
 }
 
 bool Jwks::Key::suits(const Jwt &jwt) const {
-    if (algorithms.at(jwt.algorithm).curve != curve) return false;
+    if (curves_by_algorithm.at(jwt.algorithm) != curve) return false;
     return (algorithm.empty() || algorithm == jwt.algorithm) && (id.empty() || jwt.key_id.empty() || id == jwt.key_id);
 }
 

@@ -12,23 +12,36 @@
 namespace penstock {
 namespace {
 
-// Empty if `text` is not base64url.
-std::string decoded(std::string_view text) {
-    uint8_t *bytes = nullptr;
-    size_t length = 0;
-    if (text.empty() || !cjose_base64url_decode(text.data(), text.size(), &bytes, &length, nullptr)) return {};
-    std::string result(reinterpret_cast<const char *>(bytes), length);
-    std::free(bytes);
+std::string taken_over(void *allocated, size_t length) {
+    std::string result(static_cast<const char *>(allocated), length);
+    std::free(allocated);
     return result;
 }
 
 } // namespace
 
+std::string from_base64url(std::string_view text) {
+    uint8_t *bytes = nullptr;
+    size_t length = 0;
+    if (text.empty() || !cjose_base64url_decode(text.data(), text.size(), &bytes, &length, nullptr)) return {};
+    return taken_over(bytes, length);
+}
+
+std::string to_base64url(std::string_view bytes) {
+    char *text = nullptr;
+    size_t length = 0;
+    if (!cjose_base64url_encode(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(), &text, &length,
+                                nullptr)) {
+        throw std::bad_alloc();
+    }
+    return taken_over(text, length);
+}
+
 std::optional<Jwt> parse_jwt(std::string_view token) {
     if (std::ranges::count(token, '.') != 2) return std::nullopt;
     const size_t first_dot = token.find('.');
     const size_t last_dot = token.rfind('.');
-    const nlohmann::json header = parse_json(decoded(token.substr(0, first_dot)));
+    const nlohmann::json header = parse_json(from_base64url(token.substr(0, first_dot)));
     if (text_member(header, "alg").empty()) return std::nullopt;
     std::string_view signature = token.substr(last_dot + 1);
     for (int padding = 0; padding < 2 && signature.ends_with('='); padding++) signature.remove_suffix(1);
@@ -38,7 +51,7 @@ std::optional<Jwt> parse_jwt(std::string_view token) {
                .algorithm = text_member(header, "alg"),
                .key_id = text_member(header, "kid"),
                .has_critical_extensions = header.contains("crit"),
-               .claims = decoded(token.substr(first_dot + 1, last_dot - first_dot - 1))};
+               .claims = from_base64url(token.substr(first_dot + 1, last_dot - first_dot - 1))};
 }
 
 } // namespace penstock

@@ -17,6 +17,10 @@ struct Jwt {
     std::string claims; // meant to be JSON
 };
 
+// Empty if `text` is not base64url.
+std::string from_base64url(std::string_view text);
+std::string to_base64url(std::string_view bytes);
+
 // Nothing unless the token is three parts, of which the first is a JOSE header.
 std::optional<Jwt> parse_jwt(std::string_view token);
 

@@ -53,9 +53,9 @@ std::optional<std::string> TokenInput::token(const InputLine &line) {
 std::optional<Sha256> TokenInput::digest(const InputLine &line) {
     const std::string text = text_of(line);
     if (text.empty()) return std::nullopt;
-    const size_t blank = std::min(text.find_first_of(" \t"), text.size());
-    const std::optional<Sha256> digest = parse_sha256(std::string_view(text).substr(0, blank));
-    if (!digest || text.find('\r') != std::string::npos) {
+    const std::string_view hex = std::string_view(text).substr(0, std::min(text.find("  "), text.find(" *")));
+    const std::optional<Sha256> digest = parse_sha256(hex);
+    if (!digest) {
         refuse(line, "is not a SHA-256 of 64 hexadecimal digits; leave out --sha256 if these are tokens");
     }
     return digest;

@@ -1,0 +1,62 @@
+// The upkeep of the kernel's token maps, on the real maps.
+#include "daemon/identity/token_cache.h"
+
+#include <gtest/gtest.h>
+
+#include "daemon/identity/answer.h"
+#include "daemon/kernel/kernel.h"
+#include "tests/support/sandbox.h"
+
+namespace penstock {
+namespace {
+
+constexpr __u64 hour_us = 3600 * SECOND_US;
+
+class TokenCacheTest : public testing::Test {
+protected:
+    void keep(const std::string &token, __u64 fresh_until_us, __u64 expires_us) {
+        cache.keep_known(cache.key_of(token), {.fresh_until_us = fresh_until_us, .expires_us = expires_us});
+    }
+    bool holds(const std::string &token) const {
+        return kernel.maps().tokens.find(cache.key_of(token)) || kernel.maps().strangers.find(cache.key_of(token));
+    }
+
+    lab::Sandbox sandbox;
+    Kernel kernel;
+    TokenCache cache{kernel};
+};
+
+TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
+    keep("expired", 99 * hour_us, 99 * hour_us);
+    keep("stale", 99 * hour_us, forever_us);
+    keep("abandoned", hour_us, forever_us);
+    keep("fresh", forever_us, forever_us);
+    cache.keep_stranger(cache.key_of("old stranger"), {.fresh_until_us = 99 * hour_us});
+    cache.keep_stranger(cache.key_of("stranger"), {.fresh_until_us = 101 * hour_us});
+
+    kernel.settings().supplied_now_us = 100 * hour_us;
+    cache.sweep();
+    for (const std::string token : {"stale", "fresh", "stranger"}) EXPECT_TRUE(holds(token)) << token;
+    for (const std::string token : {"expired", "abandoned", "old stranger"}) EXPECT_FALSE(holds(token)) << token;
+}
+
+TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
+    keep("known", forever_us, forever_us);
+    for (__u64 i = 0; i < 2ULL * kernel.maps().strangers.capacity(); i++)
+        cache.keep_stranger({{i, 0}}, {forever_us, i});
+    EXPECT_TRUE(holds("known"));
+    EXPECT_FALSE(cache.fresh({{0, 0}}));
+}
+
+TEST_F(TokenCacheTest, AFullTableMakesRoomAndKeepsMost) {
+    const __u64 capacity = kernel.maps().tokens.capacity();
+    for (__u64 i = 0; i < capacity; i++) kernel.maps().tokens.set({{i, 0}}, {.expires_us = forever_us});
+    keep("newcomer", forever_us, forever_us);
+    EXPECT_TRUE(holds("newcomer"));
+    __u64 kept = 0;
+    for (__u64 i = 0; i < 640; i++) kept += cache.known({{i, 0}}).has_value();
+    EXPECT_EQ(kept, 630U);
+}
+
+} // namespace
+} // namespace penstock
