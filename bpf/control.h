@@ -24,9 +24,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         s->holds_slots = false;
         return was_due;
     case OPERATION_SPLIT:
-        if (s->owner != OWNER_HELD || s->response.phase > PHASE_HEAD || !is_quiet(s) ||
-            !same_positions(s, &c->positions))
-            return false;
+        if (!can_split(s) || !same_positions(s, &c->positions)) return false;
         s->owner = OWNER_SPLIT;
         s->epoch = settings->epoch;
         s->queueing = true;

@@ -25,16 +25,6 @@ INLINE __u32 to_app(const struct flow_state *s, __u32 wire, bool rounds_up) {
     return rounds_up || s->refused_length ? s->edit_at : s->edit_at - 1;
 }
 
-// Whether each end has acknowledged all that the other was let send.
-INLINE bool is_quiet(const struct flow_state *s) {
-    return !s->edit_length && !s->app.finished && !s->client.finished && !s->closed_by_us &&
-           s->client.acked == s->app.next + s->inserted && s->client.next == s->app.acked + s->swallowed;
-}
-
-INLINE bool is_at_rest(const struct flow_state *s) {
-    return s->response.phase == PHASE_IDLE && !s->body_left && is_quiet(s);
-}
-
 // The app would fill a window that has no room left for the stamp. It ignores a window that shrinks with no new
 // acknowledgement, so the room must be kept from the end of one response until the next stamp has arrived.
 INLINE __u16 window_less_stamp(const struct flow_state *s, __u16 window) {

@@ -65,14 +65,10 @@ STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct sett
     return write_headers(skb, p) ? DROP : bpf_redirect(settings->relay_ifindex, 0);
 }
 
-// Makes what one of the daemon's sockets sends look like the end that it plays:
-// - that end's latest timestamp, so that no peer sees a clock step back, whatever that clock's rate;
-// - no wider a window than it ever offered, because Linux sizes segments by the widest that it has seen, and after the
-//   rejoin would wait 200 ms before each one that no longer fits. The app gets half, since it will ignore the next
-//   request's window if that is the smaller.
-INLINE void play_part(struct packet *p, const struct flow_state *s, enum way way) {
-    const struct end *played = way == TO_APP ? &s->client : &s->app;
-    if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at) = bpf_htonl(played->timestamp);
+// Linux sizes segments by the widest window that it has seen, and after the rejoin would wait 200 ms before each one
+// that no longer fits. So the daemon's sockets show none wider than the end that they play ever did. The app gets half,
+// since it will ignore the next request's window if that is the smaller.
+INLINE void narrow_window(struct packet *p, const struct end *played, enum way way) {
     __u32 widest = (way == TO_APP ? played->widest / 2 : played->widest) >> played->scale;
     tcp_of(p)->window = bpf_htons(smaller(bpf_ntohs(tcp_of(p)->window), larger(widest, 1)));
 }
@@ -97,9 +93,12 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     const struct flow_state *s = &flow->record.state;
     enum way way = for_app ? TO_APP : TO_CLIENT;
     __u32 note = for_app ? NOTE_CLIENT_REPLAYED : NOTE_APP_REPLAYED;
+    // No peer may see a clock step back, whatever that clock's rate, or PAWS drops the packet.
+    const struct end *played = for_app ? &s->client : &s->app;
+    if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at) = bpf_htonl(played->timestamp);
     if (kind == FRAME_RELAYED) {
         if (s->owner != OWNER_SPLIT) return DROP;
-        play_part(p, s, way);
+        narrow_window(p, played, way);
         note = note_for(way);
         skb->mark = s->mark;
     }

@@ -110,6 +110,7 @@ STAGE int send_signal(struct __sk_buff *skb, struct workspace *w, __u32 way, __u
     const struct flow_state *s = snapshot(w);
     __u32 seq = way == TO_APP ? s->client.next - s->swallowed : to_wire(s, s->app.next);
     __u32 ack = way == TO_APP ? to_app(s, s->client.acked, false) : s->app.acked + s->swallowed;
+    if (s->owner == OWNER_SPLIT) ack = way == TO_APP ? s->app.next : s->client.next;
     if (way == TO_CLIENT && s->refused_length) ack = s->refused_at;
     if (way == TO_CLIENT && s->closed_by_us && s->client.finished) ack = s->client.next;
     if (signal == SIGNAL_PROBE || signal == SIGNAL_RESET) seq = way == TO_APP ? s->app.acked : s->client.acked;

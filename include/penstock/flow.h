@@ -107,6 +107,21 @@ INLINE __u32 flow_tag(const struct flow_key *key) {
     return key->client.words[3] ^ key->client.words[1] ^ ((__u32)key->client_port << 16 | key->server_port);
 }
 
+// Whether each end has acknowledged all that the other was let send.
+INLINE bool is_quiet(const struct flow_state *s) {
+    return !s->edit_length && !s->app.finished && !s->closed_by_us && s->client.acked == s->app.next + s->inserted &&
+           s->client.next == s->app.acked + s->swallowed;
+}
+
+INLINE bool is_at_rest(const struct flow_state *s) {
+    return s->response.phase == PHASE_IDLE && !s->body_left && !s->client.finished && is_quiet(s);
+}
+
+// A response that is half sent cannot change hands.
+INLINE bool can_split(const struct flow_state *s) {
+    return s->owner == OWNER_HELD && s->response.phase <= PHASE_HEAD && is_quiet(s);
+}
+
 // Whether the connection would break without the programs.
 INLINE bool is_edited(const struct flow_state *s) {
     return s->swallowed || s->inserted || s->edit_length || s->owner != OWNER_KERNEL;

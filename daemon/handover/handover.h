@@ -1,0 +1,36 @@
+// The daemon path, on a thread of its own: parks, splits, relays and rejoins the connections that the kernel cannot
+// decide alone.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+
+namespace penstock {
+
+class Gate;
+class Kernel;
+
+class Handover {
+public:
+    struct Figures {
+        size_t relayed = 0; // connections that are split
+        size_t held = 0;    // connections that wait to be
+        size_t held_bytes = 0;
+    };
+
+    // Sets settings.relay_ifindex, from which on the programs may hold packets. A policy must have been published.
+    Handover(Kernel &kernel, Gate &gate);
+    // Resets the connections that are still split.
+    ~Handover();
+
+    // Waits until every split connection has rejoined or ended, and resets those left at the deadline.
+    void drain(std::chrono::milliseconds patience);
+    Figures figures() const;
+
+private:
+    struct Thread;
+    std::unique_ptr<Thread> thread_;
+};
+
+} // namespace penstock

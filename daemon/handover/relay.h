@@ -1,0 +1,74 @@
+// Takes held flows from the kernel, and gives each back or splits it.
+#pragma once
+
+#include <asio/posix/stream_descriptor.hpp>
+#include <asio/steady_timer.hpp>
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "daemon/handover/flow_handle.h"
+#include "daemon/handover/handover.h"
+#include "daemon/handover/held_frames.h"
+#include "daemon/handover/relay_context.h"
+#include "daemon/handover/split_budget.h"
+
+namespace penstock {
+
+class Session;
+
+// For the relay thread only, once that has started.
+class Relay {
+public:
+    Relay(Kernel &kernel, Gate &gate, const std::shared_ptr<asio::io_context> &loop);
+    ~Relay();
+
+    Handover::Figures figures() const { return {sessions_.size(), holds_.size(), budget_.held_bytes()}; }
+    // Has every session let go as soon as it can. Call it again for as long as any is left.
+    void drain();
+    void reset_all();
+
+private:
+    // A flow whose packets wait here.
+    struct Hold {
+        shared::flow_key key;
+        SplitBudget::Client client;
+        asio::steady_timer timer;
+        std::vector<HeldFrame> frames;
+        size_t bytes = 0;
+        int attempts = 0;
+        bool is_parked = false; // the Gate is at work on its head
+    };
+    using HoldPointer = std::shared_ptr<Hold>;
+
+    struct Relayed {
+        std::shared_ptr<Session> session;
+        SplitBudget::Client client;
+    };
+
+    void await_frames();
+    void read_frames();
+    void accept(HeldFrame frame);
+    void keep(Hold &hold, HeldFrame frame);
+    void park(const HoldPointer &hold);
+    void attempt(const HoldPointer &hold);
+    void attempt_later(const HoldPointer &hold);
+    bool split(const Hold &hold, const FlowHandle &flow, const shared::flow_record &record);
+    void replay(const HoldPointer &hold, const std::optional<FlowHandle> &flow);
+    void end_session(const shared::flow_key &key);
+    std::vector<std::shared_ptr<Session>> all_sessions() const;
+    void tidy();
+
+    RelayContext context_;
+    HeldFrameSocket frames_;
+    asio::posix::stream_descriptor frames_ready_;
+    asio::steady_timer tidy_timer_;
+    SplitBudget budget_;
+    std::map<shared::flow_key, HoldPointer, FlowKeyOrder> holds_;
+    std::map<shared::flow_key, Relayed, FlowKeyOrder> sessions_;
+    std::vector<FlowHandle> queueing_; // replayed, but more of their packets may be in the socket
+    std::string last_failure_;
+};
+
+} // namespace penstock

@@ -1,0 +1,149 @@
+#include "daemon/handover/relay_network.h"
+
+#include <arpa/inet.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/fib_rules.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <future>
+
+#include "daemon/kernel/netlink.h"
+#include "penstock/relay.h"
+
+namespace penstock {
+namespace {
+
+constexpr const char *private_name = "relay";
+constexpr uint32_t largest_mtu = 65535;
+constexpr uint8_t arrivals_table = 100;
+constexpr uint16_t create = NLM_F_CREATE | NLM_F_EXCL;
+
+Descriptor current_namespace() {
+    return Descriptor(checked(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"));
+}
+
+// A mount of our own, since containers and hardened services get a /proc/sys that cannot be written.
+Descriptor mount_proc() {
+    const std::string attempt = "mount /proc for the relay's namespace";
+    const Descriptor context(checked(fsopen("proc", FSOPEN_CLOEXEC), attempt));
+    checked(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), attempt);
+    return Descriptor(checked(fsmount(context.get(), FSMOUNT_CLOEXEC, 0), attempt));
+}
+
+void set_sysctl(const Descriptor &proc, const std::string &name, const std::string &value) {
+    const std::string attempt = "set " + name + " in the relay's namespace";
+    const Descriptor file(checked(openat(proc.get(), ("sys/net/" + name).c_str(), O_WRONLY | O_CLOEXEC), attempt));
+    checked(write(file.get(), value.data(), value.size()), attempt);
+}
+
+void create_pair(Netlink &netlink, const Descriptor &host_namespace) {
+    std::array<__u8, shared::MAC_LENGTH> mac{};
+    shared::set_frame_kind(mac.data(), shared::FRAME_RELAYED);
+    NetlinkRequest request(RTM_NEWLINK, create, ifinfomsg{});
+    request.put_text(IFLA_IFNAME, private_name).put(IFLA_ADDRESS, mac).put(IFLA_MTU, largest_mtu);
+    request.begin_nest(IFLA_LINKINFO).put_text(IFLA_INFO_KIND, "veth").begin_nest(IFLA_INFO_DATA);
+    request.begin_nest(VETH_INFO_PEER).put_header(ifinfomsg{}).put_text(IFLA_IFNAME, "penstock%d");
+    request.put(IFLA_MTU, largest_mtu).put(IFLA_NET_NS_FD, static_cast<uint32_t>(host_namespace.get()));
+    request.end_nest().end_nest().end_nest();
+    netlink.ask(request, "create the relay's veth pair");
+}
+
+unsigned peer_of(Netlink &netlink, unsigned ifindex) {
+    unsigned peer = 0;
+    NetlinkRequest request(RTM_GETLINK, 0, ifinfomsg{.ifi_index = static_cast<int>(ifindex)});
+    netlink.ask(request, "find the relay's veth pair",
+                [&](NetlinkData link) { peer = link.after<ifinfomsg>()[IFLA_LINK].as<uint32_t>(); });
+    return peer;
+}
+
+void bring_up(Netlink &netlink, unsigned ifindex) {
+    constexpr unsigned flags = IFF_UP | IFF_NOARP;
+    NetlinkRequest request(RTM_NEWLINK, 0,
+                           ifinfomsg{.ifi_index = static_cast<int>(ifindex), .ifi_flags = flags, .ifi_change = flags});
+    netlink.ask(request, "bring up the relay's veth pair");
+}
+
+// Whatever comes in is local, and whatever the sockets send goes back out. The gateway is never asked for: naming one
+// keeps the neighbour table, which all namespaces share, from getting an entry for each client.
+void add_routes(Netlink &netlink, uint8_t family, unsigned ifindex) {
+    const std::string attempt = "route the relay's namespace";
+    in6_addr gateway{};
+    inet_pton(family, family == AF_INET ? "169.254.0.1" : "fe80::1", &gateway);
+    NetlinkRequest out(RTM_NEWROUTE, create,
+                       rtmsg{.rtm_family = family,
+                             .rtm_table = RT_TABLE_MAIN,
+                             .rtm_protocol = RTPROT_STATIC,
+                             .rtm_type = RTN_UNICAST,
+                             .rtm_flags = RTNH_F_ONLINK});
+    out.put(RTA_OIF, uint32_t{ifindex})
+        .put_bytes(RTA_GATEWAY, &gateway, family == AF_INET ? sizeof(in_addr) : sizeof(gateway));
+    netlink.ask(out, attempt);
+
+    NetlinkRequest local(RTM_NEWROUTE, create,
+                         rtmsg{.rtm_family = family,
+                               .rtm_table = arrivals_table,
+                               .rtm_protocol = RTPROT_STATIC,
+                               .rtm_scope = RT_SCOPE_HOST,
+                               .rtm_type = RTN_LOCAL});
+    netlink.ask(local.put(RTA_OIF, uint32_t{ifindex}), attempt);
+
+    NetlinkRequest rule(RTM_NEWRULE, create,
+                        fib_rule_hdr{.family = family, .table = arrivals_table, .action = FR_ACT_TO_TBL});
+    netlink.ask(rule.put_text(FRA_IIFNAME, private_name), attempt);
+}
+
+void attach_to_ingress(unsigned ifindex, int program) {
+    bpf_tc_hook hook{.sz = sizeof(hook), .ifindex = static_cast<int>(ifindex), .attach_point = BPF_TC_INGRESS};
+    bpf_tc_opts options{.sz = sizeof(options), .prog_fd = program};
+    checked(bpf_tc_hook_create(&hook), "add a queueing discipline to the relay's veth pair");
+    checked(bpf_tc_attach(&hook, &options), "attach to the relay's veth pair");
+}
+
+} // namespace
+
+RelayNetwork::RelayNetwork(int relay_return_program) : host_namespace_(current_namespace()) {
+    std::async(std::launch::async, [this] { build_inside(); }).get(); // that thread never leaves the namespace
+    attach_to_ingress(host_ifindex_, relay_return_program);
+    Netlink netlink(NETLINK_ROUTE);
+    bring_up(netlink, host_ifindex_);
+}
+
+void RelayNetwork::build_inside() {
+    checked(unshare(CLONE_NEWNET), "make the relay's network namespace, which takes CAP_SYS_ADMIN");
+    private_namespace_ = current_namespace();
+    Netlink netlink(NETLINK_ROUTE);
+    create_pair(netlink, host_namespace_);
+    private_ifindex_ = if_nametoindex(private_name);
+    host_ifindex_ = peer_of(netlink, private_ifindex_);
+
+    const Descriptor proc = mount_proc();
+    set_sysctl(proc, "ipv4/tcp_max_tw_buckets", "0"); // a later connection on the same ports may need splitting too
+    set_sysctl(proc, "ipv4/tcp_no_metrics_save", "1");
+    set_sysctl(proc, "ipv4/conf/all/route_localnet", "1");
+    set_sysctl(proc, "ipv4/conf/all/rp_filter", "0");
+    set_sysctl(proc, std::string("ipv4/conf/") + private_name + "/rp_filter", "0");
+    bring_up(netlink, private_ifindex_);
+    add_routes(netlink, AF_INET, private_ifindex_);
+
+    if (faccessat(proc.get(), "sys/net/ipv6", F_OK, 0) != 0) return; // booted with ipv6.disable=1
+    set_sysctl(proc, "ipv6/conf/all/disable_ipv6", "0");
+    add_routes(netlink, AF_INET6, private_ifindex_);
+}
+
+Descriptor RelayNetwork::open_socket(int family, int type) const {
+    checked(setns(private_namespace_.get(), CLONE_NEWNET), "enter the relay's namespace");
+    const int opened = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int error = errno;
+    checked(setns(host_namespace_.get(), CLONE_NEWNET), "leave the relay's namespace");
+    errno = error;
+    return Descriptor(checked(opened, "open a socket in the relay's namespace"));
+}
+
+} // namespace penstock

@@ -1,0 +1,67 @@
+// One split connection: moves bytes between its two sockets and its Filter, and offers the flow back to the kernel.
+#pragma once
+
+#include <asio/steady_timer.hpp>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "daemon/handover/flow_handle.h"
+#include "daemon/handover/repair_socket.h"
+#include "daemon/http/filter.h"
+
+namespace penstock {
+
+struct RelayContext;
+
+// For the relay thread only.
+class Session : public std::enable_shared_from_this<Session>, private Filter::Listener {
+public:
+    // `on_end` must drop the owner's reference.
+    Session(RelayContext &context, const FlowHandle &flow, const shared::flow_record &record,
+            std::function<void()> on_end);
+    ~Session() override;
+
+    // Splits the flow. Fails if it has moved on since `record` was read.
+    bool start(const shared::flow_record &record);
+    // Offers the flow back as soon as it can be, and ends the session if the kernel has it.
+    void review();
+    // Resets both ends, unless the kernel has the flow back.
+    void abort();
+
+private:
+    void status_known(uint32_t status) override;
+    void response_ended() override;
+    void framing_lost() override;
+    void went_unmetered(shared::unmetered reason) override;
+
+    void watch(RepairSocket &socket);
+    // Runs a step of the session. A failure costs this connection, not the daemon.
+    void guard(const std::function<void()> &step);
+    void pump();
+    void take_input();
+    void ask_gate();
+    void hear_gate(const Decision &decision);
+    void flush();
+    void offer_flow();
+    void watch_head();
+    void finish_if_done();
+    void review_after(std::chrono::milliseconds interval);
+    void end();
+
+    RelayContext &context_;
+    FlowHandle flow_;
+    std::function<void()> on_end_;
+    RepairSocket client_, app_;
+    Filter filter_;
+    asio::steady_timer timer_;
+    std::chrono::milliseconds review_interval_{};
+    uint16_t patience_;
+    bool began_with_response_; // which the Filter does not count as an exchange
+    std::optional<shared::positions> offered_;
+    uint64_t timed_head_ = 0, head_began_us_ = 0, last_active_us_ = 0;
+    bool is_asking_ = false, is_pumping_ = false, was_active_ = true, has_ended_ = false;
+};
+
+} // namespace penstock
