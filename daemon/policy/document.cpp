@@ -39,9 +39,9 @@ void check_readable(std::string_view text, const std::filesystem::path &file) {
 
 unsigned TomlValue::line() const { return std::max(node_->source().begin.line, 1U); }
 
-void TomlValue::fail(const std::string &problem) const { throw PolicyError(*file_, line(), problem); }
+void TomlValue::fail(const std::string &problem) const { throw PolicyError(source_->file, line(), problem); }
 
-std::string TomlValue::warning(const std::string &problem) const { return located(*file_, line(), problem); }
+std::string TomlValue::warning(const std::string &problem) const { return located(source_->file, line(), problem); }
 
 void TomlValue::fail_type(const std::string &wanted, const std::string &remedy) const {
     fail(fmt::format("{} needs {}, but has {}; {}", full_key(), wanted, type_name(*node_), remedy));
@@ -87,14 +87,16 @@ std::string TomlValue::one_of(Names choices) const {
     return given;
 }
 
-std::filesystem::path TomlValue::path() const { return std::filesystem::absolute(file_->parent_path() / text()); }
+std::filesystem::path TomlValue::path() const {
+    return std::filesystem::absolute(source_->file.parent_path() / text());
+}
 
 std::vector<TomlValue> TomlValue::list() const {
     if (!node_->is_array()) {
         fail_type("a list", node_->is_table() ? "write [[" + key_ + "]] above each entry" : "put it in [brackets]");
     }
     std::vector<TomlValue> items;
-    for (const toml::node &item : *node_->as_array()) items.emplace_back(item, *file_, section_, key_);
+    for (const toml::node &item : *node_->as_array()) items.emplace_back(item, *source_, section_, key_);
     return items;
 }
 
@@ -112,7 +114,7 @@ std::vector<TomlValue> TomlValue::members() const {
     if (!node_->is_table()) fail_type("a table", "write it as a section, or as { key = value }");
     std::vector<TomlValue> members;
     const std::string section = full_key();
-    for (const auto &[key, node] : *node_->as_table()) members.emplace_back(node, *file_, section, std::string(key));
+    for (const auto &[key, node] : *node_->as_table()) members.emplace_back(node, *source_, section, std::string(key));
     return members;
 }
 
@@ -122,7 +124,9 @@ TomlTable::TomlTable(const TomlValue &value, Names keys) : TomlValue(value), mem
     for (const TomlValue &member : members_) {
         if (std::ranges::find(keys, member.key()) != keys.end()) continue;
         const std::string place = key().empty() ? "" : " in [" + full_key() + "]";
-        member.fail("unknown key " + in_quotes(member.key()) + place + "; " + suggestion(member.key(), keys));
+        const bool is_misplaced = std::ranges::count(source().top_keys, member.key());
+        member.fail("unknown key " + in_quotes(member.key()) + place + "; " +
+                    (is_misplaced ? "move it above the first section" : suggestion(member.key(), keys)));
     }
 }
 
@@ -149,12 +153,12 @@ void TomlTable::refuse(Names keys, std::string_view reason) const {
     }
 }
 
-TomlDocument::TomlDocument(std::string_view text, std::filesystem::path file) : file_(std::move(file)) {
-    check_readable(text, file_);
+TomlDocument::TomlDocument(std::string_view text, TomlSource source) : source_(std::move(source)) {
+    check_readable(text, source_.file);
     try {
         root_ = std::make_unique<toml::table>(toml::parse(text));
     } catch (const toml::parse_error &error) {
-        throw PolicyError(file_, std::max(error.source().begin.line, 1U),
+        throw PolicyError(source_.file, std::max(error.source().begin.line, 1U),
                           fmt::format("{}; correct the TOML at column {} (text needs straight quotes, and UTF-8)",
                                       error.description(), error.source().begin.column));
     }

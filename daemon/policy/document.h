@@ -14,13 +14,18 @@ namespace penstock {
 
 using Names = std::initializer_list<std::string_view>;
 
+struct TomlSource {
+    std::filesystem::path file;
+    std::vector<std::string_view> top_keys; // one that is written too far down lands in a section
+};
+
 class TomlTable;
 
 // Valid while its TomlDocument is. Each accessor throws PolicyError if the value is of another type.
 class TomlValue {
 public:
-    TomlValue(const toml::node &node, const std::filesystem::path &file, std::string section, std::string key)
-        : node_(&node), file_(&file), section_(std::move(section)), key_(std::move(key)) {}
+    TomlValue(const toml::node &node, const TomlSource &source, std::string section, std::string key)
+        : node_(&node), source_(&source), section_(std::move(section)), key_(std::move(key)) {}
 
     const std::string &key() const { return key_; }
     std::string full_key() const { return section_.empty() ? key_ : section_ + "." + key_; }
@@ -52,11 +57,14 @@ public:
         }
     }
 
+protected:
+    const TomlSource &source() const { return *source_; }
+
 private:
     [[noreturn]] void fail_type(const std::string &wanted, const std::string &remedy) const;
 
     const toml::node *node_;
-    const std::filesystem::path *file_;
+    const TomlSource *source_;
     std::string section_, key_;
 };
 
@@ -76,13 +84,13 @@ private:
 
 class TomlDocument {
 public:
-    TomlDocument(std::string_view text, std::filesystem::path file);
+    TomlDocument(std::string_view text, TomlSource source);
     ~TomlDocument();
 
-    TomlValue root() const { return {*root_, file_, "", ""}; }
+    TomlValue root() const { return {*root_, source_, "", ""}; }
 
 private:
-    std::filesystem::path file_;
+    TomlSource source_;
     std::unique_ptr<toml::node> root_;
 };
 

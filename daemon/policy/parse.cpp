@@ -151,31 +151,32 @@ std::filesystem::path read_file_name(const TomlValue &value, Policy &policy) {
 }
 
 Policy parse_policy(std::string_view text, const std::filesystem::path &file) {
-    const TomlDocument document(text, file);
-    const TomlTable top = document.root().table({"name",
-                                                 "interface",
-                                                 "ports",
-                                                 "mode",
-                                                 "trusted_proxies",
-                                                 "connection_header",
-                                                 "http2",
-                                                 "exempt",
-                                                 "strip_suffixes",
-                                                 "when_daemon_down",
-                                                 "max_buckets",
-                                                 "max_connections",
-                                                 "state_dir",
-                                                 "control_group",
-                                                 "identity",
-                                                 "limits",
-                                                 "routes",
-                                                 "plans",
-                                                 "orgs",
-                                                 "penalty",
-                                                 "redirect",
-                                                 "response",
-                                                 "fleet",
-                                                 "metrics"});
+    const Names top_keys = {"name",
+                            "interface",
+                            "ports",
+                            "mode",
+                            "trusted_proxies",
+                            "connection_header",
+                            "http2",
+                            "exempt",
+                            "strip_suffixes",
+                            "when_daemon_down",
+                            "max_buckets",
+                            "max_connections",
+                            "state_dir",
+                            "control_group",
+                            "identity",
+                            "limits",
+                            "routes",
+                            "plans",
+                            "orgs",
+                            "penalty",
+                            "redirect",
+                            "response",
+                            "fleet",
+                            "metrics"};
+    const TomlDocument document(text, {file, top_keys});
+    const TomlTable top = document.root().table(top_keys);
     Policy policy;
     policy.file = file;
     read_settings(top, policy);

@@ -1,0 +1,127 @@
+// The readings of a request's target and method.
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <set>
+
+#include "daemon/policy/compile.h"
+#include "daemon/policy/names.h"
+#include "daemon/policy/readings.h"
+#include "daemon/support/strings.h"
+#include "penstock/target.h"
+#include "tests/unit/policy/samples.h"
+
+namespace penstock {
+namespace {
+
+using Texts = std::set<std::string>;
+
+const shared::policy &block() {
+    static const CompiledPolicy compiled = compile(policy_of(""));
+    return *compiled.block;
+}
+
+Texts paths(const std::string &target) {
+    Texts found;
+    for (const Reading &reading : readings_of(block(), shared::METHOD_GET, target)) found.insert(reading.path);
+    return found;
+}
+
+Texts methods(const std::string &target, const std::vector<std::string_view> &overrides = {}) {
+    Texts found;
+    for (const Reading &reading : readings_of(block(), shared::METHOD_POST, target, overrides)) {
+        found.emplace(method_name(reading.method));
+    }
+    return found;
+}
+
+TEST(Readings, MostSpellingsHaveOnlyOne) {
+    for (const char *target :
+         {"/v1/embed", "/V1/Embed", "/v1//embed", "//v1/embed/", "/v1/./embed", "/v1/%2e/embed/.", "/v1/%65mbed",
+          "/v1/%45MBED", "/v1;a=b/embed;jsessionid=1", "/v1/;x/embed", "/v1/embed?x=/../y", "/v1/embed#/../y",
+          "http://example.com/v1/embed", "HTTPS://user@example.com:443/v1/embed?x"}) {
+        EXPECT_EQ(paths(target), Texts{"/v1/embed"}) << target;
+    }
+    for (const char *target : {"/", "", "//", "/?a", "http://example.com", "http://example.com?/a"}) {
+        EXPECT_EQ(paths(target), Texts{"/"}) << target;
+    }
+    EXPECT_EQ(paths("/go/http://example.com/a"), Texts{"/go/http:/example.com/a"});
+}
+
+TEST(Readings, OtherBytesAreLowerCaseEscapes) {
+    EXPECT_EQ(paths("/caf\xc3\xa9/%C3%A9/a%20b/%00/100%/%zz/%2541/a|b"),
+              Texts{"/caf%c3%a9/%c3%a9/a%20b/%00/100%25/%25zz/%2541/a%7cb"});
+}
+
+TEST(Readings, WhatServersDisagreeOnIsReadEachWay) {
+    EXPECT_EQ(paths("/free/../paid"), (Texts{"/paid", "/free/../paid"}));
+    EXPECT_EQ(paths("/free/%2E%2e/paid"), (Texts{"/paid", "/free/../paid"}));
+    EXPECT_EQ(paths("/free/..;x/paid"), (Texts{"/paid", "/free/../paid"}));
+    EXPECT_EQ(paths("/../../paid"), (Texts{"/paid", "/../../paid"}));
+    EXPECT_EQ(paths("/a//../b"), (Texts{"/b", "/a/b", "/a/../b"}));
+    EXPECT_EQ(paths("/a/%2e%2e/../b"), (Texts{"/b", "/a/b", "/a/../../b"}));
+    EXPECT_EQ(paths("/a%2Fb"), (Texts{"/a%2fb", "/a/b"}));
+    EXPECT_EQ(paths("/a\\b"), (Texts{"/a%5cb", "/a/b"}));
+    EXPECT_EQ(paths("/a%5Cb"), (Texts{"/a%5cb", "/a/b"}));
+    EXPECT_EQ(paths("/a%3Bb"), (Texts{"/a%3bb", "/a"}));
+    EXPECT_EQ(paths("/free/..%2fpaid"), (Texts{"/free/..%2fpaid", "/paid", "/free/../paid"}));
+    EXPECT_EQ(paths("/a..b"), Texts{"/a..b"});
+}
+
+TEST(Readings, AMethodOverrideIsReadBesideTheMethod) {
+    EXPECT_EQ(methods("/a", {"put"}), (Texts{"POST", "PUT"}));
+    EXPECT_EQ(methods("/a", {"PUT, DELETE", "POST", "nonsense"}), (Texts{"POST", "PUT", "DELETE"}));
+    EXPECT_EQ(methods("/a?x=1&%5Fmethod=p%41tch"), (Texts{"POST", "PATCH"}));
+    EXPECT_EQ(methods("/a?my_method=PUT&x=_method"), Texts{"POST"});
+}
+
+TEST(Readings, TooManyGiveNone) {
+    EXPECT_EQ(methods("/a/../b", {"PUT,GET,PATCH"}).size(), 4U);
+    EXPECT_EQ(methods("/a/../b", {"PUT,GET,PATCH,DELETE"}).size(), 0U);
+}
+
+TEST(Readings, ALongSegmentKeepsItsBeginningAndItsDigest) {
+    EXPECT_EQ(normal_segment(std::string(128, 'A')), std::string(128, 'a'));
+    EXPECT_EQ(normal_segment(std::string(1000000, 'A')),
+              std::string(63, 'a') + "~cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
+}
+
+std::string pick_target() {
+    static const std::vector<std::string> pieces = {
+        "/",   "/",   "/", "a",  "Bc", "v1.0", "~!$&'()*+,=:@",     ".", "..", ";",
+        "%2f", "%2E", "%", "\\", "?",  "\xff", std::string(70, 'L')};
+    std::string target = "/";
+    for (const std::string &piece :
+         *rc::gen::scale(0.2, rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces)))) {
+        target += piece;
+    }
+    return target;
+}
+
+RC_GTEST_PROP(Readings, KeepTheKernelsContract, ()) {
+    for (const std::string &path : paths(pick_target())) {
+        RC_ASSERT(path.starts_with('/'));
+        if (path == "/") continue;
+        for (const std::string_view segment : split(std::string_view(path).substr(1), "/")) {
+            RC_ASSERT(!segment.empty() && segment.size() <= shared::SEGMENT_MAX && segment != ".");
+            RC_ASSERT(lower_cased(segment) == segment);
+            for (const char byte : segment) RC_ASSERT(byte == '%' || shared::is_plain_path_byte(byte));
+        }
+    }
+}
+
+RC_GTEST_PROP(Readings, AgreeWithTheKernelOnEveryPathThatItTakes, ()) {
+    const std::string whole = pick_target();
+    for (std::size_t length = 1; length <= whole.size(); length++) {
+        const std::string target = whole.substr(0, length);
+        shared::text text{}, path{};
+        text.length = (target + " HTTP/1.1").copy(text.bytes, shared::TEXT_MAX);
+        if (target.find('\xff') != std::string::npos || !shared::read_path(&path, &text, 0)) continue;
+        std::string expected(path.bytes, path.length);
+        if (expected.size() > 1 && expected.ends_with('/')) expected.pop_back();
+        RC_ASSERT(paths(target) == Texts{expected});
+    }
+}
+
+} // namespace
+} // namespace penstock
