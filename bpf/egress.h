@@ -139,7 +139,7 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
     enum packet_kind kind = read_headers(skb, p);
     if (kind == PACKET_OTHER || kind == PACKET_ICMP || state_of_port(settings, tcp_of(p)->source) == PORT_IGNORED)
         return PASS;
-    if (kind == PACKET_ODD || !read_segment(skb, p, false)) return meet_oddity(w, settings, false);
+    if (kind == PACKET_ODD || !read_segment(skb, p, false)) return meet_oddity(skb, w, settings, false);
     if (tcp_of(p)->syn) return note_app_syn(skb, w);
     struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
     if (!flow) return meet_stranger(skb, w, settings, false);

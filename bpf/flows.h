@@ -95,7 +95,7 @@ STAGE int meet_stranger(struct __sk_buff *skb, struct workspace *w, const struct
     if (!w || !settings) return DROP;
     struct packet *p = &w->packet;
     enum port_state port = state_of_port(settings, p->key.server_port);
-    if (tcp_of(p)->rst || port == PORT_LEAVING) return PASS;
+    if (tcp_of(p)->rst || is_leaving(skb, settings, p->key.server_port)) return PASS;
     if (port == PORT_ADOPTING || !is_enforcing(settings)) return p->length ? adopt(skb, w, from_client) : PASS;
     // The app answers a SYN with a bare ACK while it has an older connection on the same ports.
     if (!from_client && !p->length && !tcp_of(p)->fin && bpf_map_lookup_elem(&handshakes, &p->key)) return PASS;
@@ -107,7 +107,7 @@ STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct sett
     struct packet *p = &w->packet;
     // With an ACK it answers a connection that the host made from one of our ports.
     if (tcp_of(p)->ack) return p->length && !settings->observing ? DROP : PASS;
-    if (state_of_port(settings, p->key.server_port) == PORT_LEAVING) return PASS;
+    if (is_leaving(skb, settings, p->key.server_port)) return PASS;
 
     const struct handshake *known = bpf_map_lookup_elem(&handshakes, &p->key);
     if (!known || known->client_first != p->seq + 1) {

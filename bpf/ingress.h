@@ -190,13 +190,12 @@ STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct set
 }
 
 // Passing the first fragment would let a request round us, and the rest cannot be translated.
-STAGE int meet_oddity(struct workspace *w, const struct settings *settings, bool from_client) {
+STAGE int meet_oddity(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, bool from_client) {
     if (!w || !settings) return DROP;
     read_flow_key(&w->packet, from_client);
     const struct flow *flow = bpf_map_lookup_elem(&flows, &w->packet.key);
-    bool is_leaving = state_of_port(settings, w->packet.key.server_port) == PORT_LEAVING;
     if (flow ? is_adopted(&flow->record.state) || is_only_watched(&flow->record.state, settings)
-             : is_leaving || !is_enforcing(settings)) {
+             : is_leaving(skb, settings, w->packet.key.server_port) || !is_enforcing(settings)) {
         return PASS;
     }
     COUNT(dropped_oddities);
@@ -210,7 +209,7 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
     if (kind == PACKET_ICMP) return translate_icmp(skb, w, settings);
     bool hides_ports = kind == PACKET_ODD && !tcp_of(p)->dest;
     if (state_of_port(settings, tcp_of(p)->dest) == PORT_IGNORED && !hides_ports) return PASS;
-    if (kind == PACKET_ODD || !read_segment(skb, p, true)) return meet_oddity(w, settings, true);
+    if (kind == PACKET_ODD || !read_segment(skb, p, true)) return meet_oddity(skb, w, settings, true);
     if (tcp_of(p)->syn) return note_syn(skb, w, settings);
 
     struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);

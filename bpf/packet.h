@@ -237,3 +237,11 @@ STAGE int read_segment(struct __sk_buff *skb, struct packet *p, bool from_client
 INLINE enum port_state state_of_port(const struct settings *settings, __be16 port) {
     return settings->ports[within(bpf_ntohs(port), PORTS)];
 }
+
+// Whether the policy no longer names the port, or the packet's interface.
+INLINE bool is_leaving(const struct __sk_buff *skb, const struct settings *settings, __be16 port) {
+    for (int i = 0; i < LEAVING_INTERFACES_MAX; i++) {
+        if (settings->leaving_interfaces[i] == skb->ifindex) return true;
+    }
+    return state_of_port(settings, port) == PORT_LEAVING;
+}

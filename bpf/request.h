@@ -149,7 +149,7 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
         return JUDGED_HOLD;
     }
     seal_head(w, settings, piece_length);
-    if (state_of_port(settings, p->key.server_port) == PORT_LEAVING) return pass_unmetered(w, UNMETERED_NO);
+    if (is_leaving(skb, settings, p->key.server_port)) return pass_unmetered(w, UNMETERED_NO);
     if (!settings->serving || found == HEAD_ODD) return leave_to_daemon(w, settings);
 
     enum judgement judgement = reach_verdict(skb, w, settings, policy, is_replayed);

@@ -21,29 +21,35 @@ void stop_tracking(Kernel &kernel) {
     }
 }
 
-// Returns those that are still open.
-FlowKeys close_idle_flows(Kernel &kernel) {
-    FlowKeys open;
+// Returns how many it found open.
+size_t close_idle_flows(Kernel &kernel) {
+    size_t open = 0;
     kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_state &state = flow.record.state;
         if (!shared::is_edited(&state)) return;
-        if (state.owner == shared::OWNER_DROPPED || state.owner == shared::OWNER_SPLIT) return; // past saving
-        open.insert(key);
-        kernel.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
+        open++;
+        if (kernel.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id)) {
+            kernel.run(shared::OPERATION_FORGET, key, state.id); // a pooling client may keep its own end open for long
+        }
     });
     return open;
 }
 
 void end_edited_flows(Kernel &kernel, std::chrono::microseconds wait, Detached &result) {
     const auto deadline = std::chrono::steady_clock::now() + wait;
-    FlowKeys open = close_idle_flows(kernel);
-    const size_t edited = open.size();
-    while (!open.empty() && std::chrono::steady_clock::now() < deadline) {
+    // The relay's sockets went with the daemon, and a dropped flow has none in the app.
+    const size_t lost = abandon_flows(kernel, [](const auto &, const shared::flow_state &state) {
+        return state.owner == shared::OWNER_SPLIT || state.owner == shared::OWNER_DROPPED;
+    });
+    const size_t edited = close_idle_flows(kernel);
+    for (size_t open = edited; open && std::chrono::steady_clock::now() < deadline;) {
         std::this_thread::sleep_for(closing_interval);
         open = close_idle_flows(kernel);
     }
-    result.closed = edited - std::min(edited, open.size());
-    result.reset = abandon_flows(kernel, [](const auto &, const auto &state) { return shared::is_edited(&state); });
+    const size_t late =
+        abandon_flows(kernel, [](const auto &, const auto &state) { return shared::is_edited(&state); });
+    result.closed = edited - std::min(edited, late);
+    result.reset = lost + late;
 }
 
 void remove_everything(const std::string &instance, const Pins &pins, Detached &result) {

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/publisher.h"
 #include "daemon/support/periodic.h"
@@ -161,7 +162,9 @@ bool Kernel::run_command() {
     const uint16_t type = htons(shared::is_ipv4(&mailbox_->flow.client) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
     std::memcpy(&frame[offsetof(ether_header, ether_type)], &type, sizeof(type));
 
-    bpf_test_run_opts options{.sz = sizeof(options), .data_in = frame.data(), .data_size_in = frame.size()};
+    auto options = libbpf_options<bpf_test_run_opts>();
+    options.data_in = frame.data();
+    options.data_size_in = frame.size();
     if (bpf_prog_test_run_opts(control_program_, &options) < 0) checked(-1, "cannot run the control program");
     return options.retval == 1;
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
@@ -16,7 +17,11 @@ constexpr size_t batch_bytes = 256 << 10;
 // A batch must hold a whole chain of the hash table, and the kernel is not preempted within one.
 constexpr size_t batch_entries_min = 64;
 
-bpf_map_batch_opts batch_options(uint64_t flags) { return {.sz = sizeof(bpf_map_batch_opts), .elem_flags = flags}; }
+bpf_map_batch_opts batch_options(uint64_t flags) {
+    auto options = libbpf_options<bpf_map_batch_opts>();
+    options.elem_flags = flags;
+    return options;
+}
 
 } // namespace
 

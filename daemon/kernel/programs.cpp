@@ -13,6 +13,7 @@
 #include <penstock.skel.h>
 
 #include "daemon/kernel/kernel.h"
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/kernel/requirements.h"
 
 namespace penstock {
@@ -26,7 +27,8 @@ bpf_object *open_object() {
     libbpf_set_print(print_if_asked);
     size_t size = 0;
     const void *bytes = penstock_bpf::elf_bytes(&size);
-    const bpf_object_open_opts options{.sz = sizeof(options), .object_name = "penstock"};
+    auto options = libbpf_options<bpf_object_open_opts>();
+    options.object_name = "penstock";
     bpf_object *object = bpf_object__open_mem(bytes, size, &options);
     checked(object ? 0 : -1, "cannot read the BPF programs");
     return object;

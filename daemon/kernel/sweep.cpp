@@ -16,9 +16,10 @@ void Sweep::run() {
     const bool lists = tick_ - listed_at_ >= listing_interval;
     FlowKeys adopted;
     kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        if (flow.record.state.unmetered != shared::UNMETERED_OPENED_BEFORE) {
-            inspect(key, flow.record.state);
-        } else if (lists) {
+        const shared::flow_state &state = flow.record.state;
+        if (state.unmetered != shared::UNMETERED_OPENED_BEFORE) {
+            inspect(key, state);
+        } else if (lists && std::min(silent_for(state.client), silent_for(state.app)) >= listing_interval) {
             adopted.insert(key);
         }
     });

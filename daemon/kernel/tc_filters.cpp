@@ -10,6 +10,7 @@
 
 #include <set>
 
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/kernel/netlink.h"
 #include "daemon/support/sha256.h"
 #include "daemon/support/system.h"
@@ -21,9 +22,10 @@ namespace {
 constexpr uint32_t handle_marker = 1U << 31;
 
 bpf_tc_hook hook_at(const Interface &interface, int points) {
-    return {.sz = sizeof(bpf_tc_hook),
-            .ifindex = static_cast<int>(interface.index),
-            .attach_point = static_cast<bpf_tc_attach_point>(points)};
+    auto hook = libbpf_options<bpf_tc_hook>();
+    hook.ifindex = static_cast<int>(interface.index);
+    hook.attach_point = static_cast<bpf_tc_attach_point>(points);
+    return hook;
 }
 
 // "clsact", "ingress", or nothing.
@@ -66,7 +68,9 @@ void TcFilters::remove() const {
     if (!exist()) return;
     for (const Direction direction : {ingress, egress}) {
         const bpf_tc_hook hook = hook_at(interface_, direction == ingress ? BPF_TC_INGRESS : BPF_TC_EGRESS);
-        const bpf_tc_opts ours{.sz = sizeof(ours), .handle = handle_, .priority = priority_of_ours(direction)};
+        auto ours = libbpf_options<bpf_tc_opts>();
+        ours.handle = handle_;
+        ours.priority = priority_of_ours(direction);
         if (ours.priority) checked(bpf_tc_detach(&hook, &ours), "cannot detach from " + interface_.name);
     }
     if (list(ingress).empty() && list(egress).empty()) {
@@ -111,11 +115,11 @@ uint32_t TcFilters::first_usable_priority(Direction direction) const {
 void TcFilters::attach(Direction direction, int program) const {
     const uint32_t present = priority_of_ours(direction);
     const bpf_tc_hook hook = hook_at(interface_, direction == ingress ? BPF_TC_INGRESS : BPF_TC_EGRESS);
-    bpf_tc_opts ours{.sz = sizeof(ours),
-                     .prog_fd = program,
-                     .flags = BPF_TC_F_REPLACE,
-                     .handle = handle_,
-                     .priority = present ? present : first_usable_priority(direction)};
+    auto ours = libbpf_options<bpf_tc_opts>();
+    ours.prog_fd = program;
+    ours.flags = BPF_TC_F_REPLACE;
+    ours.handle = handle_;
+    ours.priority = present ? present : first_usable_priority(direction);
     checked(bpf_tc_attach(&hook, &ours), "cannot attach to " + interface_.name);
 }
 

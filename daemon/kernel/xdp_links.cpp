@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <linux/if_link.h>
 
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/support/strings.h"
 
 namespace penstock {
@@ -12,7 +13,8 @@ namespace {
 const std::string pin_prefix = "xdp_"; // followed by the interface's index
 
 int create_link(const Interface &interface, int program, uint32_t mode) {
-    const bpf_link_create_opts options{.sz = sizeof(options), .flags = mode};
+    auto options = libbpf_options<bpf_link_create_opts>();
+    options.flags = mode;
     return bpf_link_create(program, interface.index, BPF_XDP, &options);
 }
 
