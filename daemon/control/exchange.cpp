@@ -39,7 +39,7 @@ std::string Exchange::begin() {
 
 void Exchange::end(Tag tag, const nlohmann::json &detail) {
     append(tag, serialized(detail));
-    flush();
+    try_to_flush(); // a caller that has gone needs no answer
 }
 
 std::vector<InputLine> Exchange::read_lines() {
@@ -86,11 +86,18 @@ void Exchange::append(Tag tag, std::string_view json) {
     output_ += '\n';
 }
 
-void Exchange::flush() {
+bool Exchange::try_to_flush() {
     for (std::string_view rest = output_; !rest.empty();) {
-        rest.remove_prefix(checked(::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL), "cannot answer"));
+        const auto count = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL);
+        if (count < 0) return false;
+        rest.remove_prefix(count);
     }
     output_.clear();
+    return true;
+}
+
+void Exchange::flush() {
+    if (!try_to_flush()) throw std::runtime_error("the command was interrupted");
 }
 
 bool Exchange::hangs_up_within(std::chrono::milliseconds duration) const {

@@ -48,6 +48,7 @@ public:
 private:
     bool receive();
     void append(Tag tag, std::string_view json);
+    bool try_to_flush();
     void flush();
     bool hangs_up_within(std::chrono::milliseconds duration) const;
 

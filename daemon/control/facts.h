@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace penstock {
 
@@ -26,6 +27,7 @@ struct Fact {
     FactKind kind;
     std::string key;
     std::optional<std::string> value; // none removes it
+    std::int64_t time_us = 0;         // when an override ends or a level was reported, in this host's Unix time
 };
 
 // Thread-safe, once the observers and the listener are set.
@@ -47,8 +49,14 @@ public:
     // Stores what another host announced and puts it into force. Waits for the disk.
     void apply(std::span<const Fact> facts);
 
+    // Removes the facts of a kind whose time is set and has come. Each host does so by itself.
+    void expire(FactKind kind, std::int64_t now_us);
+
     // In the order of their keys.
     void for_each(FactKind kind, const std::function<void(const Fact &)> &visit) const;
+
+    // One for each key, with no value where there is no such fact.
+    std::vector<Fact> find(FactKind kind, std::span<const std::string> keys) const;
 
 private:
     void store_and_enforce(std::span<const Fact> facts);

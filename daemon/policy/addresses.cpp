@@ -52,4 +52,12 @@ std::string subscriber_text(const shared::address &address) {
     return {text.bytes, text.length};
 }
 
+std::optional<shared::address> parse_subscriber(std::string_view text) {
+    constexpr std::string_view prefix = "/64";
+    if (text.ends_with(prefix)) text.remove_suffix(prefix.size());
+    auto address = parse_address(text);
+    if (address) shared::narrow_to_subscriber(&*address);
+    return address;
+}
+
 } // namespace penstock

@@ -24,4 +24,7 @@ std::string address_text(const shared::address &address);
 // As it stands in a key: "192.0.2.7" or "2001:db8::/64".
 std::string subscriber_text(const shared::address &address);
 
+// Reads that, or any address of the subscriber.
+std::optional<shared::address> parse_subscriber(std::string_view text);
+
 } // namespace penstock

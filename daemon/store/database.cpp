@@ -144,7 +144,14 @@ Database::Database(const std::filesystem::path &file) : file_(file), writer_(cre
     }
     verify(writer_);
     fold_log_on_close(writer_, true);
-    writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608");
+    writer_.execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
+                    "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST");
+}
+
+void Database::report_damage(std::string_view finding) {
+    const std::lock_guard lock(writer_mutex_);
+    fold_log_on_close(writer_, false);
+    refuse_damaged(writer_.handle(), finding);
 }
 
 DatabaseReader::DatabaseReader(Database &database) : database_(database) {
@@ -156,9 +163,11 @@ DatabaseReader::DatabaseReader(Database &database) : database_(database) {
         connection_ = std::move(database.idle_readers_.back());
         database.idle_readers_.pop_back();
     }
+    connection_->execute("BEGIN"); // so that the file is locked once, not for each row looked up
 }
 
 DatabaseReader::~DatabaseReader() {
+    sqlite3_exec(connection_->handle(), "ROLLBACK", nullptr, nullptr, nullptr);
     const std::lock_guard lock(database_.readers_mutex_);
     if (database_.idle_readers_.size() < idle_readers_max) database_.idle_readers_.push_back(std::move(*connection_));
 }

@@ -89,6 +89,9 @@ public:
     // if it is damaged or not of this version.
     explicit Database(const std::filesystem::path &file);
 
+    // For damage that SQLite cannot see. Throws, and sees to it that closing leaves the file as it is.
+    [[noreturn]] void report_damage(std::string_view finding);
+
 private:
     friend class DatabaseReader;
     friend class Transaction;
@@ -100,7 +103,7 @@ private:
     std::vector<SqliteConnection> idle_readers_;
 };
 
-// Sees what has been committed. Never waits for a Transaction or another DatabaseReader, and never delays one.
+// Sees what was committed before its first row. Never waits for a Transaction or another DatabaseReader, and never delays one.
 class DatabaseReader {
 public:
     explicit DatabaseReader(Database &database);

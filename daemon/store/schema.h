@@ -12,6 +12,7 @@ CREATE TABLE facts (
     kind INTEGER NOT NULL,
     key TEXT NOT NULL,
     value TEXT NOT NULL,
+    time_us INTEGER NOT NULL,
     PRIMARY KEY (kind, key)
 ) WITHOUT ROWID;
 
@@ -58,6 +59,30 @@ CREATE TABLE fleet_membership (
     hosts INTEGER NOT NULL,
     skew INTEGER NOT NULL -- seconds by which Redis's clock is ahead
 );
+
+-- There is a row while `penstock mode` has chosen the opposite of what the policy file says.
+CREATE TABLE chosen_mode (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    observing INTEGER NOT NULL
+);
+
+-- The buckets that were not full at the last save, as daemon/balances/parcel.h packs them.
+CREATE TABLE balances (
+    digest INTEGER PRIMARY KEY,
+    parcel BLOB NOT NULL
+);
+
+-- When that was, on the boot clock that the balances use.
+CREATE TABLE balances_clock (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    now_us INTEGER NOT NULL,
+    wall_offset_us INTEGER NOT NULL
+);
+
+-- The buckets that have been reset since.
+CREATE TABLE refills (
+    key BLOB PRIMARY KEY
+) WITHOUT ROWID;
 )";
 
 } // namespace penstock

@@ -14,6 +14,16 @@ struct UsageError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// For a parser of arguments that throws std::invalid_argument.
+template <typename Parse>
+auto or_usage_error(Parse &&parse) {
+    try {
+        return parse();
+    } catch (const std::invalid_argument &problem) {
+        throw UsageError(problem.what());
+    }
+}
+
 enum class Takes { optional_value, required_value, many_values, nothing };
 
 struct Parameter {

@@ -3,26 +3,23 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/support/printable.h"
-#include "tools/penstock/command.h"
+#include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 
 namespace penstock {
 namespace {
 
 int reload(const Arguments &arguments) {
-    const auto result = Remote(arguments.instance, "reload", nlohmann::json::object()).result();
-    for (const std::string warning : result.at("warnings")) std::cerr << "warning: " << printable(warning) << '\n';
-    std::cout << "Reloaded " << printable(result.at("file").get<std::string>()) << ".\n";
+    const nlohmann::json warnings = Remote(arguments.instance, "reload", nlohmann::json::object()).result();
+    for (const nlohmann::json &warning : warnings) std::cerr << "warning: " << cell_text(warning) << '\n';
+    std::cout << "the policy is reloaded\n";
     return 0;
 }
 
 int set_mode(const Arguments &arguments) {
     const std::string &mode = arguments.get("MODE");
     if (mode != "observe" && mode != "enforce") throw UsageError("the mode is observe or enforce, not " + mode);
-    Remote(arguments.instance, "mode", {{"mode", mode}}).result();
-    std::cout << "The mode is now " << mode << ".\n";
-    return 0;
+    return print_answer(arguments, "mode", {{"mode", mode}});
 }
 
 const CommandEntry reload_command({

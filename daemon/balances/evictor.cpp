@@ -1,0 +1,91 @@
+// Makes room in the bucket table.
+#include "daemon/balances/evictor.h"
+
+#include <atomic>
+
+#include "daemon/balances/gauge.h"
+#include "daemon/balances/orders.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+// While there is room, a full bucket stays this long: a regular caller keeps its entry, and operators can see it.
+constexpr std::uint64_t linger_us = 60 * SECOND_US;
+
+// A table that stays crowded is swept for at most one part in this many of the time.
+constexpr int rest_per_sweep = 20;
+
+// A limit that is gone may still have a ledger, which must be right if the limit comes back.
+std::unordered_map<__u32, __u32> slots_by_limit(const Kernel &kernel) {
+    std::unordered_map<__u32, __u32> slots;
+    for (__u32 slot = 0; slot < shared::LIMITS_MAX; slot++) slots.emplace(kernel.ledgers()[slot].limit, slot);
+    return slots;
+}
+
+} // namespace
+
+std::int64_t buckets_in_use(const Kernel &kernel, const Generation &generation, std::size_t index, int kind) {
+    return std::atomic_ref(kernel.ledgers()[generation.block->limits[index].slot].buckets[kind]).load();
+}
+
+Evictor::Evictor(Kernel &kernel)
+    : kernel_(kernel), swept_at_us_(kernel.now().now_us),
+      periodic_("cannot evict buckets", 200ms, [this] { sweep_if_due(); }) {}
+
+void Evictor::sweep_if_due() {
+    const auto began = std::chrono::steady_clock::now();
+    if (began < rested_at_) return;
+    const bool limits_removed = notice_removed_limits();
+    const LimitIds crowded = crowded_limits();
+    if (!limits_removed && crowded.empty() && kernel_.now().now_us < swept_at_us_ + linger_us) return;
+
+    sweep(crowded);
+    rested_at_ = began + (std::chrono::steady_clock::now() - began) * rest_per_sweep;
+}
+
+void Evictor::sweep(const LimitIds &crowded) {
+    Gauge gauge(kernel_);
+    auto slots = slots_by_limit(kernel_);
+    swept_at_us_ = kernel_.now().now_us;
+    const std::uint64_t long_ago_us = swept_at_us_ - std::min(swept_at_us_, linger_us);
+
+    std::vector<shared::bucket_order> orders;
+    const auto evict = [&] {
+        // Under a newer generation, a limit that we do not know may be a new one.
+        if (kernel_.generation().get() == &gauge.generation()) order_buckets(kernel_, shared::OPERATION_EVICT, orders);
+        orders.clear();
+    };
+    kernel_.maps().buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
+        const std::uint64_t full_by_us = crowded.contains(key.limit) ? swept_at_us_ : long_ago_us;
+        if (gauge.limit_of(key) && !gauge.is_surely_full(key, bucket, full_by_us)) return;
+        orders.push_back({key, bucket.balance, slots.try_emplace(key.limit, shared::LIMITS_MAX).first->second});
+        if (orders.size() == shared::BUCKET_BATCH_MAX) evict();
+    });
+    evict();
+}
+
+Evictor::LimitIds Evictor::crowded_limits() const {
+    const auto generation = kernel_.generation();
+    LimitIds crowded;
+    for (std::size_t i = 0; i < generation->policy.limits.size(); i++) {
+        const shared::limit &limit = generation->block->limits[i];
+        for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
+            const std::int64_t used = buckets_in_use(kernel_, *generation, i, kind);
+            if (used > std::int64_t{limit.room[kind]} * 3 / 4) crowded.insert(limit.id);
+        }
+    }
+    return crowded;
+}
+
+bool Evictor::notice_removed_limits() {
+    const auto generation = kernel_.generation();
+    LimitIds current;
+    for (const Limit &limit : generation->policy.limits) current.insert(limit.id);
+    const bool removed = !std::ranges::includes(current, limits_);
+    limits_ = std::move(current);
+    return removed;
+}
+
+} // namespace penstock

@@ -1,0 +1,38 @@
+// Makes room in the bucket table. Only a bucket that is full again, or whose limit is gone, is ever evicted.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <set>
+
+#include "daemon/support/periodic.h"
+
+namespace penstock {
+
+class Kernel;
+struct Generation;
+
+// How many buckets the limit at `index` has, of a kind that its ledger counts.
+std::int64_t buckets_in_use(const Kernel &kernel, const Generation &generation, std::size_t index, int kind);
+
+// Works on a thread of its own.
+class Evictor {
+public:
+    explicit Evictor(Kernel &kernel);
+
+private:
+    using LimitIds = std::set<std::uint32_t>;
+
+    void sweep_if_due();
+    void sweep(const LimitIds &crowded);
+    LimitIds crowded_limits() const;
+    bool notice_removed_limits();
+
+    Kernel &kernel_;
+    LimitIds limits_;
+    std::uint64_t swept_at_us_;
+    std::chrono::steady_clock::time_point rested_at_;
+    Periodic periodic_;
+};
+
+} // namespace penstock

@@ -1,0 +1,118 @@
+// Reads buckets as the kernel would at their next request.
+#include "daemon/balances/gauge.h"
+
+#include <algorithm>
+
+#include "daemon/policy/names.h"
+
+namespace penstock {
+namespace {
+
+CountedBalance converted(CountedBalance counted, const shared::figures &to, __u64 changed_us) {
+    if (counted.figures.id != to.id) shared::convert(&counted.balance, &counted.figures, &to, changed_us);
+    return {to, counted.balance};
+}
+
+bool same_rates(const shared::figures &a, const shared::figures &b) {
+    return a.capacity == b.capacity && a.period_us == b.period_us && a.token_units == b.token_units &&
+           a.refill_units == b.refill_units;
+}
+
+bool tokens_claim_plans(const IdentityPolicy &identity) {
+    return (identity.jwt && !identity.jwt->plan_claim.empty()) ||
+           (identity.introspection && !identity.introspection->plan_field.empty());
+}
+
+} // namespace
+
+CountedBalance CountedBalance::at(__u64 now_us) const {
+    CountedBalance later = *this;
+    shared::advance(&later.balance, &figures, now_us);
+    return later;
+}
+
+Gauge::Gauge(const Kernel &kernel) : maps_(kernel.maps()), generation_(kernel.generation()) {
+    const std::vector<Limit> &limits = generation_->policy.limits;
+    for (std::size_t i = 0; i < limits.size(); i++) {
+        limits_.emplace(limits[i].id, LimitInForce{limits[i], generation_->block->limits[i]});
+    }
+    for (const SpecialFigures &special : generation_->special_figures) {
+        const auto limit = limits_.find(special.key.key.limit);
+        if (limit == limits_.end()) continue; // an exemption
+        if (special.key.plan && !tokens_claim_plans(generation_->policy.identity)) continue;
+        if (!special.key.plan && limit->second.declared.is_per(shared::PART_ORG)) {
+            by_organisation_.emplace(special.key.key, &special.figures);
+        } else {
+            limit->second.hidden_figures.emplace(special.figures.id, special.figures);
+        }
+    }
+}
+
+const Gauge::LimitInForce *Gauge::limit_of(const shared::bucket_key &key) const {
+    const auto found = limits_.find(key.limit);
+    return found == limits_.end() ? nullptr : &found->second;
+}
+
+std::optional<CountedBalance> Gauge::read(const shared::bucket_key &key, const shared::bucket &bucket) {
+    const LimitInForce *limit = limit_of(key);
+    const auto stored = as_stored(bucket);
+    if (!limit || !stored) return std::nullopt;
+    const shared::figures *known = known_figures(*limit, key, bucket.figures);
+    return converted(*stored, known ? *known : limit->compiled.figures, limit->compiled.changed_us);
+}
+
+CountedBalance Gauge::adopt(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
+                            __u64 changed_us) const {
+    const LimitInForce &limit = *limit_of(key);
+    const shared::figures *figures = &limit.compiled.figures;
+    for (const auto &[id, hidden] : limit.hidden_figures) {
+        if (same_rates(hidden, saved.figures)) figures = &hidden;
+    }
+    if (const shared::figures *own = organisation_figures(limit, text)) figures = own;
+    saved.figures.id = 0;
+    return converted(saved, *figures, changed_us);
+}
+
+bool Gauge::is_surely_full(const shared::bucket_key &key, const shared::bucket &bucket, __u64 now_us) {
+    const LimitInForce &limit = *limit_of(key);
+    const auto stored = as_stored(bucket);
+    if (!stored) return false;
+    if (stored->figures.kind == shared::LIMIT_CONCURRENT) return stored->balance.spent == 0;
+
+    const auto is_full_under = [&](const shared::figures &figures) {
+        return converted(*stored, figures, limit.compiled.changed_us).is_full_at(now_us);
+    };
+    if (const shared::figures *known = known_figures(limit, key, bucket.figures)) return is_full_under(*known);
+    return is_full_under(limit.compiled.figures) &&
+           std::ranges::all_of(limit.hidden_figures, [&](const auto &hidden) { return is_full_under(hidden.second); });
+}
+
+const shared::figures *Gauge::organisation_figures(const LimitInForce &limit, std::string_view text) const {
+    if (!limit.compiled.varies_by_org) return nullptr;
+    const std::vector<std::string_view> parts = key_parts(limit.declared, text);
+    for (std::size_t i = 0; i < parts.size(); i++) {
+        if (limit.declared.per[i].kind != shared::PART_ORG) continue;
+        const auto found = by_organisation_.find(make_key(limit.declared.id, shared::KEY_NAMED, parts[i]));
+        if (found != by_organisation_.end()) return found->second;
+    }
+    return nullptr;
+}
+
+// Null if the bucket's figures are no longer in use, and its key does not tell which have taken their place.
+const shared::figures *Gauge::known_figures(const LimitInForce &limit, const shared::bucket_key &key, __u16 id) const {
+    if (limit.compiled.varies_by_org) {
+        if (const shared::figures *own = organisation_figures(limit, key_text(maps_, key))) return own;
+    }
+    if (id == limit.compiled.figures.id) return &limit.compiled.figures;
+    const auto hidden = limit.hidden_figures.find(id);
+    return hidden == limit.hidden_figures.end() ? nullptr : &hidden->second;
+}
+
+std::optional<CountedBalance> Gauge::as_stored(const shared::bucket &bucket) {
+    const auto [entry, is_new] = by_id_.try_emplace(bucket.figures);
+    if (is_new) entry->second = maps_.figures.find(bucket.figures);
+    if (!entry->second) return std::nullopt;
+    return CountedBalance{*entry->second, bucket.balance};
+}
+
+} // namespace penstock

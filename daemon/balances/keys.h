@@ -1,0 +1,36 @@
+// Bucket keys as operators read and type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/policy/policy.h"
+
+namespace penstock {
+
+struct Maps;
+
+struct KeyHash {
+    std::size_t operator()(const shared::bucket_key &key) const { return shared::key_hash(&key); }
+};
+
+struct KeyEqual {
+    bool operator()(const shared::bucket_key &a, const shared::bucket_key &b) const { return shared::same_key(&a, &b); }
+};
+
+constexpr bool is_overflow(const shared::bucket_key &key) { return key.kind >= shared::KEY_NAMED_OVERFLOW; }
+
+// The whole text of a key, even if the key holds only a shortened name.
+std::string key_text(const Maps &maps, const shared::bucket_key &key);
+
+// Likewise, but with a word for the keys that have no text.
+std::string shown_key(const Maps &maps, const shared::bucket_key &key);
+
+// The keys of `limit` that an operator may mean by `typed`.
+std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view typed);
+
+// One piece of `text` for each part of the limit's `per`; empty if it has too few.
+std::vector<std::string_view> key_parts(const Limit &limit, std::string_view text);
+
+} // namespace penstock

@@ -1,0 +1,38 @@
+// A few balances packed into one string of bytes, which is how they are saved.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/balances/gauge.h"
+
+namespace penstock {
+
+struct SavedBalance {
+    shared::bucket_key key;
+    std::string long_name; // if the key is shortened
+    CountedBalance counted;
+};
+
+// The same balances in the same order give the same bytes. Figures must have distinct ids.
+class Parcel {
+public:
+    static constexpr std::size_t balances_max = 255;
+
+    void add(const SavedBalance &saved);
+
+    std::size_t size() const { return size_; }
+    std::string_view bytes() const { return bytes_; }
+
+private:
+    std::string bytes_;
+    std::vector<__u16> figures_ids_;
+    std::size_t size_ = 0;
+};
+
+// Throws if `bytes` are not those of a Parcel.
+void unpack_parcel(std::string_view bytes, const std::function<void(const SavedBalance &)> &visit);
+
+} // namespace penstock

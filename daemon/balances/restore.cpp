@@ -1,0 +1,117 @@
+// Puts the saved balances into new maps.
+#include "daemon/balances/restore.h"
+
+#include <unordered_set>
+
+#include "daemon/balances/parcel.h"
+#include "daemon/policy/names.h"
+#include "daemon/store/database.h"
+#include "daemon/support/log.h"
+#include "daemon/support/sha256.h"
+
+namespace penstock {
+namespace {
+
+using KeySet = std::unordered_set<shared::bucket_key, KeyHash, KeyEqual>;
+
+KeySet refilled_keys(DatabaseReader &reader) {
+    KeySet keys;
+    for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();) {
+        shared::bucket_key key{};
+        rows.text(0).copy(reinterpret_cast<char *>(&key), sizeof(key));
+        keys.insert(key);
+    }
+    return keys;
+}
+
+class Restorer {
+public:
+    // Had the earlier boot gone on, its clock would now read `old_now_us_`. It never runs backwards.
+    Restorer(Kernel &kernel, const shared::instant &saved_at)
+        : kernel_(kernel), gauge_(kernel), now_(kernel.now()),
+          old_now_us_(std::max(static_cast<__s64>(saved_at.now_us),
+                               static_cast<__s64>(now_.now_us) + now_.wall_offset_us - saved_at.wall_offset_us)) {}
+
+    void add(const SavedBalance &saved) {
+        const Gauge::LimitInForce *limit = gauge_.limit_of(saved.key);
+        CountedBalance counted = saved.counted.at(old_now_us_);
+        if (!limit || !counted.balance.spent) return;
+        counted.balance.time_us += now_.now_us - old_now_us_;
+        const std::string_view text = saved.long_name.empty() ? key_name(saved.key) : saved.long_name;
+        counted = gauge_.adopt(saved.key, text, counted, now_.now_us);
+        if (!take_room(limit->compiled, saved.key)) {
+            left_out_++;
+            return;
+        }
+
+        keys_.push_back(saved.key);
+        buckets_.push_back({.figures = counted.figures.id,
+                            .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
+                            .balance = counted.balance});
+        if (shared::is_shortened(&saved.key)) keep_long_name(saved);
+    }
+
+    void flush() {
+        kernel_.maps().buckets.set_all(keys_, buckets_);
+        restored_ += keys_.size();
+        keys_.clear();
+        buckets_.clear();
+    }
+
+    void report() const {
+        if (restored_) log_info("saved balances restored: " + std::to_string(restored_));
+        if (left_out_) {
+            log_warning("saved balances for which there is no room: " + std::to_string(left_out_) +
+                        "; raise max_buckets");
+        }
+    }
+
+private:
+    bool take_room(const shared::limit &limit, const shared::bucket_key &key) {
+        if (restored_ + keys_.size() == kernel_.maps().buckets.capacity()) return false;
+        if (is_overflow(key)) return true;
+        __s64 &used = kernel_.ledgers()[limit.slot].buckets[key.kind];
+        if (used >= limit.room[key.kind]) return false;
+        used++;
+        return true;
+    }
+
+    void keep_long_name(const SavedBalance &saved) {
+        if (long_names_ == kernel_.maps().long_names.capacity()) return;
+        shared::long_name name{};
+        saved.long_name.copy(name.text, sizeof(name.text) - 1);
+        kernel_.maps().long_names.set(saved.key, name);
+        long_names_++;
+    }
+
+    Kernel &kernel_;
+    Gauge gauge_;
+    shared::instant now_;
+    __u64 old_now_us_;
+    std::vector<shared::bucket_key> keys_;
+    std::vector<shared::bucket> buckets_;
+    std::size_t restored_ = 0, left_out_ = 0, long_names_ = 0;
+};
+
+} // namespace
+
+void restore_balances(Kernel &kernel, Database &database) {
+    DatabaseReader reader(database);
+    Statement clock = reader.prepare("SELECT now_us, wall_offset_us FROM balances_clock");
+    if (!clock.next()) return;
+    Restorer restorer(kernel, {static_cast<__u64>(clock.integer(0)), clock.integer(1)});
+    const KeySet refilled = refilled_keys(reader);
+
+    for (Statement parcels = reader.prepare("SELECT digest, parcel FROM balances"); parcels.next();) {
+        if (leading_word(sha256(parcels.text(1))) != static_cast<std::uint64_t>(parcels.integer(0))) {
+            database.report_damage("saved balances do not match their digest");
+        }
+        unpack_parcel(parcels.text(1), [&](const SavedBalance &saved) {
+            if (!refilled.contains(saved.key)) restorer.add(saved);
+        });
+        restorer.flush();
+    }
+    restorer.report();
+}
+
+} // namespace penstock

@@ -1,0 +1,123 @@
+// The daemon's side of `penstock buckets` and `reset`.
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "daemon/balances/gauge.h"
+#include "daemon/balances/saver.h"
+#include "daemon/control/commands.h"
+#include "daemon/control/facts.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/support/log.h"
+#include "daemon/support/printable.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+const Limit &limit_with_buckets(const Policy &policy, const std::string &name) {
+    const Limit *limit = policy.find_limit(name);
+    if (!limit) throw std::invalid_argument(no_such_limit(policy, name));
+    if (limit->kind() == shared::LIMIT_BATTERY) {
+        throw std::invalid_argument("limit " + in_quotes(name) +
+                                    " is a battery guard and has no buckets; use `penstock battery`");
+    }
+    return *limit;
+}
+
+// Printable text has no control characters, so only these two need escaping.
+std::string json_escaped(std::string_view printable_text) {
+    std::string escaped;
+    for (const char c : printable_text) {
+        if (c == '"' || c == '\\') escaped += '\\';
+        escaped += c;
+    }
+    return escaped;
+}
+
+class BucketListing {
+public:
+    BucketListing(Exchange &exchange, const Kernel &kernel)
+        : exchange_(exchange), maps_(kernel.maps()), gauge_(kernel), now_us_(kernel.now().now_us) {
+        const json &arguments = exchange.arguments();
+        if (arguments.contains("limit")) only_ = &limit_with_buckets(gauge_.generation().policy, arguments.at("limit"));
+    }
+
+    void send_all() {
+        maps_.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
+            if (!only_ || key.limit == only_->id) send(key, gauge_.read(key, bucket));
+        });
+    }
+
+    void send_those_of(const std::string &typed_key) {
+        for (const Limit &limit : gauge_.generation().policy.limits) {
+            if (only_ && &limit != only_) continue;
+            for (const shared::bucket_key &key : keys_meant(limit, typed_key)) {
+                if (const auto bucket = maps_.buckets.find(key)) send(key, gauge_.read(key, *bucket));
+            }
+        }
+    }
+
+private:
+    // Written out directly, since there may be a million.
+    void send(const shared::bucket_key &key, const std::optional<CountedBalance> &counted) {
+        if (!counted) return;
+        const auto [figures, balance] = counted->at(now_us_);
+        exchange_.send_serialized(fmt::format(
+            R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})", gauge_.limit_of(key)->declared.name,
+            json_escaped(printable(shown_key(maps_, key))), figures.capacity, shared::remaining(&balance, &figures),
+            shared::whole_seconds(shared::time_until_full(&balance, &figures, now_us_))));
+    }
+
+    Exchange &exchange_;
+    const Maps &maps_;
+    Gauge gauge_;
+    __u64 now_us_;
+    const Limit *only_ = nullptr;
+};
+
+void list_buckets(Exchange &exchange, const Kernel &kernel) {
+    BucketListing listing(exchange, kernel);
+    exchange.arguments().contains("key") ? listing.send_those_of(exchange.arguments().at("key")) : listing.send_all();
+}
+
+void reset(Exchange &exchange, const Kernel &kernel, Facts &facts) {
+    const auto generation = kernel.generation();
+    const Limit &limit = limit_with_buckets(generation->policy, exchange.arguments().at("limit"));
+    const std::string typed = exchange.arguments().at("key");
+    const std::vector<shared::bucket_key> keys = keys_meant(limit, typed);
+    if (keys.empty()) {
+        throw std::invalid_argument(in_quotes(typed) + " is not a key of a limit kept per " + limit.per_text() +
+                                    "; give it as `penstock buckets` shows it");
+    }
+
+    bool known = generation->policy.fleet.has_value(); // another host may have it
+    std::vector<Fact> resets;
+    for (const shared::bucket_key &key : keys) {
+        known |= kernel.maps().buckets.find(key).has_value();
+        resets.push_back({FactKind::reset, std::string(reinterpret_cast<const char *>(&key), sizeof(key)), ""});
+    }
+    facts.announce(resets);
+
+    // The key is left out of the log, in case a token was typed in place of its fingerprint.
+    if (known) log_info("a bucket of limit " + in_quotes(limit.name) + " was reset");
+    exchange.send(known ? "the bucket is full again"
+                        : "no bucket has that key, so it is full already; `penstock buckets` lists the keys");
+}
+
+void refill(std::span<const Fact> resets, BalanceSaver &saver) {
+    std::vector<shared::bucket_key> keys;
+    for (const Fact &fact : resets) fact.key.copy(reinterpret_cast<char *>(&keys.emplace_back()), sizeof(keys[0]));
+    saver.refill(keys);
+}
+
+} // namespace
+
+void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver) {
+    facts.observe(FactKind::reset, [&](std::span<const Fact> resets) { refill(resets, saver); });
+    handlers.commands["buckets"] = [&](Exchange &exchange) { list_buckets(exchange, kernel); };
+    handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, kernel, facts); };
+}
+
+} // namespace penstock

@@ -1,0 +1,24 @@
+// The daemon's side of the control commands, a function for each family.
+#pragma once
+
+#include "daemon/control/exchange.h"
+
+namespace penstock {
+
+class BalanceSaver;
+class Batteries;
+class Facts;
+class Kernel;
+class LivePolicy;
+
+// mode, limit and plan
+void add_policy_commands(Handlers &handlers, const Kernel &kernel, LivePolicy &live);
+
+// buckets and reset
+void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver);
+
+void add_battery_commands(Handlers &handlers, const Kernel &kernel, Batteries &batteries);
+
+void add_unblock_command(Handlers &handlers, const Kernel &kernel);
+
+} // namespace penstock

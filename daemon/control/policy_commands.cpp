@@ -1,0 +1,117 @@
+// The daemon's side of `penstock mode`, `limit` and `plan`.
+#include <nlohmann/json.hpp>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/live_policy.h"
+#include "daemon/control/unix_time.h"
+#include "daemon/identity/names.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/policy/figures.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/support/log.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+std::string org_in(const json &arguments) { return bounded_org(arguments.value("org", "")); }
+
+std::string whose(const std::string &limit, const std::string &org) {
+    return "limit " + in_quotes(limit) + " for " + (org.empty() ? "everyone" : in_quotes(org));
+}
+
+// The operator gets the same sentence as the log.
+void acknowledge(Exchange &exchange, const std::string &sentence) {
+    log_info(sentence);
+    exchange.send(sentence);
+}
+
+void set_mode(Exchange &exchange, LivePolicy &live) {
+    const std::string mode = exchange.arguments().at("mode");
+    live.set_mode(mode == "observe" ? Mode::observe : Mode::enforce);
+    acknowledge(exchange, "the mode is now " + mode);
+}
+
+shared::figures figures_in(const json &arguments) {
+    if (arguments.contains("quota")) return quota_figures(arguments.at("quota").get<std::string>());
+    return bucket_figures(arguments.at("capacity"), arguments.at("refill").get<std::string>());
+}
+
+void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+    const json &arguments = exchange.arguments();
+    TimedOverride timed{{arguments.at("limit"), org_in(arguments), figures_in(arguments)}};
+    if (arguments.contains("for")) {
+        timed.ends_us = unix_us(kernel.now()) + parse_duration(arguments.at("for").get<std::string>()).count();
+    }
+    live.set_override(timed);
+    acknowledge(exchange, whose(timed.change.limit, timed.change.org) + " now has " + describe(timed.change.figures) +
+                              (timed.ends_us ? ", until " + utc_text(timed.ends_us) : ""));
+}
+
+void remove_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+    const std::string limit = exchange.arguments().at("limit");
+    const std::string org = org_in(exchange.arguments());
+    if (live.remove_override(limit, org)) return acknowledge(exchange, whose(limit, org) + " is no longer overridden");
+    const auto generation = kernel.generation();
+    if (!generation->policy.find_limit(limit)) throw std::invalid_argument(no_such_limit(generation->policy, limit));
+    exchange.send(whose(limit, org) + " had no override");
+}
+
+json to_item(const Policy &policy, const TimedOverride &timed) {
+    const auto &[limit, org, figures] = timed.change;
+    json item{{"limit", limit},
+              {"org", org.empty() ? json() : json(org)},
+              {"figures", describe(figures)},
+              {"until", timed.ends_us ? json(utc_text(timed.ends_us)) : json()},
+              {"ignored", nullptr}};
+    if (figures.kind == shared::LIMIT_BUCKET) item["capacity"] = figures.capacity;
+    item[figures.kind == shared::LIMIT_BUCKET ? "refill" : "quota"] = rate_text(figures);
+    try {
+        check_override(policy, timed.change);
+    } catch (const std::invalid_argument &misfit) {
+        item["ignored"] = misfit.what();
+    }
+    return item;
+}
+
+void list_overrides(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
+    const auto generation = kernel.generation();
+    for (const TimedOverride &timed : live.overrides()) exchange.send(to_item(generation->policy, timed));
+}
+
+void set_plan(Exchange &exchange, LivePolicy &live) {
+    const std::string org = org_in(exchange.arguments());
+    const std::string plan = exchange.arguments().at("plan");
+    live.set_plan(org, plan);
+    acknowledge(exchange, in_quotes(org) + " is now on plan " + in_quotes(plan));
+}
+
+void remove_plan(Exchange &exchange, LivePolicy &live) {
+    const std::string org = org_in(exchange.arguments());
+    if (live.remove_plan(org)) return acknowledge(exchange, in_quotes(org) + " no longer has a plan set by command");
+    exchange.send(in_quotes(org) + " had no plan set by command");
+}
+
+void list_plans(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
+    const auto generation = kernel.generation();
+    for (const auto &[org, plan] : live.plans()) {
+        const json ignored = generation->policy.plans.contains(plan) ? json() : json("the policy has no such plan");
+        exchange.send({{"org", org}, {"plan", plan}, {"ignored", ignored}});
+    }
+}
+
+} // namespace
+
+void add_policy_commands(Handlers &handlers, const Kernel &kernel, LivePolicy &live) {
+    handlers.commands["mode"] = [&](Exchange &exchange) { set_mode(exchange, live); };
+    handlers.commands["limit set"] = [&](Exchange &exchange) { set_override(exchange, kernel, live); };
+    handlers.commands["limit unset"] = [&](Exchange &exchange) { remove_override(exchange, kernel, live); };
+    handlers.commands["limit list"] = [&](Exchange &exchange) { list_overrides(exchange, kernel, live); };
+    handlers.commands["plan set"] = [&](Exchange &exchange) { set_plan(exchange, live); };
+    handlers.commands["plan unset"] = [&](Exchange &exchange) { remove_plan(exchange, live); };
+    handlers.commands["plan list"] = [&](Exchange &exchange) { list_plans(exchange, kernel, live); };
+}
+
+} // namespace penstock

@@ -1,0 +1,240 @@
+// What `penstock status` reports. Each warning gives a cause and what to do about it.
+#include "daemon/control/status.h"
+
+#include <numeric>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "daemon/balances/evictor.h"
+#include "daemon/control/live_policy.h"
+#include "daemon/kernel/attachment.h"
+#include "daemon/kernel/flow_sweeper.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/support/log.h"
+#include "daemon/support/version.h"
+#include "daemon/watch/labels.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t blocks_shown_max = 100;
+
+std::string tls_warning(std::uint16_t port) {
+    return fmt::format("port {} carries TLS, which passes untouched and cannot be limited; attach behind whatever ends "
+                       "TLS instead: on the same host, that is interface = \"lo\" and the app's cleartext port",
+                       port);
+}
+
+std::uint64_t total(std::span<const __u64> counts) { return std::accumulate(counts.begin(), counts.end(), 0ULL); }
+
+json by_result(std::span<const __u64, shared::RESULTS> counts) {
+    json results;
+    for (int result = 0; result < shared::RESULTS; result++) {
+        results[result_name(static_cast<shared::result>(result))] = counts[result];
+    }
+    return results;
+}
+
+json by_reason(const auto &counts) {
+    json reasons;
+    for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
+        reasons[unmetered_name(static_cast<shared::unmetered>(reason))] = counts[reason];
+    }
+    return reasons;
+}
+
+class StatusReport {
+public:
+    explicit StatusReport(const Kernel &kernel)
+        : kernel_(kernel), generation_(kernel.generation()), policy_(generation_->policy), counters_(kernel.counters()),
+          report_{{"name", policy_.name},
+                  {"version", version},
+                  {"policy", policy_.file.string()},
+                  {"warnings", json::array()}} {}
+
+    void add_mode(const LivePolicy &live);
+    void add_interfaces(const Attachment &attachment);
+    void add_requests();
+    void add_connections();
+    void add_limits();
+    void add_blocks();
+    void add_section(const std::string &name, json section);
+
+    const json &report() const { return report_; }
+
+private:
+    json port_entry(const InterfaceStatus &interface, std::uint16_t port);
+    void warn(const std::string &warning) { report_["warnings"].push_back(warning); }
+    void warn_of(std::uint64_t count, std::string_view noun, std::string_view rest) {
+        if (count) warn(fmt::format("{} {}{} {}", count, noun, count == 1 ? "" : "s", rest));
+    }
+
+    const Kernel &kernel_;
+    std::shared_ptr<const Generation> generation_;
+    const Policy &policy_;
+    shared::counters counters_;
+    json report_;
+};
+
+void StatusReport::add_mode(const LivePolicy &live) {
+    report_["mode"] = policy_.mode == Mode::observe ? "observe" : "enforce";
+    if (policy_.mode == Mode::observe) {
+        warn("in observe mode requests are counted but none is refused; run `penstock mode enforce` to limit them");
+    }
+    if (live.mode_differs_from_file()) {
+        warn("the mode was chosen with `penstock mode`, and holds until the policy file says the same");
+    }
+    if (policy_.routes.empty()) warn("the policy has no routes, so nothing is limited; add [[routes]] and reload");
+}
+
+json StatusReport::port_entry(const InterfaceStatus &interface, std::uint16_t port) {
+    shared::listener_counters sum{};
+    for (const __u16 decider : {shared::DECIDER_KERNEL, shared::DECIDER_DAEMON}) {
+        add_counters(sum, kernel_.maps().listeners.sum({interface.index, port, decider}));
+    }
+    if (sum.tls_connections) {
+        warn(fmt::format("on {}, {}", interface.name, tls_warning(port)));
+    } else if (!sum.requests && interface.attached && !interface.leaving) {
+        warn(fmt::format("no requests have been seen on {} port {}; if clients are calling, check that they arrive "
+                         "there (behind a proxy on this host, the interface is \"lo\")",
+                         interface.name, port));
+    }
+    return {{"port", port}, {"requests", sum.requests}, {"tls_connections", sum.tls_connections}};
+}
+
+void StatusReport::add_interfaces(const Attachment &attachment) {
+    bool any_attached = false, any_left_out = false;
+    json &entries = report_["interfaces"] = json::array();
+    for (const InterfaceStatus &interface : attachment.interfaces()) {
+        any_attached |= interface.attached && !interface.leaving;
+        any_left_out |= !interface.attached && !interface.leaving && interface.index;
+        json ports = json::array();
+        for (const std::uint16_t port : policy_.ports) ports.push_back(port_entry(interface, port));
+        entries.push_back({{"name", interface.name},
+                           {"attached", interface.attached},
+                           {"leaving", interface.leaving},
+                           {"xdp", interface.sheds},
+                           {"ports", ports}});
+    }
+    report_["attached"] = any_attached && !any_left_out;
+    for (const std::string &warning : attachment.warnings()) warn(warning);
+}
+
+void StatusReport::add_requests() {
+    report_["requests"] = by_result(counters_.results);
+    report_["requests"]["unmetered"] = total(counters_.unmetered);
+    report_["decided"] = {{"kernel", total(kernel_.counters(shared::DECIDER_KERNEL).results)},
+                          {"daemon", total(kernel_.counters(shared::DECIDER_DAEMON).results)}};
+    report_["unmetered"] = by_reason(counters_.unmetered);
+    report_["unvouched"] = counters_.unvouched;
+    report_["redirected"] = counters_.redirected;
+    report_["denied"] = counters_.denied;
+    report_["events_skipped"] = counters_.events_skipped;
+
+    warn_of(counters_.unmetered[shared::UNMETERED_HTTP2],
+            "cleartext HTTP/2 connection", "passed unlimited; set http2 = \"refuse\" to make clients use HTTP/1.1");
+    warn_of(counters_.unmetered[shared::UNMETERED_DAEMON_DOWN],
+            "request", "passed unlimited while the daemon was down; set when_daemon_down = \"reset\" "
+            "to turn them away");
+    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED],
+            "request", "could not be followed in observe mode; enforce mode limits those too");
+}
+
+void StatusReport::add_connections() {
+    const FlowCensus census = count_flows(kernel_);
+    report_["connections"] = {{"open", census.open},
+                              {"max", kernel_.maps().flows.capacity()},
+                              {"unlimited", census.open - census.by_reason[shared::UNMETERED_NO]},
+                              {"unlimited_by_reason", by_reason(census.by_reason)},
+                              {"turned_away", counters_.flow_table_full},
+                              {"framing_lost", counters_.framing_lost},
+                              {"splits", counters_.splits},
+                              {"rejoins", counters_.rejoins}};
+
+    warn_of(census.by_reason[shared::UNMETERED_OPENED_BEFORE],
+            "connection", "opened before Penstock attached will go unlimited until closed; reload the app "
+            "or its proxy to close such connections sooner");
+    warn_of(census.by_reason[shared::UNMETERED_STOPPED] + census.by_reason[shared::UNMETERED_DAEMON_DOWN],
+            "connection", "could not be followed while the daemon was away, and will go unlimited until closed; "
+            "reload the app or its proxy to close such connections sooner");
+    warn_of(counters_.flow_table_full, "connection", "found the table full and had to be turned away; raise max_connections");
+    warn_of(counters_.framing_lost,
+            "response", "could not be followed, and so got no rate headers; check that the app speaks valid HTTP/1.1");
+}
+
+void StatusReport::add_limits() {
+    json &entries = report_["limits"] = json::array();
+    std::int64_t all_buckets = 0;
+    for (std::size_t i = 0; i < policy_.limits.size(); i++) {
+        const shared::limit &limit = generation_->block->limits[i];
+        const shared::limit_counters counters = kernel_.limit_counters(limit.slot);
+        std::int64_t buckets = 0;
+        bool is_full = false;
+        for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
+            const std::int64_t used = buckets_in_use(kernel_, *generation_, i, kind);
+            buckets += used;
+            is_full |= used && used >= limit.room[kind];
+        }
+        json entry = by_result(counters.results);
+        entry.update({{"limit", policy_.limits[i].name}, {"buckets", buckets}, {"overflowed", counters.overflowed}});
+        entries.push_back(entry);
+        all_buckets += buckets;
+        if (is_full || counters.overflowed) {
+            warn(fmt::format("limit \"{}\" {} its share of the bucket table, where new keys share one overflow bucket "
+                             "(requests so far: {}); raise max_buckets",
+                             policy_.limits[i].name, is_full ? "has used" : "has at times used", counters.overflowed));
+        }
+    }
+    report_["buckets"] = {{"used", all_buckets}, {"max", std::min(policy_.max_buckets, kernel_.bucket_room())}};
+}
+
+void StatusReport::add_blocks() {
+    json &entries = report_["blocks"] = json::array();
+    const std::uint64_t now_us = boot_clock_us();
+    std::size_t count = 0;
+    kernel_.maps().blocks.for_each([&](const shared::address &address, const shared::block &block) {
+        if (block.until_us <= now_us || ++count > blocks_shown_max) return;
+        entries.push_back({{"address", subscriber_text(address)},
+                           {"seconds_left", shared::whole_seconds(block.until_us - now_us)},
+                           {"dropped_packets", block.dropped_packets}});
+    });
+    report_["blocked"] = count;
+}
+
+void StatusReport::add_section(const std::string &name, json section) {
+    if (section.contains("warnings")) {
+        for (const json &warning : section.at("warnings")) warn(warning);
+        section.erase("warnings");
+    }
+    if (!section.empty()) report_[name] = std::move(section);
+}
+
+} // namespace
+
+void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live) {
+    handlers.commands["status"] = [&](Exchange &exchange) {
+        StatusReport status(kernel);
+        status.add_mode(live);
+        status.add_interfaces(attachment);
+        status.add_requests();
+        status.add_connections();
+        status.add_limits();
+        status.add_blocks();
+        for (const auto &[name, section] : handlers.status_sections) status.add_section(name, section());
+        exchange.send(status.report());
+    };
+}
+
+TlsLookout::TlsLookout(const Kernel &kernel)
+    : kernel_(kernel), periodic_("cannot look for TLS", std::chrono::milliseconds(500), [this] { look(); }) {}
+
+void TlsLookout::look() {
+    kernel_.maps().listeners.for_each([&](const shared::listener &listener, const shared::listener_counters &counters) {
+        if (counters.tls_connections && reported_.insert(listener.port).second) log_warning(tls_warning(listener.port));
+    });
+}
+
+} // namespace penstock

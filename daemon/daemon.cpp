@@ -1,0 +1,114 @@
+// penstockd's parts, put together.
+#include "daemon/daemon.h"
+
+#include <malloc.h>
+
+#include <csignal>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/balances/restore.h"
+#include "daemon/control/commands.h"
+#include "daemon/identity/token_commands.h"
+#include "daemon/support/log.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+void log_warnings(const Policy &policy) {
+    for (const std::string &warning : policy.warnings) log_warning(warning);
+}
+
+} // namespace
+
+Daemon::Daemon(const Policy &policy)
+    : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), attachment_(kernel_),
+      database_(checked_database_path(policy)), facts_(database_), live_(kernel_, database_, facts_),
+      batteries_(kernel_, facts_), identities_(kernel_, database_), gate_(kernel_, identities_),
+      host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
+      saver_(kernel_, database_), tls_lookout_(kernel_),
+      memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
+      server_(socket_path(policy.name), handlers_) {
+    add_commands();
+    log_warnings(policy);
+    publish(policy);
+    if (kernel_.is_fresh()) restore_balances(kernel_, database_);
+    kernel_.start_serving();
+    follow(policy);
+
+    saver_.start();
+    evictor_.emplace(kernel_);
+    flow_sweeper_.emplace(kernel_);
+    server_.open();
+}
+
+std::vector<std::string> Daemon::reload() {
+    const std::lock_guard lock(reload_mutex_);
+    try {
+        Policy next = load_policy(policy_.file);
+        check_reloadable(next);
+        try {
+            publish(next);
+            follow(next);
+        } catch (const std::exception &) {
+            publish(policy_);
+            follow(policy_);
+            throw;
+        }
+        policy_ = std::move(next);
+    } catch (const std::exception &failure) {
+        log_error(std::string("not reloaded: ") + failure.what());
+        throw;
+    }
+    log_warnings(policy_);
+    log_info("reloaded " + policy_.file.string());
+    return policy_.warnings;
+}
+
+void Daemon::stop() {
+    kernel_.stop_serving();
+    server_.close();
+    saver_.save();
+}
+
+// No file is created for a policy that cannot work on this host.
+std::filesystem::path Daemon::checked_database_path(const Policy &policy) const {
+    attachment_.check(policy);
+    find_control_group(policy.control_group);
+    return policy.state_dir / (policy.name + ".db");
+}
+
+void Daemon::check_reloadable(const Policy &next) const {
+    if (next.name != policy_.name || next.state_dir != policy_.state_dir) {
+        throw PolicyError(next.file.string() + ": name and state_dir cannot change in a reload; restart the daemon");
+    }
+    attachment_.check(next);
+}
+
+// The parts that may refuse a policy come first, so that the kernel sees only one that all of them accept.
+void Daemon::publish(const Policy &policy) {
+    server_.admit(find_control_group(policy.control_group));
+    identities_.configure(policy);
+    live_.set_policy(policy);
+    batteries_.configure(policy);
+}
+
+void Daemon::follow(const Policy &policy) {
+    host_watcher_.configure(policy);
+    attachment_.configure(policy);
+}
+
+void Daemon::add_commands() {
+    handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
+    handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
+    add_status_command(handlers_, kernel_, attachment_, live_);
+    add_policy_commands(handlers_, kernel_, live_);
+    add_bucket_commands(handlers_, kernel_, facts_, saver_);
+    add_battery_commands(handlers_, kernel_, batteries_);
+    add_unblock_command(handlers_, kernel_);
+    add_token_commands(handlers_, identities_, kernel_, [this](const std::string &org) { return live_.plan_of(org); });
+}
+
+} // namespace penstock

@@ -1,0 +1,62 @@
+// penstockd's parts, put together: the order in which they start, reload and stop.
+#pragma once
+
+#include "daemon/balances/evictor.h"
+#include "daemon/balances/saver.h"
+#include "daemon/control/batteries.h"
+#include "daemon/control/live_policy.h"
+#include "daemon/control/server.h"
+#include "daemon/control/status.h"
+#include "daemon/http/gate.h"
+#include "daemon/identity/identities.h"
+#include "daemon/kernel/attachment.h"
+#include "daemon/kernel/flow_sweeper.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/redirect/host_watcher.h"
+#include "daemon/store/database.h"
+
+namespace penstock {
+
+class Daemon {
+public:
+    // When it returns, limiting is in force and the control socket accepts commands. Whatever can be checked is
+    // checked before the running limits are touched.
+    explicit Daemon(const Policy &policy);
+
+    // Reads the policy file again, and returns its warnings. Throws, having changed nothing, if it cannot be used.
+    // Any thread may call it.
+    std::vector<std::string> reload();
+
+    // Stops charging, lets relayed connections finish and saves the balances. The programs stay attached.
+    void stop();
+
+private:
+    std::filesystem::path checked_database_path(const Policy &policy) const;
+    void check_reloadable(const Policy &next) const;
+    void publish(const Policy &policy);
+    void follow(const Policy &policy);
+    void add_commands();
+
+    std::mutex reload_mutex_;
+    Policy policy_; // as last read from the file
+
+    // Each part uses only those above it.
+    Kernel kernel_;
+    Attachment attachment_;
+    Database database_;
+    Facts facts_;
+    LivePolicy live_;
+    Batteries batteries_;
+    Identities identities_;
+    Gate gate_;
+    HostWatcher host_watcher_;
+    BalanceSaver saver_;
+    std::optional<Evictor> evictor_;
+    std::optional<FlowSweeper> flow_sweeper_;
+    TlsLookout tls_lookout_;
+    Periodic memory_trimmer_;
+    Handlers handlers_;
+    ControlServer server_;
+};
+
+} // namespace penstock

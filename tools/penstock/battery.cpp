@@ -1,0 +1,66 @@
+// penstock battery set and list.
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/control/battery_report.h"
+#include "tools/penstock/output.h"
+#include "tools/penstock/remote.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+json request_for(const Arguments &arguments) {
+    const bool from_input = arguments.get("DEVICE") == "-";
+    if (from_input == arguments.has("PERCENT")) throw UsageError("give DEVICE and PERCENT, or - to read them from stdin");
+    if (from_input) return json::object();
+    const BatteryReport report =
+        or_usage_error([&] { return parse_battery_report(arguments.get("DEVICE"), arguments.get("PERCENT")); });
+    return {{"device", report.device}, {"percent", report.percent}};
+}
+
+int set_levels(const Arguments &arguments) {
+    const json request = request_for(arguments);
+    Remote remote(arguments.instance, "battery set", request);
+    if (request.empty()) remote.with_stdin();
+
+    bool any_bad = false;
+    remote.for_each([&](const json &item) {
+        if (item.contains("problem")) {
+            std::cerr << "penstock: line " + cell_text(item.at("line")) + ": " + cell_text(item.at("problem")) + '\n';
+            any_bad = true;
+            return;
+        }
+        std::cout << "applied " << item.at("applied") << (item.at("applied") == 1 ? " report\n" : " reports\n");
+        if (!item.at("guarded")) std::cerr << "warning: levels have no effect until a limit has min_battery\n";
+    });
+    return any_bad ? 1 : 0;
+}
+
+int list_levels(const Arguments &arguments) {
+    return print_list(arguments, "battery list", json::object(), {"device", "percent", "reported", "low"},
+                      "no battery reports");
+}
+
+const CommandEntry battery_group({.name = "battery", .summary = "Report and list devices' battery levels"});
+
+const CommandEntry set_command({
+    .name = "battery set",
+    .summary = "Report one device's level, or many from stdin",
+    .parameters = {{"DEVICE", "As in the API's paths; - reads DEVICE PERCENT lines until the input ends",
+                    Takes::required_value},
+                   {"PERCENT", "From 0 to 100"}},
+    .run = set_levels,
+});
+
+const CommandEntry list_command({
+    .name = "battery list",
+    .summary = "List each device's last report",
+    .parameters = {json_flag},
+    .run = list_levels,
+});
+
+} // namespace
+} // namespace penstock

@@ -1,0 +1,122 @@
+// penstock limit and penstock plan: figures that are changed while running.
+#include <nlohmann/json.hpp>
+
+#include "daemon/identity/names.h"
+#include "daemon/policy/figures.h"
+#include "daemon/support/strings.h"
+#include "tools/penstock/output.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+const Parameter limit_name{"LIMIT", "The limit's name", Takes::required_value};
+const Parameter org_option{"--org", "For this organisation, rather than for everyone"};
+const Parameter org_name{"ORG", "The organisation", Takes::required_value};
+
+// An empty name, as from a variable that was never set, must not come to mean everyone.
+const std::string &checked_org(const std::string &org) {
+    if (!is_org_name(org)) throw UsageError("an organisation's name cannot be empty or hold control characters");
+    return org;
+}
+
+json whose_limit(const Arguments &arguments) {
+    json request{{"limit", arguments.get("LIMIT")}};
+    if (arguments.has("--org")) request["org"] = checked_org(arguments.get("--org"));
+    return request;
+}
+
+json checked_figures(const Arguments &arguments) {
+    const bool has_capacity = arguments.has("--capacity");
+    if (has_capacity != arguments.has("--refill") || has_capacity == arguments.has("--quota")) {
+        throw UsageError("give --capacity and --refill for a token bucket, or --quota for a quota");
+    }
+    if (!has_capacity) return {{"quota", rate_text(quota_figures(arguments.get("--quota")))}};
+    const auto capacity = parse_number<std::int64_t>(trimmed(arguments.get("--capacity")));
+    if (!capacity) throw UsageError("--capacity takes a whole number, not " + in_quotes(arguments.get("--capacity")));
+    return {{"capacity", *capacity}, {"refill", rate_text(bucket_figures(*capacity, arguments.get("--refill")))}};
+}
+
+int set_limit(const Arguments &arguments) {
+    json request = whose_limit(arguments);
+    or_usage_error([&] {
+        request.update(checked_figures(arguments));
+        if (arguments.has("--for")) request["for"] = duration_text(parse_duration(arguments.get("--for")));
+    });
+    return print_answer(arguments, "limit set", request);
+}
+
+int unset_limit(const Arguments &arguments) { return print_answer(arguments, "limit unset", whose_limit(arguments)); }
+
+int list_limits(const Arguments &arguments) {
+    return print_list(arguments, "limit list", json::object(), {"limit", "org", "figures", "until", "ignored"},
+                      "no live overrides");
+}
+
+int set_plan(const Arguments &arguments) {
+    return print_answer(arguments, "plan set",
+                        {{"org", checked_org(arguments.get("ORG"))}, {"plan", arguments.get("PLAN")}});
+}
+
+int unset_plan(const Arguments &arguments) {
+    return print_answer(arguments, "plan unset", {{"org", checked_org(arguments.get("ORG"))}});
+}
+
+int list_plans(const Arguments &arguments) {
+    return print_list(arguments, "plan list", json::object(), {"org", "plan", "ignored"}, "no plans set by command");
+}
+
+const CommandEntry limit_group({.name = "limit", .summary = "Override a limit's figures while running"});
+
+const CommandEntry limit_set_command({
+    .name = "limit set",
+    .summary = "Give a limit other figures; they outlast reloads and restarts",
+    .parameters = {limit_name,
+                   org_option,
+                   {"--capacity", "A token bucket's capacity"},
+                   {"--refill", "A token bucket's refill, such as 10/s"},
+                   {"--quota", "A quota, such as 60/h"},
+                   {"--for", "End the override after this long, such as 12h"}},
+    .run = set_limit,
+});
+
+const CommandEntry limit_unset_command({
+    .name = "limit unset",
+    .summary = "Remove an override",
+    .parameters = {limit_name, org_option},
+    .run = unset_limit,
+});
+
+const CommandEntry limit_list_command({
+    .name = "limit list",
+    .summary = "List the overrides",
+    .parameters = {json_flag},
+    .run = list_limits,
+});
+
+const CommandEntry plan_group({.name = "plan", .summary = "Move organisations between plans while running"});
+
+const CommandEntry plan_set_command({
+    .name = "plan set",
+    .summary = "Put an organisation on a plan; this outlasts reloads and restarts",
+    .parameters = {org_name, {"PLAN", "One of the policy's [plans]", Takes::required_value}},
+    .run = set_plan,
+});
+
+const CommandEntry plan_unset_command({
+    .name = "plan unset",
+    .summary = "Undo `plan set`",
+    .parameters = {org_name},
+    .run = unset_plan,
+});
+
+const CommandEntry plan_list_command({
+    .name = "plan list",
+    .summary = "List the plans given by `plan set`",
+    .parameters = {json_flag},
+    .run = list_plans,
+});
+
+} // namespace
+} // namespace penstock

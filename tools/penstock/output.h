@@ -1,0 +1,40 @@
+// What the commands that talk to the daemon have in common when they print.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "tools/penstock/command.h"
+
+namespace penstock {
+
+// A JSON value as a table shows it: printable text, "yes" or "no", or "-" for null.
+std::string cell_text(const nlohmann::json &value);
+
+class Table {
+public:
+    // The keys to take from each item. In capitals, they are the headings.
+    explicit Table(std::vector<std::string> columns);
+
+    void add(const nlohmann::json &item);
+    void sort();
+    bool empty() const { return rows_.size() == 1; }
+    void print() const;
+
+private:
+    std::vector<std::string> columns_;
+    std::vector<std::size_t> widths_;
+    std::vector<std::string> rows_; // cells joined by tabs, which printable text cannot hold
+};
+
+// Runs a command that lists, and prints its items as JSON or as a sorted table. `if_none` stands for an empty table.
+int print_list(const Arguments &arguments, const std::string &command, const nlohmann::json &request,
+               std::vector<std::string> columns, std::string_view if_none);
+
+// Runs a command that answers with one sentence, and prints it.
+int print_answer(const Arguments &arguments, const std::string &command, const nlohmann::json &request);
+
+} // namespace penstock

@@ -1,0 +1,102 @@
+// penstock status.
+#include <iomanip>
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+
+#include "tools/penstock/output.h"
+#include "tools/penstock/remote.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+// "5 allowed, 2 refused"
+std::string counts(const json &object, const std::vector<std::string> &keys) {
+    std::string text;
+    for (const std::string &key : keys) text += (text.empty() ? "" : ", ") + cell_text(object.at(key)) + " " + key;
+    return text;
+}
+
+std::string flattened(const json &value) {
+    if (!value.is_object()) return cell_text(value);
+    std::string text;
+    for (const auto &[key, member] : value.items()) {
+        if (member.is_null() || member == "") continue;
+        const std::string entry = key + (member.is_object() ? " (" + flattened(member) + ")" : ": " + cell_text(member));
+        text += (text.empty() ? "" : ", ") + entry;
+    }
+    return text;
+}
+
+void print_line(const std::string &label, const std::string &text) {
+    std::cout << std::left << std::setw(13) << label << text << '\n';
+}
+
+void print_table(const json &items, std::vector<std::string> columns) {
+    Table table(std::move(columns));
+    for (const json &item : items) table.add(item);
+    if (table.empty()) return;
+    std::cout << '\n';
+    table.print();
+}
+
+json by_port(const json &interfaces) {
+    json rows = json::array();
+    for (const json &interface : interfaces) {
+        for (json row : interface.at("ports")) {
+            row["interface"] = interface.at("name");
+            row["attached"] = interface.at("leaving") ? json("leaving") : interface.at("attached");
+            rows.push_back(row);
+        }
+    }
+    return rows;
+}
+
+void print_summary(const json &status) {
+    const json &connections = status.at("connections");
+    print_line("instance", cell_text(status.at("name")) + ", penstockd " + cell_text(status.at("version")) +
+                               (status.at("attached") ? ", attached" : ", NOT attached"));
+    print_line("policy", cell_text(status.at("policy")));
+    print_line("mode", cell_text(status.at("mode")));
+    print_line("requests", counts(status.at("requests"), {"allowed", "refused", "flagged", "dropped", "unmetered"}));
+    print_line("of those", counts(status, {"unvouched", "redirected", "denied"}));
+    print_line("decided by", counts(status.at("decided"), {"kernel", "daemon"}));
+    print_line("connections", counts(connections, {"open", "unlimited", "max"}));
+    print_line("buckets", counts(status.at("buckets"), {"used", "max"}));
+    if (status.at("blocked") != 0) print_line("addresses", counts(status, {"blocked"}));
+    for (const std::string section : {"relay", "identity", "fleet"}) {
+        if (status.contains(section)) print_line(section, flattened(status.at(section)));
+    }
+}
+
+void print_report(const json &status) {
+    print_summary(status);
+    print_table(by_port(status.at("interfaces")), {"interface", "port", "attached", "requests"});
+    print_table(status.at("limits"), {"limit", "allowed", "refused", "flagged", "dropped", "buckets"});
+    print_table(status.at("blocks"), {"address", "seconds_left", "dropped_packets"});
+    if (!status.at("warnings").empty()) std::cout << '\n';
+    for (const json &warning : status.at("warnings")) std::cout << "warning: " << cell_text(warning) << '\n';
+}
+
+int show_status(const Arguments &arguments) {
+    const json status = Remote(arguments.instance, "status", json::object()).result();
+    if (arguments.has(json_flag.name)) {
+        std::cout << status.dump(2, ' ', true) << '\n';
+    } else {
+        print_report(status);
+    }
+    if (!status.at("attached")) throw std::runtime_error("the programs are not attached; the warnings say why");
+    return 0;
+}
+
+const CommandEntry status_command({
+    .name = "status",
+    .summary = "Show what is being limited, and what is not; fails unless the daemon is running and attached",
+    .parameters = {json_flag},
+    .run = show_status,
+});
+
+} // namespace
+} // namespace penstock
