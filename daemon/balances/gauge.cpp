@@ -34,7 +34,7 @@ CountedBalance CountedBalance::at(__u64 now_us) const {
 Gauge::Gauge(const Kernel &kernel) : maps_(kernel.maps()), generation_(kernel.generation()) {
     const std::vector<Limit> &limits = generation_->policy.limits;
     for (std::size_t i = 0; i < limits.size(); i++) {
-        limits_.emplace(limits[i].id, LimitInForce{limits[i], generation_->block->limits[i]});
+        limits_.emplace(limits[i].id, LimitInForce{limits[i], generation_->block->limits[i], {}});
     }
     for (const SpecialFigures &special : generation_->special_figures) {
         const auto limit = limits_.find(special.key.key.limit);

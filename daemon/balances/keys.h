@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "daemon/policy/policy.h"
@@ -18,6 +19,8 @@ struct KeyHash {
 struct KeyEqual {
     bool operator()(const shared::bucket_key &a, const shared::bucket_key &b) const { return shared::same_key(&a, &b); }
 };
+
+using BucketKeySet = std::unordered_set<shared::bucket_key, KeyHash, KeyEqual>;
 
 constexpr bool is_overflow(const shared::bucket_key &key) { return key.kind >= shared::KEY_NAMED_OVERFLOW; }
 

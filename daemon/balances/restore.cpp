@@ -1,8 +1,6 @@
 // Puts the saved balances into new maps.
 #include "daemon/balances/restore.h"
 
-#include <unordered_set>
-
 #include "daemon/balances/parcel.h"
 #include "daemon/policy/names.h"
 #include "daemon/store/database.h"
@@ -12,10 +10,8 @@
 namespace penstock {
 namespace {
 
-using KeySet = std::unordered_set<shared::bucket_key, KeyHash, KeyEqual>;
-
-KeySet refilled_keys(DatabaseReader &reader) {
-    KeySet keys;
+BucketKeySet refilled_keys(DatabaseReader &reader) {
+    BucketKeySet keys;
     for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();) {
         shared::bucket_key key{};
         rows.text(0).copy(reinterpret_cast<char *>(&key), sizeof(key));
@@ -100,7 +96,7 @@ void restore_balances(Kernel &kernel, Database &database) {
     Statement clock = reader.prepare("SELECT now_us, wall_offset_us FROM balances_clock");
     if (!clock.next()) return;
     Restorer restorer(kernel, {static_cast<__u64>(clock.integer(0)), clock.integer(1)});
-    const KeySet refilled = refilled_keys(reader);
+    const BucketKeySet refilled = refilled_keys(reader);
 
     for (Statement parcels = reader.prepare("SELECT digest, parcel FROM balances"); parcels.next();) {
         if (leading_word(sha256(parcels.text(1))) != static_cast<std::uint64_t>(parcels.integer(0))) {

@@ -4,8 +4,6 @@
 // that `resume_battery` needs.
 #include "daemon/control/batteries.h"
 
-#include <unordered_set>
-
 #include <fmt/core.h>
 
 #include "daemon/balances/keys.h"
@@ -19,7 +17,9 @@ namespace {
 
 double percent_of(const Fact &fact) { return std::strtod(fact.value->c_str(), nullptr); }
 
-shared::bucket_key key_of(std::uint32_t limit, const Fact &fact) { return make_key(limit, shared::KEY_NAMED, fact.key); }
+shared::bucket_key key_of(std::uint32_t limit, const Fact &fact) {
+    return make_key(limit, shared::KEY_NAMED, fact.key);
+}
 
 } // namespace
 
@@ -78,7 +78,8 @@ void Batteries::for_each(const std::function<void(const BatteryLevel &)> &visit)
     const std::vector<Guard> in_force = guards();
     const std::int64_t now_us = unix_us(kernel_.now());
     facts_.for_each(FactKind::battery, [&](const Fact &fact) {
-        const bool is_low = std::ranges::any_of(in_force, [&](const Guard &guard) { return guard.refuses(fact, now_us); });
+        const bool is_low =
+            std::ranges::any_of(in_force, [&](const Guard &guard) { return guard.refuses(fact, now_us); });
         visit({{fact.key, percent_of(fact)}, fact.time_us, is_low});
     });
 }
@@ -116,7 +117,7 @@ void Batteries::mark_low(const Guard &guard, const Fact &fact, const shared::ins
 // A device that stays low is never out of the table, not even for a moment.
 void Batteries::rebuild() {
     const shared::instant now = kernel_.now();
-    std::unordered_set<shared::bucket_key, KeyHash, KeyEqual> low;
+    BucketKeySet low;
     overflowed_ = false;
     facts_.for_each(FactKind::battery, [&](const Fact &fact) {
         for (const Guard &guard : *guards_) {

@@ -22,7 +22,7 @@ void Facts::expire(FactKind kind, std::int64_t now_us) {
     const std::lock_guard lock(mutex_);
     std::vector<Fact> ended;
     for_each(kind, [&](const Fact &fact) {
-        if (fact.time_us && fact.time_us <= now_us) ended.push_back({kind, fact.key});
+        if (fact.time_us && fact.time_us <= now_us) ended.push_back({kind, fact.key, std::nullopt});
     });
     if (!ended.empty()) store_and_enforce(ended);
 }
@@ -41,7 +41,8 @@ std::vector<Fact> Facts::find(FactKind kind, std::span<const std::string> keys) 
     std::vector<Fact> found;
     for (const std::string &key : keys) {
         const bool exists = row.bind(static_cast<int>(kind), key).next();
-        found.push_back(exists ? Fact{kind, key, std::string(row.text(0)), row.integer(1)} : Fact{kind, key});
+        found.push_back(exists ? Fact{kind, key, std::string(row.text(0)), row.integer(1)}
+                               : Fact{kind, key, std::nullopt});
     }
     return found;
 }

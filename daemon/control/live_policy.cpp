@@ -127,7 +127,7 @@ LiveState LivePolicy::stored_state() const {
 
 bool LivePolicy::remove(FactKind kind, const std::string &key) {
     if (!facts_.find(kind, {&key, 1}).front().value) return false;
-    facts_.announce({{Fact{kind, key}}});
+    facts_.announce({{Fact{kind, key, std::nullopt}}});
     return true;
 }
 
