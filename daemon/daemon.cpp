@@ -17,6 +17,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A stop takes at most ten seconds, and the balances are saved after this.
+constexpr auto drain_patience = 7s;
+
+nlohmann::json relay_section(const Handover::Figures &figures) {
+    return {{"relayed", figures.relayed}, {"held", figures.held}, {"held_bytes", figures.held_bytes}};
+}
+
 void log_warnings(const Policy &policy) {
     for (const std::string &warning : policy.warnings) log_warning(warning);
 }
@@ -35,6 +42,7 @@ Daemon::Daemon(const Policy &policy)
     log_warnings(policy);
     publish(policy);
     if (kernel_.is_fresh()) restore_balances(kernel_, database_);
+    handover_.emplace(kernel_, gate_);
     kernel_.start_serving();
     follow(policy);
 
@@ -70,6 +78,7 @@ std::vector<std::string> Daemon::reload() {
 void Daemon::stop() {
     kernel_.stop_serving();
     server_.close();
+    handover_->drain(drain_patience);
     saver_.save();
 }
 
@@ -103,6 +112,7 @@ void Daemon::follow(const Policy &policy) {
 void Daemon::add_commands() {
     handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
     handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
+    handlers_.status_sections["relay"] = [this] { return relay_section(handover_->figures()); };
     add_status_command(handlers_, kernel_, attachment_, live_);
     add_policy_commands(handlers_, kernel_, live_);
     add_bucket_commands(handlers_, kernel_, facts_, saver_);

@@ -7,6 +7,7 @@
 #include "daemon/control/live_policy.h"
 #include "daemon/control/server.h"
 #include "daemon/control/status.h"
+#include "daemon/handover/handover.h"
 #include "daemon/http/gate.h"
 #include "daemon/identity/identities.h"
 #include "daemon/kernel/attachment.h"
@@ -49,6 +50,7 @@ private:
     Batteries batteries_;
     Identities identities_;
     Gate gate_;
+    std::optional<Handover> handover_;
     HostWatcher host_watcher_;
     BalanceSaver saver_;
     std::optional<Evictor> evictor_;

@@ -1,6 +1,4 @@
 // The daemon's side of `penstock unblock`.
-#include <bpf/bpf.h>
-
 #include <nlohmann/json.hpp>
 
 #include "daemon/control/commands.h"
@@ -14,12 +12,13 @@ void unblock(Exchange &exchange, const Kernel &kernel) {
     const shared::address address = parse_subscriber(exchange.arguments().at("address").get<std::string>()).value();
     const auto block = kernel.maps().blocks.find(address);
 
-    // Strikes go first, or its next refusal could block it again at once. It may have none.
-    bpf_map_delete_elem(kernel.map_descriptor("strikes"), &address);
+    // Strikes go first, or its next refusal could block it again at once.
+    KeySet<shared::address>(kernel.map_descriptor("strikes")).erase(address);
     kernel.maps().blocks.erase(address);
 
     const bool was_blocked = block && block->until_us > boot_clock_us();
-    const std::string sentence = subscriber_text(address) + (was_blocked ? " is no longer blocked" : " was not blocked");
+    const std::string sentence =
+        subscriber_text(address) + (was_blocked ? " is no longer blocked" : " was not blocked");
     if (was_blocked) log_info(sentence);
     exchange.send(sentence);
 }
