@@ -1,0 +1,1 @@
+"""Programs around the daemon: the control command, the demo and the benchmark."""

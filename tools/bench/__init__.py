@@ -1,0 +1,1 @@
+"""The benchmark. docs/performance.md describes its method."""

@@ -1,0 +1,28 @@
+"""The pieces of the policies that the benchmark gives Penstock."""
+
+import json
+from collections.abc import Sequence
+
+from tools.bench.servers import CAPACITY
+from tools.testbed.host import APP_PORT
+
+# The clients stand for a gateway that names each request's organisation, which is also the peers' key.
+TRUSTED_HEADER = 'trusted_proxies = ["198.18.0.0/16"]\n[identity]\norg_header = "X-Org"\n'
+REGISTERED = "[identity]\nregistered = true\n"
+
+
+def bucket(name: str = "assets", per: str = "org", capacity: int = CAPACITY, refill: str = "1000/s") -> str:
+    return f'[limits.{name}]\nper = "{per}"\ncapacity = {capacity}\nrefill = "{refill}"\n'
+
+
+def route(match: str = "/v1/assets/**", limits: Sequence[str] = ("assets",)) -> str:
+    return f'[[routes]]\nmatch = ["{match}"]\nlimits = {json.dumps(list(limits))}\n'
+
+
+def policy(*tables: str, identity: str = TRUSTED_HEADER, ports: Sequence[int] = (APP_PORT,)) -> str:
+    return f'interface = "eth0"\nports = {list(ports)}\n{identity}{"".join(tables)}'
+
+
+ROOMY = policy(bucket(), route())
+EMPTY_BUCKET = bucket(capacity=1, refill="1/h")
+REFUSING = policy(EMPTY_BUCKET, route())

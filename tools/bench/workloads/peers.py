@@ -1,0 +1,114 @@
+"""Penstock against no limiter, nginx's limit_req and HAProxy's stick tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tools.bench import traffic
+from tools.bench.figures import Comparison, Figure
+from tools.bench.load import Run
+from tools.bench.memory import MEGABYTE, daemon_bytes
+from tools.bench.session import Session
+from tools.bench.side import HAPROXY, NGINX, OTHER_CORE, PENSTOCK, SERVER_CORE, Side
+from tools.bench.traffic import REFUSED, SMALL, Traffic, request
+from tools.testbed.sandbox import require, run
+
+
+def with_client_apart(sides: Sequence[Side]) -> list[Side]:
+    require(OTHER_CORE != SERVER_CORE, "this needs two cores")
+    return [replace(side, client_core=OTHER_CORE) for side in sides]
+
+
+def allowed(session: Session) -> Iterator[Figure]:
+    """Small requests, all on one core."""
+    sides = session.all_sides(SMALL)
+    idle_bytes = [daemon_bytes(side.penstock) for side in sides if side.penstock]
+    result = session.compare("Allowed, small", sides, rounds=2 * session.rounds - 1)
+    yield result.against_peer(at_least=2.0)
+    yield result.against_direct(at_least=0.85)
+    yield Figure("CPU added to such a request", result.added(PENSTOCK, "request_us"), " µs")
+    yield Figure("The same, against what the peer adds", result.added_ratios("request_us"), at_most=0.125)
+    yield Figure("Such requests decided in the kernel", result.samples(measure="kernel_share"), "%", at_least=99)
+    yield Figure("Memory of the idle daemon", [size / MEGABYTE for size in idle_bytes], " MB", at_most=32)
+
+
+def own_core(session: Session) -> Iterator[Figure]:
+    """Small requests from a client on its own core."""
+    result = session.compare("Client on its own core", with_client_apart(session.all_sides(SMALL)))
+    yield result.against_peer(at_least=2.5)
+
+
+def latency(session: Session) -> Iterator[Figure]:
+    """Time to answer, at half the rate that the faster peer can serve."""
+    sides = with_client_apart(session.all_sides(SMALL))
+    rate = max(side.measure(1)["rate"] for side in sides if side.name in (NGINX, HAPROXY)) / 2
+
+    @dataclass
+    class AtHalfLoad(Side):
+        def generate(self, seconds: int, under: Sequence[str]) -> Run:
+            return self.load().hold_rate(session.generator, rate, seconds, under)
+
+    result = session.compare("Half load", [AtHalfLoad(**vars(side)) for side in sides])
+    for name, measure in (("median", "median_us"), ("p99", "p99_us")):
+        yield Figure(f"Latency added at half load, {name}", result.added(PENSTOCK, measure), " µs")
+        yield Figure("The same, against what the peer adds", result.added_ratios(measure), at_most=0.333)
+
+
+def refused(session: Session) -> Iterator[Figure]:
+    """Requests on an empty bucket, all on one core."""
+    yield session.compare("Refused", session.all_sides(REFUSED)).against_peer(at_least=1.5)
+
+
+def refusal_cpu(session: Session) -> Iterator[Figure]:
+    """The server's core alone, during refusals."""
+    sides = with_client_apart(session.all_sides(REFUSED))
+    for side in sides:
+        side.host.steer_packets(server_core=SERVER_CORE, client_core=OTHER_CORE)
+    result = session.compare("Refused, packets steered", sides)
+    yield Figure("CPU for a refusal on the server's core", result.samples(measure="server_us"), " µs")
+    yield Figure("The same, against the peer", result.ratios(result.peer("server_us"), measure="server_us"), at_most=0.2)
+
+
+def _nearly_free(session: Session, title: str, load: Traffic) -> Iterator[Figure]:
+    result = session.compare(title, session.all_sides(load))
+    yield result.against_direct(at_least=0.9)
+    yield result.against_peer()
+
+
+def large_response(session: Session) -> Iterator[Figure]:
+    """Responses of 64 KiB."""
+    return _nearly_free(session, "64 KiB responses", Traffic(request("GET /v1/assets/large"), body=traffic.LARGE_BODY))
+
+
+def upload(session: Session) -> Iterator[Figure]:
+    """Uploads of 1 MB, which the app reads before it answers."""
+    return _nearly_free(session, "1 MB uploads", Traffic(request("POST /v1/assets/upload", body=b"u" * MEGABYTE)))
+
+
+def new_connections(session: Session) -> Iterator[Figure]:
+    """A connection for each request."""
+    return _nearly_free(session, "A connection per request", Traffic(request(headers=["Connection: close"])))
+
+
+def chunked(session: Session) -> Iterator[Figure]:
+    """Chunked uploads of 2 KB, which go through the daemon."""
+    body = traffic.chunked(b"u" * 1000, b"u" * 1000)
+    load = Traffic(request("POST /v1/assets/upload", headers=["Transfer-Encoding: chunked"], body=body))
+    yield session.compare("Chunked uploads", session.all_sides(load)).against_peer(at_least=0.8)
+
+
+def _in_two_segments(session: Session, title: str, gro: str) -> Comparison:
+    sides = session.all_sides(Traffic(request(bearer=traffic.token(2000))))
+    for side in sides:
+        run("ethtool", "--offload", side.host.name, "tso", "off", "gso", "off")
+        side.host.run("ethtool", "--offload", "eth0", "gro", gro)
+    return session.compare(title, sides)
+
+
+def large_token(session: Session) -> Iterator[Figure]:
+    """A head that arrives as two packets."""
+    yield _in_two_segments(session, "2,000-byte token without GRO", gro="off").against_peer(at_least=1)
+
+
+def large_token_gro(session: Session) -> Iterator[Figure]:
+    """A head in two packets, which GRO joins."""
+    yield _in_two_segments(session, "2,000-byte token with GRO", gro="on").against_peer(at_least=1)

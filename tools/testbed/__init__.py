@@ -1,0 +1,1 @@
+"""A private network with real servers, on which the demo and the benchmark run."""
