@@ -1,7 +1,9 @@
 # The benchmark. BENCH takes workloads and options: make bench BENCH="allowed refused --rounds 9", or BENCH=--help.
 .PHONY: bench bench-docs
-bench: all $(BUILD)/bench-load
-	$(AS_ROOT) /usr/bin/python3 -B -m tools.bench --build $(BUILD) $(BENCH)
+bench:
+	@tools/install-packages.sh $(BUILD_PACKAGES) $(TESTBED_PACKAGES) $(BENCH_PACKAGES)
+	@$(MAKE) $(PARALLEL) all $(BUILD)/bench-load
+	@$(AS_ROOT) /usr/bin/python3 -B -m tools.bench --build $(BUILD) $(BENCH)
 
 bench-docs: override BENCH += --write docs/performance.md
 bench-docs: bench

@@ -7,8 +7,10 @@ TEST_PACKAGES := libgmock-dev libgtest-dev librapidcheck-dev libclang-rt-19-dev 
 	sqlite3 tmux
 LINT_PACKAGES := clang-format-19 clang-tidy-19 flake8 mypy shellcheck
 VM_PACKAGES := busybox-static cpio kmod qemu-system-x86 xz-utils
-BENCH_PACKAGES := haproxy wrk
+TESTBED_PACKAGES := curl iproute2 nginx-light python3
+BENCH_PACKAGES := ethtool haproxy nftables python3-cryptography python3-jwt redis-server wrk
 
 .PHONY: deps
 deps:
-	@tools/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(VM_PACKAGES) $(BENCH_PACKAGES)
+	@tools/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(VM_PACKAGES) \
+		$(TESTBED_PACKAGES) $(BENCH_PACKAGES)

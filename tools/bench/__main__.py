@@ -19,16 +19,17 @@ from tools.testbed import sandbox
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n".join(f"  {name:17}{workload.__doc__}" for name, workload in WORKLOADS.items())
-    parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__, epilog=f"workloads:\n{listing}",
+    parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__,
+                                     epilog=f"workloads:\n{listing}",
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--seconds", type=int, default=1, help="for each side in a round; default: 1")
-    parser.add_argument("--size", type=float, default=1, help="0.01 uses a hundredth of the buckets, tokens and connections")
+    parser.add_argument("--size", type=float, default=1, help="scales the numbers of buckets, tokens and connections")
     parser.add_argument("--side", help="run only this side, such as penstock")
     parser.add_argument("--under", type=shlex.split, default=[], metavar="COMMAND",
                         help="run each round's load under this, such as 'perf record -a -g -o /tmp/perf.data --'")
-    parser.add_argument("--build", type=Path, default=sandbox.TREE / "build", help="where the programs are")
+    sandbox.add_build_option(parser)
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the tables in this page, and a chart beside it")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
@@ -45,7 +46,7 @@ def main() -> int:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    session = Session(arguments.build.resolve(), arguments.rounds, arguments.seconds, arguments.size, arguments.side,
+    session = Session(arguments.build, arguments.rounds, arguments.seconds, arguments.size, arguments.side,
                       arguments.under)
     figures: list[Figure] = []
     failures: list[str] = []

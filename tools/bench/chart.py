@@ -8,6 +8,7 @@ from tools.bench.side import DIRECT, HAPROXY, NGINX, PENSTOCK
 
 STYLES = {DIRECT: ("No limiter", "#c4c9d0"), PENSTOCK: ("Penstock", "#0b6bcb"),
           NGINX: ("nginx limit_req", "#5aa469"), HAPROXY: ("HAProxy stick table", "#e09f3e")}
+FONT = 'font-family="sans-serif" font-size="12"'
 WIDTH, BARS_LEFT, LONGEST_BAR, BAR_PITCH, GROUP_GAP, HEADER = 800, 220, 500, 14, 14, 68
 
 
@@ -41,5 +42,5 @@ def draw(comparisons: Sequence[Comparison]) -> str:
         shapes += _group(comparison, height)
         height += len(comparison.runs) * BAR_PITCH + GROUP_GAP
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" {FONT}>',
         '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])

@@ -68,7 +68,8 @@ class Comparison:
         return [limited - direct for limited, direct in zip(self.samples(side, measure), self.samples(DIRECT, measure))]
 
     def added_ratios(self, measure: str) -> list[float]:
-        return [ours / theirs for ours, theirs in zip(self.added(PENSTOCK, measure), self.added(self.peer(measure), measure))]
+        pairs = zip(self.added(PENSTOCK, measure), self.added(self.peer(measure), measure))
+        return [ours / theirs for ours, theirs in pairs]
 
     def against_peer(self, at_least: float | None = None) -> Figure:
         return Figure(f"{self.title}, against the peer", self.ratios(self.peer()), at_least=at_least)

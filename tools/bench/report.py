@@ -48,7 +48,8 @@ def _machine() -> str:
     model = re.findall(r"Model name:\s*(.*)", run("lscpu"))[0]
     virtual = " (a virtual machine)" if "hypervisor" in Path("/proc/cpuinfo").read_text() else ""
     kernel = ".".join(os.uname().release.split(".")[:2])
-    versions = run("dpkg-query", "--show", "--showformat=${Package} ${source:Upstream-Version}, ", "nginx", "haproxy", "wrk")
+    versions = run("dpkg-query", "--show", "--showformat=${Package} ${source:Upstream-Version}, ",
+                   "nginx", "haproxy", "wrk")
     return f"{os.cpu_count()} cores of an {model}{virtual}, {versions}Linux {kernel}"
 
 

@@ -21,7 +21,8 @@ OTHER_CORE = _other_cores[-1] if _other_cores else SERVER_CORE
 
 def idle_seconds(core: int) -> float:
     """A tickless kernel times idleness exactly, where it only samples everything else."""
-    fields = next(line.split() for line in Path("/proc/stat").read_text().splitlines() if line.startswith(f"cpu{core} "))
+    lines = Path("/proc/stat").read_text().splitlines()
+    fields = next(line.split() for line in lines if line.startswith(f"cpu{core} "))
     return (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -40,7 +41,8 @@ class Tally:
             return int(after[group][name] - self._before[group][name])
 
         result = "allowed" if status == 200 else "refused"
-        require(growth("requests", result) >= requests, f"only {growth('requests', result)} of {requests} were {result}")
+        counted = growth("requests", result)
+        require(counted >= requests, f"Penstock counted only {counted} of {requests} requests as {result}")
         require(growth("requests", "unmetered") == 0, "some requests went unmetered")
         return 100 * growth("decided", "kernel") / (growth("decided", "kernel") + growth("decided", "daemon"))
 

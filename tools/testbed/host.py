@@ -94,14 +94,15 @@ class Host:
 
     def steer_packets(self, server_core: int, client_core: int) -> None:
         """On a veth, a packet is otherwise received on the core that sent it."""
-        for enter, interface, core in ((self.enter, "eth0", server_core), ([], self.name, client_core)):
-            # sysfs shows the interfaces of the namespace that mounted it.
-            script = f"mount -t sysfs sysfs /sys && echo {_cpu_mask(core)} > /sys/class/net/{interface}/queues/rx-0/rps_cpus"
-            run(*enter, "unshare", "--mount", "sh", "-c", script)
+        self.run(*_steering_command("eth0", server_core))
+        run(*_steering_command(self.name, client_core))
 
 
-def _cpu_mask(core: int) -> str:
-    return f"{1 << core % 32:x}" + ",0" * (core // 32)
+def _steering_command(interface: str, core: int) -> list[str]:
+    mask = f"{1 << core % 32:x}" + ",0" * (core // 32)
+    # sysfs shows the interfaces of the namespace that mounted it.
+    script = f"mount -t sysfs sysfs /sys && echo {mask} > /sys/class/net/{interface}/queues/rx-0/rps_cpus"
+    return ["unshare", "--mount", "sh", "-c", script]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Moves a program into mount, network and process namespaces of its own, so that it leaves nothing behind."""
 
+import argparse
 import os
 import signal
 import subprocess
@@ -40,6 +41,11 @@ def run(*command: object, stdin: str = "") -> str:
 def scratch() -> Path:
     """A folder on disk that is removed at the end."""
     return Path(os.environ[SCRATCH_VARIABLE])
+
+
+def add_build_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(), default=TREE / "build",
+                        help="where the programs are")
 
 
 def enter() -> None:

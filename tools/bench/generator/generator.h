@@ -21,7 +21,7 @@ void run_steady(const Target &target, int connections, double rate, std::chrono:
 // For each line of stdin, makes one request on each of `connections`, which stay open until stdin ends.
 void run_hold(const Target &target, int connections);
 
-// Copies of one Ethernet frame, sent by XDP. No socket or skb is made for them, so the sender costs little.
+// Copies of one Ethernet frame, as fast as they can be sent.
 void run_flood(const std::string &interface, const std::string &frame, std::chrono::seconds duration);
 
 } // namespace penstock::bench

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tools.bench.figures import Figure
 from tools.bench.session import Session
-from tools.bench.workloads import features, fleet, floods, identity, peers, scale, untuned
+from tools.bench.workloads import blocking, features, fleet, identity, peers, scale, untuned, watching
 
 WORKLOADS: dict[str, Callable[[Session], Iterator[Figure]]] = {
     workload.__name__.replace("_", "-"): workload
@@ -32,8 +32,8 @@ WORKLOADS: dict[str, Callable[[Session], Iterator[Figure]]] = {
         identity.new_token,
         fleet.fleet,
         fleet.fleet_refusals,
-        floods.watched,
-        floods.blocked,
+        watching.watched,
+        blocking.blocked,
         untuned.untuned,
     )
 }

@@ -36,8 +36,8 @@ def four_limits(session: Session) -> Iterator[Figure]:
         min_battery = 20\n"""
     # Registered, since a limit on connections skips those of a trusted proxy.
     one = session.penstock(write, policy(calls, route(match, ["calls"]), identity=policies.REGISTERED), "one")
-    four = session.penstock(write, policy(calls, others, route(match, ["calls", "connections", "device_writes", "battery"]),
-                                          identity=policies.REGISTERED), "four")
+    all_four = route(match, ["calls", "connections", "device_writes", "battery"])
+    four = session.penstock(write, policy(calls, others, all_four, identity=policies.REGISTERED), "four")
     for side in (one, four):
         side.instance.command("token", "add", "--org", "acme", stdin=token(600) + "\n")
     result = session.compare("Four limits on a write, against one", [one, four])

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from statistics import median
+from typing import Any
 
 import jwt
 from cryptography.hazmat.primitives import hashes
@@ -27,7 +28,8 @@ class Issuer:
 
     def mint(self, orgs: range) -> list[str]:
         claims = {"exp": int(time.time()) + 86400, "scope": "read:asset write:asset " * 13}
-        return [jwt.encode(claims | {"org_id": f"org{org:07}"}, self._key, "ES256") for org in orgs]
+        key: Any = self._key  # PyJWT takes key objects, though its annotations allow only text
+        return [jwt.encode(claims | {"org_id": f"org{org:07}"}, key, "ES256") for org in orgs]
 
     def attach(self, session: Session) -> Penstock:
         point = self._key.public_key().public_numbers()

@@ -65,7 +65,8 @@ def refusal_cpu(session: Session) -> Iterator[Figure]:
         side.host.steer_packets(server_core=SERVER_CORE, client_core=OTHER_CORE)
     result = session.compare("Refused, packets steered", sides)
     yield Figure("CPU for a refusal on the server's core", result.samples(measure="server_us"), " µs")
-    yield Figure("The same, against the peer", result.ratios(result.peer("server_us"), measure="server_us"), at_most=0.2)
+    ratios = result.ratios(result.peer("server_us"), measure="server_us")
+    yield Figure("The same, against the peer", ratios, at_most=0.2)
 
 
 def _nearly_free(session: Session, title: str, load: Traffic) -> Iterator[Figure]:

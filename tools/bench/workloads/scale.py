@@ -62,7 +62,7 @@ def routes(session: Session) -> Iterator[Figure]:
 def reload(session: Session) -> Iterator[Figure]:
     """The whole of `penstock reload`, on the core that serves a saturating load."""
     side = session.penstock(_over_routes(ROUTES), _policy_with_routes(ROUTES))
-    milliseconds = []
+    milliseconds: list[float] = []
     with ThreadPoolExecutor() as pool:
         load = pool.submit(replace(side, client_core=OTHER_CORE).measure, 3 * session.seconds)
         while not load.done():

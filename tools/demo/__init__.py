@@ -1,0 +1,1 @@
+"""The demo: both example policies in front of a small API."""
