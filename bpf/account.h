@@ -19,11 +19,6 @@ STAGE int may_send_event(struct decision *d, __u64 hash) {
     return true;
 }
 
-INLINE void copy_words(char *to, const char *from, __u64 size) {
-#pragma unroll
-    for (__u64 i = 0; i < size; i += WORD) store_word(to + i, load_word(from + i));
-}
-
 // `charge` and `limit` are null for a 403.
 STAGE int send_event(struct decision *d, const struct reading *reading, const struct charge *charge,
                      const struct limit *limit, __u32 result) {

@@ -20,7 +20,12 @@ INLINE void overflow(struct charge *charge, const struct limit *limit) {
 
 INLINE long insert_bucket(const struct charge *charge) {
     struct bucket full = {.figures = charge->figures.id, .tag = key_hash(&charge->key)};
-    return bpf_map_update_elem(&buckets, &charge->key, &full, BPF_NOEXIST);
+    return STORE(buckets, &charge->key, &full, BPF_NOEXIST);
+}
+
+INLINE void store_long_name(const struct charge *charge) {
+    char *name = INSERT_BLANK(long_names, &charge->key);
+    if (name) copy_words(name, charge->long_name.text, LONG_NAME_SIZE);
 }
 
 // For a key with no bucket: turns it into the overflow key if its limit has no room, and creates the bucket if asked.
@@ -32,14 +37,12 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
         if (ledger->buckets[kind] < limit->room[kind]) {
             long error = creates ? insert_bucket(charge) : -EEXIST;
             if (!error) __sync_fetch_and_add(&ledger->buckets[kind], 1);
-            if (!error && is_shortened(&charge->key)) {
-                bpf_map_update_elem(&long_names, &charge->key, &charge->long_name, BPF_ANY);
-            }
+            if (!error && is_shortened(&charge->key)) store_long_name(charge);
             if (error != -E2BIG) return 0;
         }
         overflow(charge, limit);
     }
-    if (creates && !bpf_map_lookup_elem(&buckets, &charge->key)) insert_bucket(charge);
+    if (creates && !FIND(buckets, &charge->key)) insert_bucket(charge);
     return 0;
 }
 
@@ -47,10 +50,10 @@ INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_ele
 
 STAGE int visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant, bool takes) {
     if (!charge || !limit || !instant) return ASK_DAEMON;
-    struct bucket *bucket = bpf_map_lookup_elem(&buckets, &charge->key);
+    struct bucket *bucket = FIND(buckets, &charge->key);
     if (!bucket) {
         make_room(charge, limit, takes);
-        bucket = bpf_map_lookup_elem(&buckets, &charge->key);
+        bucket = FIND(buckets, &charge->key);
     }
     const struct figures *current = &charge->figures;
     struct balance *balance = &charge->balance;
@@ -85,7 +88,7 @@ STAGE int visit_bucket(struct charge *charge, const struct limit *limit, const s
 }
 
 INLINE void peek_battery(struct charge *charge, const struct instant *instant) {
-    const struct low_battery *low = bpf_map_lookup_elem(&low_batteries, &charge->key);
+    const struct low_battery *low = FIND(low_batteries, &charge->key);
     charge->wait_us = low && instant->now_us < low->until_us ? charge->figures.period_us : 0;
 }
 
@@ -103,7 +106,7 @@ INLINE enum answer take(struct charge *charge, const struct limit *limit, const 
 
 // A quota takes a charge back only in the window that it was made in.
 STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
-    struct bucket *bucket = key ? bpf_map_lookup_elem(&buckets, key) : NULL;
+    struct bucket *bucket = key ? FIND(buckets, key) : NULL;
     const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
     const struct settings *settings = the_settings();
     if (!counted_in || !settings) return 0;
@@ -122,7 +125,7 @@ STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_
 }
 
 STAGE int evict_bucket(const struct bucket_order *order) {
-    struct bucket *bucket = order ? bpf_map_lookup_elem(&buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
     if (!bucket) return false;
 
     bpf_spin_lock(&bucket->lock);
@@ -132,8 +135,8 @@ STAGE int evict_bucket(const struct bucket_order *order) {
     bpf_spin_unlock(&bucket->lock);
 
     if (!is_unchanged) return false;
-    if (is_shortened(&order->key)) bpf_map_delete_elem(&long_names, &order->key);
-    bpf_map_delete_elem(&buckets, &order->key);
+    if (is_shortened(&order->key)) ERASE(long_names, &order->key);
+    ERASE(buckets, &order->key);
     struct ledger *ledger = ledger_at(order->slot);
     if (ledger && order->key.kind <= KEY_ADDRESS)
         __sync_fetch_and_add(&ledger->buckets[within(order->key.kind, 2)], -1);
@@ -141,7 +144,7 @@ STAGE int evict_bucket(const struct bucket_order *order) {
 }
 
 STAGE int refill_bucket(const struct bucket_order *order) {
-    struct bucket *bucket = order ? bpf_map_lookup_elem(&buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
     if (!bucket) return false;
     bpf_spin_lock(&bucket->lock);
     bucket->balance.spent = 0;

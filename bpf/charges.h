@@ -59,11 +59,11 @@ STAGE int choose_figures(struct figures *chosen, struct decision *d, const struc
     const struct figures *special = NULL;
     if (identity->org_length && limit->varies_by_org) {
         name_org(d, policy, limit->id);
-        special = bpf_map_lookup_elem(&special_figures, &d->special);
+        special = FIND(special_figures, &d->special);
     }
     if (!special && identity->org_length && identity->plan && limit->varies_by_plan) {
         d->special = (struct special_key){{.limit = limit->id}, identity->plan, policy->generation};
-        special = bpf_map_lookup_elem(&special_figures, &d->special);
+        special = FIND(special_figures, &d->special);
     }
     *chosen = special ? *special : limit->figures;
     return 0;
@@ -185,7 +185,7 @@ STAGE int begin_charges(struct decision *d, const struct policy *policy, bool ad
     d->is_exempt = address_is_exempt;
     if (policy->has_exempt_orgs && d->request.identity.org_length) {
         name_org(d, policy, 0);
-        d->is_exempt |= bpf_map_lookup_elem(&special_figures, &d->special) != NULL;
+        d->is_exempt |= FIND(special_figures, &d->special) != NULL;
     }
     if (policy->home_count && d->request.identity.fingerprint) {
         d->verdict.home = choose_home(policy, d->request.identity.fingerprint);

@@ -4,7 +4,6 @@
 #include "admit.h"
 #include "decide.h"
 
-// Not pinned, like every map named local_*: it belongs to one loaded copy of the programs.
 MAP(local_mailbox, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct command);
 
 // Changes the flow as the operation asks, and returns whether it may go ahead. Call under the flow's lock.
@@ -63,7 +62,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
 
 // Returns whether the flow is the command's and the operation may go ahead. Leaves the flow in the snapshot.
 STAGE int visit_flow(struct workspace *w, struct command *c, const struct settings *settings) {
-    struct flow *flow = w && c && settings ? bpf_map_lookup_elem(&flows, &w->packet.key) : NULL;
+    struct flow *flow = w && c && settings ? FIND(flows, &w->packet.key) : NULL;
     if (!flow) return false;
     struct flow_record *record = &flow->record;
     bool may_go_ahead = false, has_rejoined = false;
@@ -100,9 +99,9 @@ STAGE int decide_command(struct workspace *w, struct command *c, const struct se
     bool has_receipt = c->verdict.may_refund || c->verdict.holds_slots;
     if (c->has_flow && !visit_flow(w, c, settings) && has_receipt) { // the flow has ended meanwhile
         release_slots(&d->receipt);
-        bpf_map_delete_elem(&receipts, &c->flow);
+        ERASE(receipts, &c->flow);
     }
-    const struct flow *flow = bpf_map_lookup_elem(&flows, &c->flow);
+    const struct flow *flow = FIND(flows, &c->flow);
     if (flow) count_at_listener(DECIDER_DAEMON, flow->record.state.ifindex, c->flow.server_port, false);
     return true;
 }

@@ -68,8 +68,7 @@ STAGE int undo_charge(struct charge *charge) {
 }
 
 // Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
-STAGE int take_all_or_none(struct decision *d, const struct policy *policy) {
-    if (!d) return FOUND_UNKNOWN;
+INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
     note_fleet(d);
     int findings = d->charge_count > 1 || d->fleet_hosts ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
     if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
@@ -135,7 +134,8 @@ STAGE int remember_charge(struct decision *d, const struct policy *policy, __u32
     if (!charge->taken) return 0;
     if (limit->counts_connections) {
         struct digest connection = connection_under(d, limit);
-        bpf_map_update_elem(&counted, &connection, &charge->counted_as, BPF_ANY);
+        __u64 counted_as = charge->counted_as;
+        bpf_map_update_elem(&counted, &connection, &counted_as, BPF_ANY);
     } else if (needs_receipt(limit) && !d->redirects) {
         add_to_receipt(d, charge, limit);
     }
@@ -152,8 +152,7 @@ STAGE int prepare_charge(struct decision *d, const struct policy *policy, __u32 
 }
 
 // Sets the outcome and returns the result to count.
-STAGE int settle_outcome(struct decision *d, const struct policy *policy) {
-    if (!d) return RESULT_REFUSED;
+INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
     struct verdict *verdict = &d->verdict;
     __u32 receipt_items = 0;
     for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) receipt_items += prepare_charge(d, policy, i);

@@ -12,8 +12,8 @@ struct plan {
     __u32 stamp_length;
 };
 
-static __noinline void plan_departure(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                                      const struct flow_record *record, struct plan *plan) {
+INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                           const struct flow_record *record, struct plan *plan) {
     const struct packet *p = &w->packet;
     const struct flow_state *s = &record->state;
     struct progress *progress = &w->progress;
@@ -82,8 +82,8 @@ INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct 
     return accept_progress(s, w, plan);
 }
 
-static __noinline enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w,
-                                              const struct settings *settings, struct flow *flow) {
+APART enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                  struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
     struct flow_state *s = &record->state;

@@ -22,7 +22,7 @@ INLINE __u32 credit_weight(const struct decision *d, const struct limit *limit) 
 // After peek(): sets charge->is_covered, and the wait to what the estimate must really afford.
 STAGE int peek_lease(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit) return 0;
-    const struct lease_entry *entry = bpf_map_lookup_elem(&leases, &charge->key);
+    const struct lease_entry *entry = FIND(leases, &charge->key);
     struct lease lease = {};
     if (entry) lease = entry->lease;
     __u64 now_us = d->instant.now_us;
@@ -37,7 +37,7 @@ STAGE int peek_lease(const struct decision *d, struct charge *charge, const stru
 // Returns whether the request has to wait. The daemon puts its answer in a bucket and a lease that are made here.
 STAGE int call_for_lease(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit || charge->is_covered || credit_weight(d, limit)) return false;
-    if (!bpf_map_lookup_elem(&buckets, &charge->key)) make_room(charge, limit, true);
+    if (!FIND(buckets, &charge->key)) make_room(charge, limit, true);
     if (!open_lease(&charge->key)) return false;
     call_daemon(charge, limit, d->instant.now_us, CALL_NEED);
     return true;
@@ -92,13 +92,13 @@ STAGE int order_on_lease(struct lease_order *order, __u64 now_us) {
     if (has_ended) entry->tag = 0;
     bpf_spin_unlock(&entry->lock);
 
-    if (has_ended) bpf_map_delete_elem(&leases, &order->key);
+    if (has_ended) ERASE(leases, &order->key);
     return 0;
 }
 
 // Only the daemon evicts, and it runs one operation at a time, so the bucket stays.
 STAGE int order_on_estimate(struct lease_order *order, __u64 now_us) {
-    struct bucket *bucket = order ? bpf_map_lookup_elem(&buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
     if (!bucket) return 0;
     bool is_grant = order->step == LEASE_GRANT;
     if (!is_grant) {

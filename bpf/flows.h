@@ -22,7 +22,7 @@ INLINE bool is_over(const struct flow_state *s) {
 
 // Deletes the flow of w->packet.key if its id is the snapshot's. Whoever marks it does the clearing up.
 STAGE int retire(struct workspace *w) {
-    struct flow *flow = w ? bpf_map_lookup_elem(&flows, &w->packet.key) : NULL;
+    struct flow *flow = w ? FIND(flows, &w->packet.key) : NULL;
     if (!flow) return false;
     const struct flow_key *key = &w->packet.key;
     struct flow_state *s = &flow->record.state;
@@ -37,15 +37,15 @@ STAGE int retire(struct workspace *w) {
         load_receipt(&w->decision.receipt, key);
         release_slots(&w->decision.receipt);
     }
-    if (s->has_receipt) bpf_map_delete_elem(&receipts, key);
-    if (s->has_reply) bpf_map_delete_elem(&replies, key);
-    if (s->gathered) bpf_map_delete_elem(&partial_heads, key);
-    bpf_map_delete_elem(&flows, key);
+    if (s->has_receipt) ERASE(receipts, key);
+    if (s->has_reply) ERASE(replies, key);
+    if (s->gathered) ERASE(partial_heads, key);
+    ERASE(flows, key);
     COUNT_AS(w->decision.decider, flows_closed);
     return true;
 }
 
-STAGE int reset_both_ends(struct __sk_buff *skb, struct workspace *w) {
+INLINE int reset_both_ends(struct __sk_buff *skb, struct workspace *w) {
     retire(w);
     send_signal(skb, w, TO_APP, SIGNAL_RESET);
     send_signal(skb, w, TO_CLIENT, SIGNAL_RESET);
@@ -75,8 +75,10 @@ STAGE int reset_sender(struct __sk_buff *skb, struct workspace *w, bool from_cli
     return DROP;
 }
 
-INLINE long insert_flow(struct workspace *w) {
-    long error = bpf_map_update_elem(&flows, &w->packet.key, &w->entry, BPF_NOEXIST);
+// Inserts the snapshot.
+INLINE long insert_flow(void) {
+    struct workspace *w = workspace_of(DECIDER_KERNEL); // not passed in, so that a map can take a value from it
+    long error = w ? bpf_map_update_elem(&flows, &w->packet.key, &w->entry, BPF_NOEXIST) : -ENOMEM;
     if (!error) COUNT(flows_opened);
     return error;
 }
@@ -86,7 +88,7 @@ STAGE int adopt(struct __sk_buff *skb, struct workspace *w, bool from_client) {
     sketch_flow(skb, w, from_client);
     snapshot(w)->response.phase = PHASE_OPAQUE;
     snapshot(w)->unmetered = UNMETERED_OPENED_BEFORE;
-    insert_flow(w);
+    insert_flow();
     return PASS;
 }
 
@@ -98,7 +100,7 @@ STAGE int meet_stranger(struct __sk_buff *skb, struct workspace *w, const struct
     if (tcp_of(p)->rst || is_leaving(skb, settings, p->key.server_port)) return PASS;
     if (port == PORT_ADOPTING || !is_enforcing(settings)) return p->length ? adopt(skb, w, from_client) : PASS;
     // The app answers a SYN with a bare ACK while it has an older connection on the same ports.
-    if (!from_client && !p->length && !tcp_of(p)->fin && bpf_map_lookup_elem(&handshakes, &p->key)) return PASS;
+    if (!from_client && !p->length && !tcp_of(p)->fin && FIND(handshakes, &p->key)) return PASS;
     return reset_sender(skb, w, from_client);
 }
 
@@ -109,12 +111,12 @@ STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct sett
     if (tcp_of(p)->ack) return p->length && !settings->observing ? DROP : PASS;
     if (is_leaving(skb, settings, p->key.server_port)) return PASS;
 
-    const struct handshake *known = bpf_map_lookup_elem(&handshakes, &p->key);
+    const struct handshake *known = FIND(handshakes, &p->key);
     if (!known || known->client_first != p->seq + 1) {
         struct handshake fresh = {.client_first = p->seq + 1,
                                   .mss = p->found.mss ? p->found.mss : DEFAULT_MSS,
                                   .client_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0};
-        bpf_map_update_elem(&handshakes, &p->key, &fresh, BPF_ANY);
+        STORE(handshakes, &p->key, &fresh, BPF_ANY);
     }
     if (settings->observing) return PASS;
     read_options(p, true);
@@ -127,8 +129,8 @@ STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct sett
 STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
     if (!w) return PASS;
     struct packet *p = &w->packet;
-    struct handshake *h = bpf_map_lookup_elem(&handshakes, &p->key);
-    const struct flow *older = bpf_map_lookup_elem(&flows, &p->key);
+    struct handshake *h = FIND(handshakes, &p->key);
+    const struct flow *older = FIND(flows, &p->key);
     if (older && older->record.state.id != p->seq + 1 && (h || !is_adopted(&older->record.state))) {
         snapshot(w)->id = older->record.state.id;
         retire(w);
@@ -153,7 +155,7 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
 STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     if (!w || !settings) return false;
     struct packet *p = &w->packet;
-    const struct handshake *h = bpf_map_lookup_elem(&handshakes, &p->key);
+    const struct handshake *h = FIND(handshakes, &p->key);
     if (!h || !h->answered || !tcp_of(p)->ack || tcp_of(p)->rst || p->ack != h->app_first) return true;
 
     sketch_flow(skb, w, true);
@@ -175,11 +177,11 @@ STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct set
         adopt(skb, w, true);
         count_unmetered(DECIDER_KERNEL, UNMETERED_OBSERVED);
     } else {
-        long error = insert_flow(w);
+        long error = insert_flow();
         if (error == -E2BIG) COUNT(flow_table_full);
         if (error == -ENOMEM) return settings->observing;
     }
-    bpf_map_delete_elem(&handshakes, &p->key);
+    ERASE(handshakes, &p->key);
     return true;
 }
 

@@ -14,13 +14,13 @@ STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
     __u32 gathered = snapshot(w)->gathered;
     if (!gathered) return load_payload(skb, p, &w->in, smaller(p->length, TEXT_MAX - SLACK));
 
-    struct partial_head *partial = bpf_map_lookup_elem(&partial_heads, &p->key);
+    struct partial_head *partial = FIND(partial_heads, &p->key);
     if (!partial) return true;
     for (__u64 i = 0; i < GATHERED_MAX && i < opaque(gathered); i += WORD) {
         store_word(&w->in.bytes[i], load_word(&partial->bytes[i]));
         store_word(&partial->bytes[i], 0);
     }
-    bpf_map_delete_elem(&partial_heads, &p->key);
+    ERASE(partial_heads, &p->key);
     if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
     w->in.length = gathered;
     put_span(&w->in, &w->out, 0, w->out.length);

@@ -3,6 +3,33 @@
 
 #include "maps.h"
 
+// A function that takes a flow and its lock, which a stage cannot, and whose stack its callers' other calls do not pay
+// for.
+#define APART static __attribute__((noinline))
+
+// Linux 6.1 takes no map key or value from memory that a stage has been passed, so these copy the key to the stack.
+#define WITH_KEY(key, call)                                                                                            \
+    ({                                                                                                                 \
+        __auto_type key_copy = *(key);                                                                                 \
+        call;                                                                                                          \
+    })
+#define FIND(map, key) WITH_KEY(key, bpf_map_lookup_elem(&(map), &key_copy))
+#define ERASE(map, key) WITH_KEY(key, bpf_map_delete_elem(&(map), &key_copy))
+#define STORE(map, key, value, flags) WITH_KEY(key, bpf_map_update_elem(&(map), &key_copy, value, flags))
+
+// Maps named local_* belong to one loaded copy of the programs, and are not pinned.
+MAP(local_zeros, ARRAY, BPF_F_RDONLY_PROG, 1, __u32, struct text);
+
+// For a value too big for the stack: inserts zeros, and returns the entry to be filled in, or null.
+#define INSERT_BLANK(map, key)                                                                                         \
+    ({                                                                                                                 \
+        __u32 zeros_index = 0;                                                                                         \
+        const void *zeros = bpf_map_lookup_elem(&local_zeros, &zeros_index);                                           \
+        WITH_KEY(key, zeros && !bpf_map_update_elem(&(map), &key_copy, zeros, BPF_ANY)                                 \
+                          ? bpf_map_lookup_elem(&(map), &key_copy)                                                     \
+                          : NULL);                                                                                     \
+    })
+
 INLINE struct settings *the_settings(void) {
     __u32 zero = 0;
     return bpf_map_lookup_elem(&settings, &zero);

@@ -37,7 +37,7 @@ STAGE int translate_icmp(struct __sk_buff *skb, struct workspace *w, const struc
     if (!is_too_big && error.type != (p->is_ipv6 ? ICMP6_UNREACHABLE : ICMP_UNREACHABLE)) return PASS;
     if (!read_quotation(skb, p, settings)) return PASS;
     read_flow_key(p, false);
-    struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
+    struct flow *flow = FIND(flows, &p->key);
     if (!flow) return PASS;
 
     struct flow_state *s = &flow->record.state;

@@ -14,8 +14,8 @@ INLINE void take_snapshot(struct workspace *w, struct flow_state *s) {
     *snapshot(w) = *s;
 }
 
-static __noinline enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                                      struct flow *flow) {
+APART enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                          struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
     struct flow_state *s = &record->state;
@@ -51,8 +51,7 @@ static __noinline enum step meet_flow(struct __sk_buff *skb, struct workspace *w
     return step;
 }
 
-static __noinline enum step inspect(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
-                                    struct flow *flow) {
+INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct settings *settings, struct flow *flow) {
     struct flow_record *record = &flow->record;
     w->arrival.gathered = snapshot(w)->gathered;
     w->entry.record.seal.piece_length = record->seal.piece_length;
@@ -80,8 +79,8 @@ static __noinline enum step inspect(struct __sk_buff *skb, struct workspace *w, 
 }
 
 // For a packet that needs a daemon when there is none to have it.
-static __noinline enum step do_without_daemon(struct workspace *w, const struct settings *settings, struct flow *flow,
-                                              enum unmetered obstacle) {
+APART enum step do_without_daemon(struct workspace *w, const struct settings *settings, struct flow *flow,
+                                  enum unmetered obstacle) {
     struct packet *p = &w->packet;
     struct flow_state *s = &flow->record.state;
     enum step step = STEP_DROP;
@@ -137,7 +136,7 @@ INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
 }
 
 STAGE int load_reply(struct workspace *w) {
-    const struct kept_reply *kept = w ? bpf_map_lookup_elem(&replies, &w->packet.key) : NULL;
+    const struct kept_reply *kept = w ? FIND(replies, &w->packet.key) : NULL;
     if (!kept) return false;
     w->out.length = 0;
     put_array(&w->out, kept->bytes, REPLY_MAX, snapshot(w)->edit_length);
@@ -193,7 +192,7 @@ STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct set
 STAGE int meet_oddity(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, bool from_client) {
     if (!w || !settings) return DROP;
     read_flow_key(&w->packet, from_client);
-    const struct flow *flow = bpf_map_lookup_elem(&flows, &w->packet.key);
+    const struct flow *flow = FIND(flows, &w->packet.key);
     if (flow ? is_adopted(&flow->record.state) || is_only_watched(&flow->record.state, settings)
              : is_leaving(skb, settings, w->packet.key.server_port) || !is_enforcing(settings)) {
         return PASS;

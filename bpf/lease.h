@@ -7,11 +7,11 @@ INLINE __u32 lease_tag(const struct bucket_key *key) { return key_hash(key) | 1;
 
 // Null only if the table is full.
 INLINE struct lease_entry *open_lease(const struct bucket_key *key) {
-    struct lease_entry *entry = bpf_map_lookup_elem(&leases, key);
+    struct lease_entry *entry = FIND(leases, key);
     if (entry) return entry;
     struct lease_entry empty = {.tag = lease_tag(key)};
-    bpf_map_update_elem(&leases, key, &empty, BPF_NOEXIST);
-    return bpf_map_lookup_elem(&leases, key);
+    STORE(leases, key, &empty, BPF_NOEXIST);
+    return FIND(leases, key);
 }
 
 INLINE void call_daemon(const struct charge *charge, const struct limit *limit, __u64 now_us, enum call_reason reason) {
@@ -27,7 +27,7 @@ INLINE void call_daemon(const struct charge *charge, const struct limit *limit, 
 
 // What the estimate was charged for `cost`.
 STAGE __u64 cost_as_estimated(const struct bucket_key *key, const struct figures *f, __u32 cost) {
-    const struct lease_entry *entry = key ? bpf_map_lookup_elem(&leases, key) : NULL;
+    const struct lease_entry *entry = key ? FIND(leases, key) : NULL;
     return entry && f && entry->lease.owed > 0 ? weighted(f, cost, entry->lease.weight) : cost;
 }
 

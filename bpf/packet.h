@@ -153,6 +153,7 @@ STAGE int read_behind_extensions(struct __sk_buff *skb, struct packet *p) {
         __be16 fragment;
     } extension = {.next = p->headers.v6.ip.nexthdr};
     __u32 at = IPV6_TCP_AT;
+#pragma unroll // Linux 6.1 rejects a loop that is entered in its middle, as this one would be
     for (int i = 0; i < 8; i++) {
         __u8 kind = extension.next;
         if (kind == IPPROTO_TCP) {

@@ -31,10 +31,10 @@ STAGE int copy_receipt(struct receipt *to, const struct receipt *from) {
 
 STAGE int store_receipt(const struct flow_key *flow, const struct receipt *receipt) {
     if (!flow || !receipt) return false;
-    struct receipt *stored = bpf_map_lookup_elem(&receipts, flow);
-    if (!stored) return !bpf_map_update_elem(&receipts, flow, receipt, BPF_ANY);
+    struct receipt *stored = FIND(receipts, flow);
+    if (!stored) stored = INSERT_BLANK(receipts, flow);
     copy_receipt(stored, receipt);
-    return true;
+    return stored != NULL;
 }
 
 // Load the receipt first, then clear the flow's may_refund or holds_slots under its lock, and only then give back.
@@ -42,7 +42,7 @@ STAGE int store_receipt(const struct flow_key *flow, const struct receipt *recei
 STAGE int load_receipt(struct receipt *receipt, const struct flow_key *flow) {
     if (!receipt || !flow) return 0;
     receipt->count = 0;
-    return copy_receipt(receipt, bpf_map_lookup_elem(&receipts, flow));
+    return copy_receipt(receipt, FIND(receipts, flow));
 }
 
 STAGE int refund_item(const struct receipt_item *item, __u32 status) {

@@ -82,11 +82,11 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     bool for_app = kind == FRAME_RELAYED ? state_of_port(settings, tcp_of(p)->dest) != PORT_IGNORED
                                          : kind == FRAME_CLIENT_REPLAYED;
     if (!read_segment(skb, p, for_app)) return DROP;
-    const struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
+    const struct flow *flow = FIND(flows, &p->key);
     if (!flow && for_app && kind == FRAME_RELAYED) { // the client's own port may have the number of one of ours
         for_app = false;
         read_flow_key(p, for_app);
-        flow = bpf_map_lookup_elem(&flows, &p->key);
+        flow = FIND(flows, &p->key);
     }
     if (!flow) return DROP;
 

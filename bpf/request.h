@@ -52,8 +52,8 @@ STAGE int can_reply(struct workspace *w, const struct policy *policy) {
 // Returns whether the reply is now in `replies`.
 STAGE int keep_reply(struct workspace *w) {
     if (!w) return false;
-    struct kept_reply *kept = snapshot(w)->has_reply ? bpf_map_lookup_elem(&replies, &w->packet.key) : NULL;
-    if (!kept) return !bpf_map_update_elem(&replies, &w->packet.key, w->out.bytes, BPF_ANY);
+    struct kept_reply *kept = snapshot(w)->has_reply ? FIND(replies, &w->packet.key) : NULL;
+    if (!kept && !(kept = INSERT_BLANK(replies, &w->packet.key))) return false;
     for (__u64 i = 0; i < REPLY_MAX && i < w->out.length; i += WORD)
         store_word(&kept->bytes[i], load_word(&w->out.bytes[i]));
     return true;
@@ -124,10 +124,10 @@ INLINE enum judgement reach_verdict(struct __sk_buff *skb, struct workspace *w, 
     return leave_to_daemon(w, settings);
 }
 
-INLINE enum judgement gather(struct workspace *w, const struct settings *settings, __u32 piece_length) {
-    bool is_kept = !settings->observing && can_gather(w, piece_length) &&
-                   !bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY);
-    return is_kept ? JUDGED_UNFINISHED : JUDGED_HOLD;
+STAGE int gather(const struct settings *settings, __u32 piece_length) {
+    struct workspace *w = workspace_of(DECIDER_KERNEL); // not passed in, so that a map can take a value from it
+    if (!w || !settings || settings->observing || !can_gather(w, piece_length)) return JUDGED_HOLD;
+    return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? JUDGED_HOLD : JUDGED_UNFINISHED;
 }
 
 // The flow is claimed, and its snapshot taken. Leaves the head in w->in, and its seal in the snapshot.
@@ -143,7 +143,7 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
     if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
-    if (found == HEAD_UNFINISHED) return gather(w, settings, piece_length);
+    if (found == HEAD_UNFINISHED) return gather(settings, piece_length);
     if (found == HEAD_UNSURE || s->gathered + p->length > head->length + head->body_length ||
         head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
         return JUDGED_HOLD;

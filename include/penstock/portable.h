@@ -15,7 +15,7 @@
 #define SHARED_END
 #define INLINE static inline __attribute__((always_inline))
 // A global function. The verifier checks it once, apart from its callers, which is what keeps the programs inside
-// its budget. In return a stage must return a scalar and check its pointers for null.
+// its budget. In return a stage must return a scalar and check its pointers for null, and calls go at most 7 deep.
 #define STAGE __attribute__((noinline))
 #define static_assert _Static_assert
 #endif
@@ -65,6 +65,11 @@ INLINE void store_word(void *to, __u64 word) {
 #else
     *(__u64 *)to = word;
 #endif
+}
+
+INLINE void copy_words(char *to, const char *from, __u64 size) {
+#pragma unroll
+    for (__u64 i = 0; i < size; i += WORD) store_word(to + i, load_word(from + i));
 }
 
 // The first `count` bytes of a word, followed by zeros.
