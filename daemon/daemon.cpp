@@ -9,6 +9,7 @@
 
 #include "daemon/balances/restore.h"
 #include "daemon/control/commands.h"
+#include "daemon/fleet/status_section.h"
 #include "daemon/identity/token_commands.h"
 #include "daemon/support/log.h"
 
@@ -33,7 +34,8 @@ void log_warnings(const Policy &policy) {
 Daemon::Daemon(const Policy &policy)
     : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), attachment_(kernel_),
       database_(checked_database_path(policy)), facts_(database_), live_(kernel_, database_, facts_),
-      batteries_(kernel_, facts_), identities_(kernel_, database_), gate_(kernel_, identities_),
+      batteries_(kernel_, facts_), identities_(kernel_, database_),
+      fleet_(kernel_, database_, facts_, identities_.registered()), gate_(kernel_, identities_, fleet_),
       host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
       saver_(kernel_, database_), tls_lookout_(kernel_),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
@@ -42,6 +44,7 @@ Daemon::Daemon(const Policy &policy)
     log_warnings(policy);
     publish(policy);
     if (kernel_.is_fresh()) restore_balances(kernel_, database_);
+    fleet_.configure(policy);
     handover_.emplace(kernel_, gate_);
     kernel_.start_serving();
     follow(policy);
@@ -60,6 +63,7 @@ std::vector<std::string> Daemon::reload() {
         try {
             publish(next);
             follow(next);
+            fleet_.configure(next);
         } catch (const std::exception &) {
             publish(policy_);
             follow(policy_);
@@ -79,12 +83,14 @@ void Daemon::stop() {
     kernel_.stop_serving();
     server_.close();
     handover_->drain(drain_patience);
+    fleet_.leave();
     saver_.save();
 }
 
 // No file is created for a policy that cannot work on this host.
 std::filesystem::path Daemon::checked_database_path(const Policy &policy) const {
     attachment_.check(policy);
+    Fleet::check(policy);
     find_control_group(policy.control_group);
     return policy.state_dir / (policy.name + ".db");
 }
@@ -94,6 +100,7 @@ void Daemon::check_reloadable(const Policy &next) const {
         throw PolicyError(next.file.string() + ": name and state_dir cannot change in a reload; restart the daemon");
     }
     attachment_.check(next);
+    Fleet::check(next);
 }
 
 // The parts that may refuse a policy come first, so that the kernel sees only one that all of them accept.
@@ -115,7 +122,8 @@ void Daemon::add_commands() {
     handlers_.status_sections["relay"] = [this] { return relay_section(handover_->figures()); };
     add_status_command(handlers_, kernel_, attachment_, live_);
     add_policy_commands(handlers_, kernel_, live_);
-    add_bucket_commands(handlers_, kernel_, facts_, saver_);
+    add_bucket_commands(handlers_, kernel_, facts_, saver_, fleet_);
+    add_fleet_status(handlers_, fleet_);
     add_battery_commands(handlers_, kernel_, batteries_);
     add_unblock_command(handlers_, kernel_);
     add_token_commands(handlers_, identities_, kernel_, [this](const std::string &org) { return live_.plan_of(org); });

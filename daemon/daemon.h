@@ -7,6 +7,7 @@
 #include "daemon/control/live_policy.h"
 #include "daemon/control/server.h"
 #include "daemon/control/status.h"
+#include "daemon/fleet/fleet.h"
 #include "daemon/handover/handover.h"
 #include "daemon/http/gate.h"
 #include "daemon/identity/identities.h"
@@ -49,6 +50,7 @@ private:
     LivePolicy live_;
     Batteries batteries_;
     Identities identities_;
+    Fleet fleet_;
     Gate gate_;
     std::optional<Handover> handover_;
     HostWatcher host_watcher_;

@@ -2,10 +2,13 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <unordered_set>
+
 #include "daemon/balances/gauge.h"
 #include "daemon/balances/saver.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/facts.h"
+#include "daemon/fleet/fleet.h"
 #include "daemon/policy/overrides.h"
 #include "daemon/support/log.h"
 #include "daemon/support/printable.h"
@@ -38,15 +41,16 @@ std::string json_escaped(std::string_view printable_text) {
 
 class BucketListing {
 public:
-    BucketListing(Exchange &exchange, const Kernel &kernel)
-        : exchange_(exchange), maps_(kernel.maps()), gauge_(kernel), now_us_(kernel.now().now_us) {
+    BucketListing(Exchange &exchange, const Kernel &kernel, const Fleet &fleet)
+        : exchange_(exchange), fleet_(fleet), maps_(kernel.maps()), gauge_(kernel), now_us_(kernel.now().now_us) {
         const json &arguments = exchange.arguments();
         if (arguments.contains("limit")) only_ = &limit_with_buckets(gauge_.generation().policy, arguments.at("limit"));
     }
 
     void send_all() {
+        send_from_fleet(std::nullopt);
         maps_.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
-            if (!only_ || key.limit == only_->id) send(key, gauge_.read(key, bucket));
+            if (!only_ || key.limit == only_->id) send_own(key, bucket);
         });
     }
 
@@ -54,31 +58,55 @@ public:
         for (const Limit &limit : gauge_.generation().policy.limits) {
             if (only_ && &limit != only_) continue;
             for (const shared::bucket_key &key : keys_meant(limit, typed_key)) {
-                if (const auto bucket = maps_.buckets.find(key)) send(key, gauge_.read(key, *bucket));
+                send_from_fleet(key);
+                if (const auto bucket = maps_.buckets.find(key)) send_own(key, *bucket);
             }
         }
     }
 
 private:
+    void send_from_fleet(const std::optional<shared::bucket_key> &only_key) {
+        const auto send_shared = [&](const shared::bucket_key &key, const shared::figures &figures,
+                                     const shared::balance &balance) {
+            if (!gauge_.limit_of(key) || (only_ && key.limit != only_->id)) return;
+            const CountedBalance counted{figures, {balance.spent, now_us_ + balance.time_us}};
+            send(key, gauge_.adopt(key, key_text(maps_, key), counted, now_us_));
+            sent_from_fleet_.insert(shared::key_hash(&key));
+        };
+        has_read_fleet_ = fleet_.for_each_balance(only_key, send_shared);
+    }
+
+    // In a fleet, a host's own bucket is only an estimate, and whatever Redis does not have is full.
+    void send_own(const shared::bucket_key &key, const shared::bucket &bucket) {
+        if (sent_from_fleet_.contains(shared::key_hash(&key))) return;
+        std::optional<CountedBalance> counted = gauge_.read(key, bucket);
+        if (counted && has_read_fleet_ && shared::is_shared(&counted->figures)) counted->balance = {};
+        send(key, counted);
+    }
+
     // Written out directly, since there may be a million.
     void send(const shared::bucket_key &key, const std::optional<CountedBalance> &counted) {
         if (!counted) return;
         const auto [figures, balance] = counted->at(now_us_);
-        exchange_.send_serialized(fmt::format(
-            R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})", gauge_.limit_of(key)->declared.name,
-            json_escaped(printable(shown_key(maps_, key))), figures.capacity, shared::remaining(&balance, &figures),
-            shared::whole_seconds(shared::time_until_full(&balance, &figures, now_us_))));
+        exchange_.send_serialized(
+            fmt::format(R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})",
+                        gauge_.limit_of(key)->declared.name, json_escaped(printable(shown_key(maps_, key))),
+                        figures.capacity, shared::remaining(&balance, &figures),
+                        shared::whole_seconds(shared::time_until_full(&balance, &figures, now_us_))));
     }
 
     Exchange &exchange_;
+    const Fleet &fleet_;
     const Maps &maps_;
     Gauge gauge_;
     __u64 now_us_;
     const Limit *only_ = nullptr;
+    std::unordered_set<__u64> sent_from_fleet_;
+    bool has_read_fleet_ = false;
 };
 
-void list_buckets(Exchange &exchange, const Kernel &kernel) {
-    BucketListing listing(exchange, kernel);
+void list_buckets(Exchange &exchange, const Kernel &kernel, const Fleet &fleet) {
+    BucketListing listing(exchange, kernel, fleet);
     exchange.arguments().contains("key") ? listing.send_those_of(exchange.arguments().at("key")) : listing.send_all();
 }
 
@@ -114,9 +142,10 @@ void refill(std::span<const Fact> resets, BalanceSaver &saver) {
 
 } // namespace
 
-void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver) {
+void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver,
+                         const Fleet &fleet) {
     facts.observe(FactKind::reset, [&](std::span<const Fact> resets) { refill(resets, saver); });
-    handlers.commands["buckets"] = [&](Exchange &exchange) { list_buckets(exchange, kernel); };
+    handlers.commands["buckets"] = [&](Exchange &exchange) { list_buckets(exchange, kernel, fleet); };
     handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, kernel, facts); };
 }
 

@@ -8,6 +8,7 @@ namespace penstock {
 class BalanceSaver;
 class Batteries;
 class Facts;
+class Fleet;
 class Kernel;
 class LivePolicy;
 
@@ -15,7 +16,8 @@ class LivePolicy;
 void add_policy_commands(Handlers &handlers, const Kernel &kernel, LivePolicy &live);
 
 // buckets and reset
-void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver);
+void add_bucket_commands(Handlers &handlers, const Kernel &kernel, Facts &facts, BalanceSaver &saver,
+                         const Fleet &fleet);
 
 void add_battery_commands(Handlers &handlers, const Kernel &kernel, Batteries &batteries);
 

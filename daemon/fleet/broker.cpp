@@ -212,8 +212,8 @@ Broker::Broker(Kernel &kernel, RedisAddress address, Membership &membership, Gre
       leases_(kernel), bank_(random_host_name()), standing_(kernel.settings(), membership.hosts()),
       thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
 
-void Broker::await_leases(std::function<void()> done) {
-    if (standing_.enlist(std::move(done))) bell_.ring();
+void Broker::await_leases(std::function<void()> &done) {
+    if (standing_.enlist(done)) bell_.ring();
 }
 
 void Broker::refill(const shared::bucket_key &key) {

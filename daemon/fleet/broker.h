@@ -21,7 +21,8 @@ public:
     Broker(Kernel &kernel, RedisAddress address, Membership &membership, Greeting greeting);
 
     Standing &standing() { return standing_; }
-    void await_leases(std::function<void()> done);
+    // Takes `done`, unless there is nothing to wait for.
+    void await_leases(std::function<void()> &done);
     // Is kept until Redis has been told.
     void refill(const shared::bucket_key &key);
 

@@ -27,7 +27,7 @@ struct FleetStatus {
 // Thread-safe. Does nothing, and has no threads, while the policy has no [fleet].
 class Fleet {
 public:
-    // `balance` is counted in `figures`, and is right as of the kernel's clock.
+    // `balance` is counted in `figures`, and its time_us from now.
     using BalanceVisitor =
         std::function<void(const shared::bucket_key &, const shared::figures &figures, const shared::balance &balance)>;
 
@@ -42,6 +42,9 @@ public:
     // nothing, if the password file cannot be read. A Redis that cannot be reached is no error.
     void configure(const Policy &policy);
 
+    // Hands back this host's leases. The kernel is left limiting on its share.
+    void leave();
+
     // Never blocks. Calls `done` once, at once or from another thread within 100 ms, when the kernel has an answer
     // to every lease that it has asked for so far.
     void await_leases(std::function<void()> done);
@@ -49,8 +52,8 @@ public:
     // Nothing without [fleet].
     std::optional<FleetStatus> status() const;
 
-    // Reads the fleet's balances from Redis: of one key, or of all. Returns false if there is no fleet or it is not
-    // up, in which case the kernel's buckets are the best that is known.
+    // Reads the fleet's balances from Redis: of one key, or of all. A key that is left out is full. Returns false if
+    // there is no fleet or Redis cannot be read, in which case the kernel's buckets are the best that is known.
     bool for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const;
 
 private:

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "daemon/balances/keys.h"
 #include "daemon/fleet/trade.h"
 
 namespace penstock {
@@ -74,7 +75,7 @@ private:
     static Bid compose(Account &account, const shared::lease_order &collected);
 
     CarryOut carry_out_;
-    std::unordered_map<shared::bucket_key, Account, KeyHash, SameKey> accounts_;
+    std::unordered_map<shared::bucket_key, Account, KeyHash, KeyEqual> accounts_;
     std::deque<shared::bucket_key> pressing_, routine_;
     std::deque<Appointment> tidying_;
 };

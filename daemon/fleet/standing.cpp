@@ -61,15 +61,10 @@ void Standing::await_first_news(std::chrono::milliseconds time) {
     news_.wait_for(lock, time, [&] { return has_news_; });
 }
 
-bool Standing::enlist(std::function<void()> done) {
-    std::unique_lock lock(mutex_);
-    if (is_up_) {
-        waiters_.push_back({std::move(done), boot_clock_us()});
-        return true;
-    }
-    lock.unlock();
-    done();
-    return false;
+bool Standing::enlist(std::function<void()> &done) {
+    const std::lock_guard lock(mutex_);
+    if (is_up_) waiters_.push_back({std::exchange(done, nullptr), boot_clock_us()});
+    return is_up_;
 }
 
 std::size_t Standing::waiting() const {

@@ -31,8 +31,8 @@ public:
     // Returns after the first go_up() or go_alone(), or after `time`.
     void await_first_news(std::chrono::milliseconds time);
 
-    // False, with `done` already called, if the host is alone.
-    bool enlist(std::function<void()> done);
+    // Takes `done`, unless the host is alone.
+    bool enlist(std::function<void()> &done);
     std::size_t waiting() const;
     std::optional<std::uint64_t> longest_waiting_since_us() const; // on the boot clock
     // Lets the first `count` go on.

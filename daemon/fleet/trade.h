@@ -65,12 +65,4 @@ inline std::uint64_t to_units(std::uint64_t parts, const shared::figures &figure
                                       millionths);
 }
 
-struct KeyHash {
-    std::size_t operator()(const shared::bucket_key &key) const { return shared::key_hash(&key); }
-};
-
-struct SameKey {
-    bool operator()(const shared::bucket_key &a, const shared::bucket_key &b) const { return shared::same_key(&a, &b); }
-};
-
 } // namespace penstock

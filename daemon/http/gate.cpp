@@ -1,6 +1,7 @@
 // Turns a request head into a decision.
 #include "daemon/http/gate.h"
 
+#include "daemon/fleet/fleet.h"
 #include "daemon/http/forwarded.h"
 #include "daemon/http/inquiry.h"
 #include "daemon/http/replies.h"
@@ -11,6 +12,9 @@ namespace penstock {
 namespace {
 
 using Action = Decision::Action;
+
+// Far more than the recall of other hosts' leases takes. Only a kernel that is out of memory comes this far.
+constexpr int lease_waits_max = 500;
 
 Decision bad_request() { return {.action = Action::reply_and_close, .reply = bad_request_reply()}; }
 
@@ -39,7 +43,8 @@ std::optional<Decision> decision_from(const shared::policy &policy, const shared
 
 } // namespace
 
-Gate::Gate(Kernel &kernel, Identities &identities) : kernel_(kernel), identities_(identities) {}
+Gate::Gate(Kernel &kernel, Identities &identities, Fleet &fleet)
+    : kernel_(kernel), identities_(identities), fleet_(fleet) {}
 
 Terms Gate::terms_for(const Peer &peer) const {
     const auto generation = kernel_.generation();
@@ -60,7 +65,8 @@ void Gate::prepare(std::string_view head_bytes, const Peer &peer, std::function<
     const auto generation = kernel_.generation();
     std::optional<Inquiry> inquiry = read_inquiry(*generation->block, head_bytes, peer);
     if (!inquiry) return done();
-    identify(*generation->block, std::move(*inquiry), [done = std::move(done)](const Inquiry &) { done(); });
+    identify(*generation->block, std::move(*inquiry),
+             [this, done = std::move(done)](const Inquiry &) { fleet_.await_leases(done); });
 }
 
 void Gate::observe(std::string_view head_bytes, const Peer &peer) {
@@ -83,8 +89,12 @@ void Gate::identify(const shared::policy &policy, Inquiry inquiry, std::function
     identities_.resolve(token, client, std::move(resolved));
 }
 
-void Gate::conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done) {
-    done(charge(inquiry, true).value_or(Decision{}));
+void Gate::conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done, int waits) {
+    std::optional<Decision> decision = charge(inquiry, true);
+    if (decision || waits == lease_waits_max) return done(std::move(decision).value_or(Decision{}));
+    Inquiry waiting = inquiry;
+    waiting.request.has_waited = true;
+    fleet_.await_leases([this, waiting = std::move(waiting), done, waits] { conclude(waiting, done, waits + 1); });
 }
 
 std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {

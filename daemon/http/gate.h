@@ -10,6 +10,7 @@
 
 namespace penstock {
 
+class Fleet;
 class Identities;
 class Kernel;
 struct Inquiry;
@@ -18,7 +19,7 @@ struct Inquiry;
 // otherwise later and on any thread. No argument has to outlive its call.
 class Gate {
 public:
-    Gate(Kernel &kernel, Identities &identities);
+    Gate(Kernel &kernel, Identities &identities, Fleet &fleet);
 
     Terms terms_for(const Peer &peer) const;
 
@@ -33,12 +34,13 @@ public:
 private:
     // Calls `then` once the caller is known as well as the request's routes need.
     void identify(const shared::policy &policy, Inquiry inquiry, std::function<void(const Inquiry &)> then);
-    void conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done);
+    void conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done, int waits = 0);
     // Nothing if the fleet must be asked first.
     std::optional<Decision> charge(const Inquiry &inquiry, bool has_flow);
 
     Kernel &kernel_;
     Identities &identities_;
+    Fleet &fleet_;
 };
 
 } // namespace penstock

@@ -1,0 +1,186 @@
+// Redis or a host fails. Each test prints its overshoot: how many more were admitted than the bucket held.
+#include <nlohmann/json.hpp>
+
+#include <csignal>
+
+#include "penstock/state.h"
+#include "tests/support/servers.h"
+#include "tests/wire/fleet/four_hosts.h"
+
+namespace penstock::lab {
+namespace {
+
+class Faults : public FleetTest {
+protected:
+    // Of a bucket of 1000 that does not refill. Every host has then seen nearly all of that.
+    int spend_two_hundred() {
+        start(policy(bucket(1000)));
+        int admitted = offer({49, 49, 49, 49});
+        wait_for("the leases to end", [&] { return remaining(0) == 1000 - admitted; });
+        for (int host = 0; host < hosts; host++) admitted += offer(host, 1);
+        return admitted;
+    }
+
+    int flood() { return offer({1000, 1000, 1000, 1000}); }
+
+    // Each host's last look may have missed what the others then spent, and a lease that is in doubt is lost.
+    void expect_shares_then_settlement(const std::string &fault, const std::function<void()> &begin,
+                                       const std::function<void()> &end) {
+        int admitted = spend_two_hundred();
+        begin();
+        admitted += flood();
+        EXPECT_NEAR(admitted, 1000, 10);
+        for (int host = 0; host < hosts; host++) EXPECT_FALSE(is_up(host));
+        end();
+        await_fleet();
+        admitted += flood();
+        report("overshoot with Redis " + fault, admitted - 1000);
+        EXPECT_NEAR(admitted, 1000, 10);
+    }
+};
+
+TEST_F(Faults, RedisIsDownAndComesBackEmpty) {
+    expect_shares_then_settlement(
+        "down, then empty",
+        [&] {
+            redis.reset();
+            await_alone(0);
+            EXPECT_NE(penstock(0).run({"status"}).find("its share"), std::string::npos);
+        },
+        [&] { redis.emplace(start_redis(lab.server)); });
+}
+
+TEST_F(Faults, RedisHangs) {
+    expect_shares_then_settlement("hung", [&] { redis->signal(SIGSTOP); }, [&] { redis->signal(SIGCONT); });
+}
+
+TEST_F(Faults, RedisIsSlow) {
+    start(policy(bucket(1000)));
+    lab.server.sh("tc qdisc add dev eth0 root netem delay 300ms");
+    int admitted = flood();
+    for (int host = 0; host < hosts; host++) EXPECT_FALSE(is_up(host));
+    lab.server.sh("tc qdisc del dev eth0 root");
+    await_fleet();
+    admitted += flood();
+    report("overshoot with Redis slow", admitted - 1000);
+    EXPECT_NEAR(admitted, 1000, 10);
+}
+
+TEST_F(Faults, OneHostIsCutOffAndPaysItsDebt) {
+    int admitted = spend_two_hundred();
+    cut_off(3);
+    const int alone = offer(3, 1000);
+    EXPECT_NEAR(alone, 200, 1);
+    EXPECT_FALSE(is_up(3));
+    EXPECT_TRUE(is_up(0));
+    admitted += alone + offer({100, 100, 100});
+
+    reconnect(3);
+    await_fleet();
+    wait_for("the debt to be paid", [&] { return remaining(0) <= 1000 - admitted; });
+    admitted += flood();
+    report("overshoot with one host cut off, once it is back", admitted - 1000);
+    EXPECT_NEAR(admitted, 1000, 10);
+}
+
+TEST_F(Faults, AHostThatIsCutOffExceedsTheLimitByItsShareAtMost) {
+    int admitted = spend_two_hundred();
+    cut_off(3);
+    admitted += flood();
+    report("overshoot with one host cut off, while the others drain the bucket", admitted - 1000);
+    EXPECT_LE(admitted, 1000 + 800 / hosts + 10);
+}
+
+TEST_F(Faults, AnEmptiedRedisRefillsNothingAndLosesNoOverride) {
+    start(policy(bucket(10)), 3);
+    penstock(0).run({"limit", "set", "calls", "--capacity", "100", "--refill", "1/h"});
+    EXPECT_EQ(offer(0, 150), 100);
+    wait_for("the override to reach Redis", [&] { return redis_cli({"xlen", "penstock:changes"}) == "1\n"; });
+
+    redis_cli({"flushall"});
+    wait_for("Redis to be filled again", [&] { return remaining(1) == 0; });
+    penstock(3).start(policy(bucket(10)));
+    await_fleet();
+    const int admitted = offer({50, 50, 50, 50});
+    report("overshoot with Redis emptied", admitted);
+    EXPECT_EQ(admitted, 0);
+    EXPECT_TRUE(eventually([&] { return call(3).limit() == 100; }));
+}
+
+TEST_F(Faults, ARedisThatRestartsFromAnOldSnapshotIsBroughtUpToDate) {
+    const Arguments saving{"--dir", SCRATCH_FOLDER};
+    redis.emplace(start_redis(lab.server, saving));
+    start(policy("quota = \"60/h\""), 2);
+    EXPECT_EQ(offer(0, 10), 10);
+    redis_cli({"save"});
+    EXPECT_EQ(offer(0, 30), 30);
+
+    redis.reset();
+    await_alone(0);
+    await_alone(1);
+    redis.emplace(start_redis(lab.server, saving));
+    await_fleet(2);
+    EXPECT_EQ(offer({50, 50}), 20);
+}
+
+TEST_F(Faults, WithoutItsDaemonAHostKeepsToItsShareAndSettlesAtTheNextStart) {
+    int admitted = spend_two_hundred();
+    penstock(3).kill();
+    penstock(3).settings().alive_until_us = 0;
+    const int alone = offer(3, 1000);
+    EXPECT_NEAR(alone, 200, 1);
+    admitted += alone;
+
+    penstock(3).start();
+    wait_for("the debt to be paid", [&] { return remaining(0) <= 1000 - admitted; });
+    admitted += flood();
+    report("overshoot with a daemon killed", admitted - 1000);
+    EXPECT_NEAR(admitted, 1000, 10);
+}
+
+TEST_F(Faults, AHostThatStopsHandsBackItsLeaseAndIsNoLongerCounted) {
+    start(policy(bucket(100000)), 2);
+    EXPECT_EQ(offer(1, 2000), 2000);
+    penstock(1).stop();
+    EXPECT_EQ(remaining(0), 98000);
+    await_fleet(1);
+}
+
+TEST_F(Faults, AHostKnowsItsShareAfterARebootWithoutRedis) {
+    start(policy(bucket(100)), 2);
+    penstock(0).stop();
+    penstock(0).lose_power();
+    redis.reset();
+    penstock(0).start();
+    EXPECT_EQ(offer(0, 100), 50);
+}
+
+TEST_F(Faults, AWrongPasswordIsShownAndARightOneWorks) {
+    redis.emplace(start_redis(lab.server, {"--user", "default", "off", "--user", "limiter", "on", ">sesame",
+                                           "~penstock:*", "+@all", "-@dangerous"}));
+    redis_url = "redis://limiter@" + lab.server.ipv4() + "/3";
+    const std::string guarded = policy(bucket(10)) + "password_file = \"redis.secret\"\n";
+    scratch_file("redis.secret", "barley\n");
+    penstock(0).start(guarded);
+    const std::string status = penstock(0).run({"status"});
+    EXPECT_NE(status.find("WRONGPASS"), std::string::npos) << status;
+    EXPECT_EQ(offer(0, 4), 4);
+
+    scratch_file("redis.secret", "sesame\r\n");
+    penstock(0).reload(guarded);
+    penstock(1).start(guarded);
+    await_fleet(2);
+    EXPECT_EQ(offer(1, 10), 6);
+    EXPECT_EQ((status + penstock(0).log()).find("barley"), std::string::npos);
+}
+
+TEST_F(Faults, AReloadWithoutTheFleetLeavesIt) {
+    const std::string shared = policy(bucket(100));
+    start(shared, 2);
+    penstock(1).reload(shared.substr(0, shared.find("[fleet]")));
+    EXPECT_FALSE(penstock(1).status().contains("fleet"));
+    EXPECT_EQ(offer({200, 200}), 200);
+}
+
+} // namespace
+} // namespace penstock::lab

@@ -1,0 +1,69 @@
+// Four hosts, each with an app and a Penstock, that share one Redis.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <mutex>
+
+#include "tests/support/app.h"
+#include "tests/support/lab.h"
+#include "tests/support/penstock.h"
+
+namespace penstock::lab {
+
+class FleetTest : public testing::Test {
+protected:
+    static constexpr int hosts = 4;
+
+    struct Member {
+        explicit Member(const Host &own) : host(own), app(own), penstock(own, own.name()) {}
+
+        const Host &host;
+        App app;
+        Penstock penstock;
+    };
+
+    FleetTest();
+
+    // One limit, "calls", for each X-Org on every path. `more` is further tables.
+    std::string policy(const std::string &figures, const std::string &more = "") const;
+    static std::string bucket(int capacity, const std::string &refill = "1/h");
+
+    // Starts Redis, unless it is running, and the first `count` hosts.
+    void start(const std::string &policy, int count = hosts);
+    // Until the first `count` hosts are up and have counted each other.
+    void await_fleet(int count = hosts);
+    bool is_up(int host) const;
+    void await_alone(int host) const;
+
+    Penstock &penstock(int host) { return members[host].penstock; }
+    Connection connect(int host) const { return {lab.client, members[host].host.at()}; }
+    Response call(int host, const std::string &org = "acme") const;
+
+    // Each gives how many were admitted. Any answer but 200 or 429 fails the test.
+    int offer(int host, int requests);
+    int offer(const std::vector<int> &requests_by_host); // all at once, on several connections each
+
+    // As `penstock buckets` shows it; -1 if it does not.
+    std::int64_t remaining(int host, const std::string &org = "acme") const;
+
+    std::string redis_cli(const Arguments &arguments) const;
+    std::int64_t redis_statistic(const std::string &name) const;
+    void cut_off(int host) const;
+    void reconnect(int host) const;
+
+    // For the manual: prints a figure, and the longest that a request has taken.
+    void report(const std::string &what, std::int64_t figure) const;
+
+    Lab lab;
+    std::string redis_url = "redis://" + lab.server.ipv4();
+    std::optional<Process> redis;
+    std::deque<Member> members;
+
+private:
+    std::mutex mutex_;
+    Duration longest_{};
+};
+
+} // namespace penstock::lab

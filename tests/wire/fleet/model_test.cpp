@@ -1,0 +1,187 @@
+// The fleet's bounds, on the real lease book, scripts and Redis, with a supplied clock.
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <random>
+
+#include "daemon/policy/figures.h"
+#include "daemon/policy/names.h"
+#include "tests/support/lab.h"
+#include "tests/support/servers.h"
+#include "tools/simulation/model_fleet.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::uint64_t round_trip_us = 400;
+
+enum class Spread : std::uint8_t { even, skewed, shifting };
+
+ModelRequest request_for(const shared::figures &figures, std::uint32_t cost = 1) {
+    return {make_key(1, shared::KEY_NAMED, "acme"), figures, cost};
+}
+
+class Model : public testing::Test {
+protected:
+    void start(unsigned count) {
+        hosts = count;
+        fleet.emplace(redis, hosts, round_trip_us);
+    }
+
+    void offer(const ModelRequest &request, unsigned count, std::uint64_t gap_us, Spread spread = Spread::even) {
+        for (unsigned i = 0; i < count; i++) {
+            unsigned host = random() % hosts;
+            if (spread == Spread::skewed && random() % 100) host = 0;
+            if (spread == Spread::shifting) host = i * 3 * hosts / count % hosts;
+            fleet->request(host, request);
+            fleet->advance(gap_us);
+        }
+    }
+
+    void offer_to(unsigned host, const ModelRequest &request, unsigned count, std::uint64_t gap_us = 1000) {
+        for (unsigned i = 0; i < count; i++) {
+            fleet->request(host, request);
+            fleet->advance(gap_us);
+        }
+    }
+
+    const Tally &tally() const { return fleet->tallies().begin()->second; }
+
+    lab::Lab lab;
+    lab::Process server = lab::start_redis(lab.server);
+    Redis redis{{.host = "127.0.0.1"}};
+    std::optional<ModelFleet> fleet;
+    unsigned hosts = 0;
+    std::mt19937 random{1};
+};
+
+RC_GTEST_FIXTURE_PROP(Model, ABucketStaysWithinItsBounds, ()) {
+    const auto capacity = *rc::gen::element(20, 100, 1000, 12000);
+    const auto refill = *rc::gen::element<std::string>("1/h", "10/s", "333/s", "5000/s");
+    const ModelRequest request = request_for(bucket_figures(capacity, refill));
+    const shared::figures &figures = request.figures;
+    RC_PRE(figures.period_us >= SECOND_US / 2);
+    start(*rc::gen::element(1, 2, 4, 9));
+
+    const int bursts = *rc::gen::inRange(1, 4);
+    for (int i = 0; i < bursts; i++) {
+        offer(request, capacity * *rc::gen::element(1, 3, 6) / 4, *rc::gen::element(20, 150),
+              *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
+        fleet->advance(*rc::gen::element(10000, 300000, 2500000));
+    }
+
+    // A request that waits is charged a little later than one host would have charged it.
+    const std::uint64_t refilled_meanwhile =
+        bursts * shared::divide_up(tally().longest_wait_us * figures.refill_units, figures.token_units);
+    RC_ASSERT(tally().admitted <= tally().admitted_by_one_host + capacity / 100 + refilled_meanwhile);
+    RC_ASSERT(tally().admitted + bursts >= tally().admitted_by_one_host * 95 / 100);
+    RC_ASSERT(tally().longest_wait_us < 100000U);
+}
+
+RC_GTEST_FIXTURE_PROP(Model, AQuotaIsExact, ()) {
+    const auto quota = *rc::gen::element(1U, 60U, 1000U, 12000U);
+    const auto cost = *rc::gen::element(1U, 1U, 7U);
+    RC_PRE(cost <= quota);
+    const ModelRequest request = request_for(quota_figures(std::to_string(quota) + "/h"), cost);
+    start(*rc::gen::element(1, 4, 9));
+
+    offer(request, 2 * quota / cost + 20, *rc::gen::element(10, 100),
+          *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
+    fleet->advance(SECOND_US);
+    RC_ASSERT(tally().admitted <= quota / cost);
+    if (cost == 1) RC_ASSERT(tally().admitted == quota);
+}
+
+TEST_F(Model, AQuotaStartsAgainWhenItsWindowEnds) {
+    const ModelRequest request = request_for(quota_figures("60/h"));
+    start(4);
+    offer(request, 100, 1000);
+    fleet->advance(3599 * SECOND_US);
+    offer(request, 100, 1000);
+    EXPECT_EQ(tally().admitted, 60U);
+    fleet->advance(SECOND_US);
+    offer(request, 100, 1000);
+    EXPECT_EQ(tally().admitted, 120U);
+}
+
+TEST_F(Model, LosesNoFractionOfAToken) {
+    start(4);
+    offer(request_for(bucket_figures(10, "10/30s")), 61, SECOND_US + 1000);
+    EXPECT_EQ(tally().admitted, 30U);
+}
+
+TEST_F(Model, TheLargestQuotaIsExact) {
+    const std::uint32_t quota = 4000000000;
+    const shared::figures figures = quota_figures(std::to_string(quota) + "/d");
+    start(2);
+    offer_to(0, request_for(figures, quota - 3), 1);
+    offer_to(1, request_for(figures), 10);
+    EXPECT_EQ(tally().admitted, 4U);
+}
+
+TEST_F(Model, UnusedTokensAreBackWithinASecond) {
+    const ModelRequest request = request_for(bucket_figures(100000, "1/d"));
+    start(4);
+    offer(request, 5000, 20);
+    fleet->advance(SECOND_US);
+    EXPECT_EQ(fleet->open_leases(), 0U);
+    fleet->advance(10 * SECOND_US);
+    EXPECT_EQ(fleet->remaining(request), 95000U);
+}
+
+TEST_F(Model, ABusyKeyRarelyWaitsOrTrades) {
+    start(4);
+    offer(request_for(bucket_figures(1000000, "100000/s")), 100000, 20);
+    EXPECT_EQ(tally().admitted, 100000U);
+    EXPECT_LT(tally().parked, 500U);
+    EXPECT_LT(fleet->trades(), 100U);
+}
+
+TEST_F(Model, AFloodOfRefusalsCostsNoTrade) {
+    const ModelRequest request = request_for(bucket_figures(1000, "1/h"));
+    start(4);
+    offer(request, 2000, 100);
+    fleet->advance(SECOND_US);
+    offer(request, 100, 100);
+    const std::uint64_t trades = fleet->trades();
+    offer(request, 100000, 100);
+    EXPECT_EQ(fleet->trades(), trades);
+}
+
+TEST_F(Model, HostsThatAreAllAloneKeepToTheLimitTogether) {
+    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    start(4);
+    for (unsigned host = 0; host < hosts; host++) fleet->cut_off(host);
+    offer(request, 60000, 1000);
+    EXPECT_LE(tally().admitted, tally().admitted_by_one_host);
+    EXPECT_GE(tally().admitted + hosts, tally().admitted_by_one_host);
+
+    for (unsigned host = 0; host < hosts; host++) fleet->reconnect(host);
+    fleet->advance(1000);
+    EXPECT_LE(fleet->remaining(request), hosts);
+}
+
+TEST_F(Model, WhatAHostAdmitsAloneIsPaidBack) {
+    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    start(4);
+    fleet->cut_off(3);
+    offer(request, 5000, 100);
+    EXPECT_NEAR(tally().admitted - tally().admitted_by_one_host, 250, 5);
+
+    fleet->reconnect(3);
+    offer(request, 4000, 10000);
+    EXPECT_NEAR(tally().admitted, tally().admitted_by_one_host, 10);
+}
+
+TEST_F(Model, ADebtThatTheRefillHasMadeGoodIsNotPaidAgain) {
+    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    start(4);
+    fleet->cut_off(0);
+    offer_to(0, request, 3600, SECOND_US);
+    fleet->reconnect(0);
+    fleet->advance(1000);
+    EXPECT_EQ(fleet->remaining(request), 1000U);
+}
+
+} // namespace
+} // namespace penstock

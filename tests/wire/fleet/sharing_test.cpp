@@ -1,0 +1,140 @@
+// Four hosts keep to one limit.
+#include <nlohmann/json.hpp>
+
+#include <atomic>
+
+#include "tests/wire/fleet/four_hosts.h"
+
+namespace penstock::lab {
+namespace {
+
+class Sharing : public FleetTest {
+protected:
+    void expect_about_a_thousand(const std::string &load, int admitted) {
+        report("admitted of 1000 under " + load + " load", admitted);
+        EXPECT_LE(admitted, 1010);
+        EXPECT_GE(admitted, 950);
+        penstock(0).run({"reset", "calls", "acme"});
+        for (int host = 0; host < hosts; host++) {
+            wait_for("the reset to arrive", [&] { return remaining(host) == 1000; });
+        }
+    }
+};
+
+TEST_F(Sharing, ABucketHoldsUnderEvenSkewedAndShiftingLoad) {
+    start(policy(bucket(1000)));
+    expect_about_a_thousand("even", offer({500, 500, 500, 500}));
+    expect_about_a_thousand("skewed", offer({1980, 7, 7, 6}));
+    int admitted = 0;
+    for (int host = 0; host < hosts; host++) admitted += offer(host, 300);
+    expect_about_a_thousand("shifting", admitted);
+}
+
+TEST_F(Sharing, AnHourlyQuotaOfSixtyAdmitsSixty) {
+    start(policy("quota = \"60/h\""));
+    EXPECT_EQ(offer({100, 100, 100, 100}), 60);
+    for (int host = 0; host < hosts; host++) EXPECT_NEAR(call(host).retry_after(), 3600, 60);
+}
+
+TEST_F(Sharing, TokensThatOneHostHoldsAreRecalledForAnother) {
+    start(policy("quota = \"3000/h\""), 2);
+    EXPECT_EQ(offer(0, 1000) + offer({0, 2400}), 3000);
+}
+
+TEST_F(Sharing, HeadersAndBucketsShowTheFleetsBalance) {
+    start(policy(bucket(100)));
+    for (int i = 0; i < 9; i++) {
+        const Response response = call(i % 3);
+        EXPECT_EQ(response.limit(), 100);
+        EXPECT_EQ(response.remaining(), 99 - i);
+    }
+    EXPECT_EQ(remaining(0), 91);
+    EXPECT_EQ(remaining(3), 91) << "on a host that has never met the key";
+    EXPECT_EQ(penstock(3).json({"buckets"}).at(0).at("key"), "acme");
+}
+
+TEST_F(Sharing, TheDaemonPathDrawsOnTheSameBalance) {
+    start(policy(bucket(6)), 2);
+    for (int i = 0; i < 8; i++) {
+        const Response response = connect(i % 2).call(via_daemon(get("/", {"X-Org: acme"})));
+        EXPECT_EQ(response.status, i < 6 ? 200 : 429);
+        EXPECT_EQ(response.remaining(), std::max(5 - i, 0));
+    }
+}
+
+TEST_F(Sharing, ARefusedRequestCostsItsOtherLimitsNothing) {
+    start(policy(bucket(10), R"(
+[limits.device]
+per = "{device}"
+quota = "3/h"
+[[routes]]
+match = ["/devices/{device}"]
+limits = ["calls", "device"])"));
+    for (int i = 0; i < 6; i++)
+        EXPECT_EQ(connect(i % hosts).get("/devices/a", {"X-Org: acme"}).status, i < 3 ? 200 : 429);
+    EXPECT_TRUE(eventually([&] { return remaining(0) == 7; })) << remaining(0);
+}
+
+TEST_F(Sharing, ARefundReachesAHostThatWasRefusing) {
+    start(policy("quota = \"1/h\"\nrefund_on = [401]"), 2);
+    std::atomic<bool> may_answer = false;
+    members[0].app.on_request([&](const Request &, Connection &connection) {
+        wait_for("the other host to refuse", [&] { return may_answer.load(); });
+        connection.send(response(401));
+    });
+    Connection first = connect(0);
+    first.send(get("/", {"X-Org: acme"}));
+    wait_for("the first request", [&] { return members[0].app.request_count() == 1; });
+    EXPECT_EQ(call(1).status, 429);
+    may_answer = true;
+    EXPECT_EQ(first.read_response().status, 401);
+    EXPECT_TRUE(eventually([&] { return call(1).status == 200; }));
+    EXPECT_EQ(call(0).status, 429);
+}
+
+TEST_F(Sharing, ObserveModeCountsForTheFleetAndHoldsNothing) {
+    start("mode = \"observe\"\n" + policy(bucket(100)), 2);
+    EXPECT_EQ(offer({20, 30}), 50);
+    EXPECT_TRUE(eventually([&] { return remaining(0) == 50; })) << remaining(0);
+    EXPECT_EQ(penstock(0).totals().parked, 0U);
+}
+
+TEST_F(Sharing, ABusyKeyIsDecidedInTheKernelWithFewCommands) {
+    start(policy(bucket(10000000, "1000000/s")), 1);
+    offer(std::vector{2000});
+    const std::int64_t before = redis_statistic("total_commands_processed");
+    EXPECT_EQ(offer(std::vector{30000}), 30000);
+    const std::int64_t commands = redis_statistic("total_commands_processed") - before;
+    report("Redis commands for 30000 requests", commands);
+    EXPECT_LT(commands, 300);
+    EXPECT_LT(penstock(0).totals().parked + penstock(0).totals().by_daemon, 320U);
+}
+
+TEST_F(Sharing, AFloodOfRefusalsNeverAsksRedis) {
+    start(policy(bucket(10)), 2);
+    EXPECT_EQ(offer({20, 20}), 10);
+    const std::uint64_t parked = penstock(0).totals().parked;
+    const std::int64_t before = redis_statistic("total_commands_processed");
+    EXPECT_EQ(offer({20000, 0}), 0);
+    report("Redis commands during 20000 refusals", redis_statistic("total_commands_processed") - before);
+    EXPECT_EQ(penstock(0).totals().parked, parked);
+}
+
+TEST_F(Sharing, ClocksMayDisagree) {
+    start(policy("quota = \"60/h\""), 3);
+    penstock(1).advance(72h);
+    penstock(2).set_wall_clock(std::chrono::sys_days(std::chrono::year(2001) / 1 / 1));
+    EXPECT_EQ(offer({50, 50, 50}), 60);
+    for (int host = 0; host < 3; host++) EXPECT_NEAR(call(host).retry_after(), 3600, 60);
+
+    penstock(1).advance(2h);
+    EXPECT_EQ(call(1).status, 429) << "a clock that leaps ahead must not end the fleet's window";
+
+    penstock(1).run({"limit", "set", "calls", "--quota", "70/h"});
+    wait_for("the first override", [&] { return call(2).limit() == 70; });
+    penstock(2).run({"limit", "set", "calls", "--quota", "80/h", "--for", "1h"});
+    for (int host = 0; host < 3; host++) EXPECT_TRUE(eventually([&] { return call(host).limit() == 80; })) << host;
+}
+
+} // namespace
+} // namespace penstock::lab

@@ -1,0 +1,61 @@
+// One host's buckets and leases in ordinary memory.
+#include "tools/simulation/model_kernel.h"
+
+namespace penstock {
+
+bool admit_alone(shared::balance &balance, const ModelRequest &request, std::uint64_t now_us) {
+    const shared::figures &figures = request.figures;
+    shared::advance(&balance, &figures, now_us);
+    if (!shared::affords(&balance, &figures, request.cost)) return false;
+    shared::spend(&balance, &figures, request.cost, now_us,
+                  figures.kind == shared::LIMIT_QUOTA ? figures.period_us : 0);
+    return true;
+}
+
+ModelKernel::Outcome ModelKernel::decide(const ModelRequest &request, bool has_waited, std::uint32_t weight,
+                                         std::uint64_t now_us) {
+    const shared::figures &figures = request.figures;
+    shared::balance &estimate = estimates_.try_emplace(request.key, Estimate{figures, {}}).first->second.balance;
+    const auto found = leases_.find(request.key);
+    const shared::lease seen = found == leases_.end() ? shared::lease{} : found->second;
+
+    shared::advance(&estimate, &figures, now_us);
+    const std::uint32_t threshold = shared::lease_threshold(&seen, &figures, request.cost, has_waited, weight, now_us);
+    if (!shared::affords(&estimate, &figures, threshold)) return Outcome::refused;
+
+    shared::lease &lease = leases_[request.key];
+    if (shared::lease_covers(&lease, request.cost, has_waited, now_us)) {
+        call(request, shared::lease_spend(&lease, request.cost, has_waited));
+    } else if (weight) {
+        call(request, shared::lease_borrow(&lease, request.cost, weight));
+    } else {
+        call(request, shared::CALL_NEED);
+        return Outcome::parked;
+    }
+    admit_alone(estimate, {request.key, figures, threshold}, now_us);
+    return Outcome::admitted;
+}
+
+void ModelKernel::call(const ModelRequest &request, shared::call_reason reason) {
+    if (reason == shared::CALL_NONE) return;
+    calls_.push_back({.key = request.key, .figures = request.figures, .cost = request.cost, .reason = reason});
+}
+
+void ModelKernel::carry_out(shared::lease_order &order, std::uint64_t now_us) {
+    if (order.step != shared::LEASE_FREE) {
+        shared::order_lease(&leases_[order.key], &order, now_us);
+        if (shared::order_ends_lease(&order)) leases_.erase(order.key);
+    }
+    const auto estimate = estimates_.find(order.key);
+    if (estimate == estimates_.end()) return;
+    order.figures = estimate->second.figures;
+    shared::order_estimate(&estimate->second.balance, &order, now_us);
+}
+
+std::vector<shared::bucket_key> ModelKernel::leased_keys() const {
+    std::vector<shared::bucket_key> keys;
+    for (const auto &[key, lease] : leases_) keys.push_back(key);
+    return keys;
+}
+
+} // namespace penstock
