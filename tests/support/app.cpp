@@ -93,14 +93,16 @@ struct App::State {
         if (recording) requests.push_back(request);
     }
 
+    void close_connections() {
+        const std::lock_guard lock(mutex);
+        for (const auto &[number, socket] : open_sockets) shutdown(socket, SHUT_RDWR);
+    }
+
     void stop() {
         stopping = true;
         shutdown(listener.get(), SHUT_RDWR);
         acceptor.join();
-        {
-            const std::lock_guard lock(mutex);
-            for (const auto &[number, socket] : open_sockets) shutdown(socket, SHUT_RDWR);
-        }
+        close_connections();
         for (auto &[number, thread] : threads) thread.join();
     }
 };
@@ -150,6 +152,7 @@ std::vector<Request> App::requests() const { return state_->copy_of(state_->requ
 std::size_t App::request_count() const { return state_->copy_of(state_->request_count); }
 std::size_t App::connections_accepted() const { return state_->copy_of(state_->accepted); }
 std::size_t App::connections_open() const { return state_->copy_of(state_->open_sockets).size(); }
+void App::close_connections() { state_->close_connections(); }
 int App::listener() const { return state_->listener.get(); }
 
 } // namespace penstock::lab

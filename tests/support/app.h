@@ -35,6 +35,9 @@ public:
     // Stops recording bytes and requests, for long runs. request_count() goes on.
     void stop_recording();
 
+    // Closes the app's side of every open connection.
+    void close_connections();
+
     std::size_t connections_accepted() const;
     std::size_t connections_open() const;
     int listener() const;

@@ -2,35 +2,17 @@
 #include "tests/support/connection.h"
 
 #include <linux/sockios.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
-#include <cstring>
 #include <sstream>
+
+#include "tests/support/socket_address.h"
 
 namespace penstock::lab {
 
 namespace {
-
-struct SocketAddress {
-    sockaddr_storage storage{};
-    socklen_t size = sizeof storage;
-
-    sockaddr *get() { return reinterpret_cast<sockaddr *>(&storage); }
-};
-
-SocketAddress address_of(const Endpoint &endpoint) {
-    const addrinfo hints{.ai_flags = AI_NUMERICHOST};
-    addrinfo *found = nullptr;
-    if (getaddrinfo(endpoint.address.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found) != 0)
-        throw std::invalid_argument("not an address: " + endpoint.address);
-    SocketAddress address{.size = found->ai_addrlen};
-    std::memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
-    freeaddrinfo(found);
-    return address;
-}
 
 Endpoint endpoint_of(int socket, decltype(getsockname) ask) {
     SocketAddress address;
@@ -44,14 +26,12 @@ Endpoint endpoint_of(int socket, decltype(getsockname) ask) {
 
 void bind_to(int socket, const Endpoint &endpoint) {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    SocketAddress address = address_of(endpoint);
+    SocketAddress address(endpoint);
     checked(bind(socket, address.get(), address.size), "cannot bind to " + endpoint.text());
 }
 
 void prepare_for_exact_use(int socket) {
-    const timeval limit{.tv_sec = patience() / 1s};
-    for (const int name : {SO_RCVTIMEO, SO_SNDTIMEO})
-        checked(setsockopt(socket, SOL_SOCKET, name, &limit, sizeof limit), "cannot set a socket's time limit");
+    set_time_limit(socket, patience());
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
@@ -77,6 +57,12 @@ void set_option(int socket, int level, int name, int value) {
     checked(setsockopt(socket, level, name, &value, sizeof value), "cannot set socket option " + std::to_string(name));
 }
 
+void set_time_limit(int socket, Duration limit) {
+    const timeval time{.tv_sec = limit / 1s};
+    for (const int name : {SO_RCVTIMEO, SO_SNDTIMEO})
+        checked(setsockopt(socket, SOL_SOCKET, name, &time, sizeof time), "cannot set a socket's time limit");
+}
+
 Descriptor listen_on(const Host &host, std::uint16_t port, int protocol) {
     Descriptor listener = host.socket(AF_INET6, SOCK_STREAM, protocol);
     bind_to(listener.get(), {"::", port});
@@ -89,7 +75,7 @@ Response call(const Host &from, const Endpoint &to, std::string_view request) {
 }
 
 Connection::Connection(const Host &from, const Endpoint &to, const ConnectOptions &options) {
-    SocketAddress destination = address_of(to);
+    SocketAddress destination(to);
     const int family = destination.storage.ss_family;
     socket_ = from.socket(family, SOCK_STREAM, options.protocol);
     prepare_for_exact_use(socket());

@@ -87,6 +87,7 @@ private:
 Response call(const Host &from, const Endpoint &to, std::string_view request);
 
 void set_option(int socket, int level, int name, int value);
+void set_time_limit(int socket, Duration limit); // for each connect, send and read
 
 // Listens on all of the host's addresses, in both families.
 Descriptor listen_on(const Host &host, std::uint16_t port, int protocol = 0);

@@ -1,0 +1,118 @@
+// The shapes that a request and its response can take in a Trial.
+#include "tests/support/shape.h"
+
+#include <algorithm>
+#include <sstream>
+
+namespace penstock::lab {
+
+namespace {
+
+constexpr std::size_t LONG_PADDING = 4200;
+
+std::string in_chunks(std::string_view body) {
+    std::string chunks;
+    for (std::size_t size = 1; !body.empty(); size *= 7) {
+        chunks += chunk(body.substr(0, size));
+        body.remove_prefix(std::min(size, body.size()));
+    }
+    return chunks + chunk("");
+}
+
+std::string interim_response(Style style) {
+    return style == Style::hinted ? response_head(103, {"Link: </style.css>; rel=preload"}) : "";
+}
+
+std::string final_response(Style style, std::size_t size, std::uint64_t number) {
+    const std::string body = noise(size, number);
+    switch (style) {
+    case Style::chunked:
+        return response_head(200, {"Transfer-Encoding: chunked"}) + in_chunks(body);
+    case Style::head_only:
+        return response_head(200, {"Content-Length: " + std::to_string(size)});
+    case Style::closing:
+        return response(200, body, {"Connection: close"});
+    case Style::until_close:
+        return response_head(200, {"Connection: close"}) + body;
+    default:
+        return response(200, body);
+    }
+}
+
+void make_unusual(Shape &shape, Random &random) {
+    switch (random() % 6) {
+    case 0:
+        shape.pieces = 2 + random() % 3;
+        break;
+    case 1:
+        shape.upload = pick(random, {1500, 3000, 70'000});
+        break;
+    case 2:
+        shape.upload = pick(random, {1, 3000});
+        shape.chunked_upload = true;
+        break;
+    case 3:
+        shape.padding = pick(random, {2000, 3300});
+        break;
+    case 4:
+        shape.padding = LONG_PADDING;
+        break;
+    default:
+        shape.style = pick(random, {Style::dripped, Style::self_rated});
+    }
+}
+
+} // namespace
+
+Shape random_shape(Random &random, Path path) {
+    Shape shape{.scarce = random() % 3 == 0,
+                .size = pick<std::size_t>(random, {0, 20, 20, 600, 1200, 1300, 1400, 5000, 40'000}),
+                .style = pick(random, {Style::plain, Style::plain, Style::plain, Style::plain, Style::chunked,
+                                       Style::chunked, Style::hinted, Style::head_only}),
+                .upload = pick<std::size_t>(random, {0, 0, 0, 100}),
+                .padding = 1 + random() % 600};
+    if (path == Path::daemon && random() % 5 < 2) make_unusual(shape, random);
+    return shape;
+}
+
+Shape on_path(Path path, Shape shape) {
+    if (path == Path::daemon) shape.padding = LONG_PADDING;
+    return shape;
+}
+
+std::string compose_request(const Shape &shape, const std::string &org, std::uint64_t number) {
+    std::ostringstream target;
+    target << (shape.scarce ? "/scarce/" : "/ample/") << number << '/' << shape.size << '/'
+           << static_cast<int>(shape.style);
+    const char *method = shape.style == Style::head_only ? "HEAD" : shape.upload ? "POST" : "GET";
+    Headers headers{"X-Padding: " + std::string(shape.padding, 'p'), "X-Org: " + org};
+    if (shape.asks_to_close()) headers.emplace_back("Connection: close");
+
+    const std::string body = noise(shape.style == Style::head_only ? 0 : shape.upload, number);
+    if (body.empty() || !shape.chunked_upload) return request(method, target.str(), headers, body);
+    headers.emplace_back("Transfer-Encoding: chunked");
+    return request(method, target.str(), headers) + in_chunks(body);
+}
+
+void respond(const Request &request, Connection &connection) {
+    std::string words = request.target, bucket;
+    std::ranges::replace(words, '/', ' ');
+    std::uint64_t number = 0, size = 0, style_number = 0;
+    std::istringstream(words) >> bucket >> number >> size >> style_number;
+    const auto style = static_cast<Style>(style_number);
+
+    if (style == Style::only_reset) return connection.reset();
+
+    std::string bytes = final_response(style, size, number);
+    if (style == Style::self_rated) bytes = stamped(bytes, stamp(7, 7, 7, 7));
+    if (style == Style::dripped) return connection.send_in_pieces(bytes, {5, 16, 17});
+    connection.send(interim_response(style));
+    connection.send(bytes);
+    if (style == Style::then_close) connection.close();
+}
+
+std::string stamped_response(const Shape &shape, std::uint64_t number, const std::string &stamp) {
+    return interim_response(shape.style) + stamped(final_response(shape.style, shape.size, number), stamp);
+}
+
+} // namespace penstock::lab

@@ -1,0 +1,58 @@
+// The shapes that a request and its response can take in a Trial. The request's path tells the app what to send.
+#pragma once
+
+#include <random>
+
+#include "tests/support/connection.h"
+
+namespace penstock::lab {
+
+enum class Style : std::uint8_t {
+    plain,
+    chunked,
+    hinted,      // a 103 comes first
+    head_only,   // the request is a HEAD
+    dripped,     // its head leaves in pieces
+    self_rated,  // it has rate headers of its own
+    closing,     // the request asks for the connection to be closed
+    until_close, // likewise, and only that ends the body
+    then_close,  // the app closes without warning
+    only_reset,  // the app resets instead of answering
+};
+
+struct Shape {
+    bool scarce = false; // charged to a bucket of 3, and not to one that never runs out
+    std::size_t size = 20;
+    Style style = Style::plain;
+    std::size_t upload = 0;
+    bool chunked_upload = false;
+    std::size_t padding = 40; // in the head
+    std::size_t pieces = 1;   // of the head
+
+    bool asks_to_close() const { return style == Style::closing || style == Style::until_close; }
+};
+
+enum class Path : std::uint8_t { kernel, daemon };
+
+using Random = std::mt19937_64;
+
+template <typename Item>
+Item pick(Random &random, std::initializer_list<Item> items) {
+    return items.begin()[random() % items.size()];
+}
+
+// The kernel can decide every shape drawn for Path::kernel alone. For Path::daemon, about a third need a split.
+Shape random_shape(Random &random, Path path);
+
+// `shape`, with a head that the kernel cannot take if `path` is the daemon's.
+Shape on_path(Path path, Shape shape);
+
+std::string compose_request(const Shape &shape, const std::string &org, std::uint64_t number);
+
+// The app's side.
+void respond(const Request &request, Connection &connection);
+
+// What the client should receive from that, with `stamp` added.
+std::string stamped_response(const Shape &shape, std::uint64_t number, const std::string &stamp);
+
+} // namespace penstock::lab

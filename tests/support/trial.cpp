@@ -1,0 +1,216 @@
+// Traffic whose every byte is known beforehand.
+#include "tests/support/trial.h"
+
+#include <gtest/gtest.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <set>
+
+#include "penstock/state.h"
+
+namespace penstock::lab {
+
+namespace {
+
+// Both refill at one token a second, so their headers' figures in seconds are also counts of tokens.
+constexpr std::int64_t SCARCE = 3, AMPLE = 1'000'000;
+
+constexpr const char *POLICY = R"(
+trusted_proxies = ["198.18.0.0/16", "2001:db8::/32", "127.0.0.0/8", "::1/128"]
+identity.org_header = "X-Org"
+limits.scarce = { per = "org", capacity = 3, refill = "1/s" }
+limits.ample = { per = "org", capacity = 1000000, refill = "1/s" }
+
+[[routes]]
+match = ["/scarce/**"]
+limits = ["scarce"]
+
+[[routes]]
+match = ["/ample/**"]
+limits = ["ample"]
+)";
+
+std::vector<std::string> strictly(std::vector<std::string> rules) {
+    rules.insert(rules.begin(), "ct state invalid counter drop");
+    return rules;
+}
+
+std::string first_line(const std::string &message) { return message.substr(0, message.find('\r')); }
+
+std::string describe_difference(const std::string &received, const std::string &expected) {
+    const std::size_t at = std::ranges::mismatch(received, expected).in1 - received.begin();
+    const auto excerpt = [at](const std::string &bytes) {
+        return std::to_string(bytes.size()) + " bytes, " +
+               testing::PrintToString(bytes.substr(at - std::min<std::size_t>(at, 100), 300));
+    };
+    return "byte " + std::to_string(at) + " differs\nreceived " + excerpt(received) + "\nexpected " + excerpt(expected);
+}
+
+} // namespace
+
+void Trial::start() {
+    set_offloads(lab, offloads);
+    drop_in_router({});
+    drop_in_server({});
+    lab.server.firewall("forward", strictly({}));
+    app_.emplace(*app_host, APP_PORT, app_protocol);
+    app_->stop_recording();
+    app_->on_request([this](const Request &request, Connection &connection) { answer(request, connection); });
+    penstock.freeze_clock();
+    penstock.start("interface = \"" + interface + "\"" + POLICY);
+}
+
+void Trial::drop_in_router(const std::vector<std::string> &rules) {
+    if (!rules.empty()) expect_disorder();
+    lab.router.firewall("forward", strictly(rules));
+}
+
+void Trial::drop_in_server(const std::vector<std::string> &rules) {
+    if (!rules.empty()) expect_disorder();
+    for (const char *hook : {"input", "output"}) lab.server.firewall(hook, strictly(rules));
+}
+
+void Trial::expect_at_app(const std::string &request) {
+    const std::lock_guard lock(mutex_);
+    due_at_app_.insert(request);
+}
+
+void Trial::answer(const Request &request, Connection &connection) {
+    {
+        const std::lock_guard lock(mutex_);
+        if (!due_at_app_.erase(request.raw))
+            throw std::runtime_error("it received a request that was refused, altered or repeated:\n" + request.head);
+    }
+    respond(request, connection);
+}
+
+std::uint64_t Trial::statistic(const std::string &name) const {
+    std::uint64_t sum = 0;
+    for (const Host *host : std::set<const Host *>{&lab.client, &lab.server, app_host}) sum += host->statistic(name);
+    return sum;
+}
+
+std::uint64_t Trial::invalid_packets() const {
+    const std::string count = "nft list ruleset | awk '/ct state invalid/ { sum += $6 } END { print sum }'";
+    return std::stoull(lab.server.sh(count)) + std::stoull(lab.router.sh(count));
+}
+
+void Trial::verify() {
+    {
+        const std::lock_guard lock(mutex_);
+        for (const std::string &request : due_at_app_)
+            ADD_FAILURE() << "the app never received " << first_line(request);
+    }
+    const Totals totals = penstock.totals();
+    EXPECT_EQ(totals.allowed, allowed_);
+    EXPECT_EQ(totals.refused, refused_);
+    EXPECT_EQ(totals.unmetered, 0u);
+    EXPECT_EQ(penstock.counters().framing_lost, 0u);
+    EXPECT_EQ(statistic("TcpInCsumErrors"), 0u);
+    if (is_disorderly_) return;
+    EXPECT_EQ(invalid_packets(), 0u);
+    EXPECT_EQ(statistic("TcpExtPAWSEstab"), 0u) << "packets were dropped for their timestamps";
+}
+
+Caller::Caller(Trial &trial) : trial_(trial), number_(trial.callers_++) { random.seed(trial.seed << 20 | number_); }
+
+Connection &Caller::connection() {
+    if (connection_) return *connection_;
+    ConnectOptions options = trial_.connect_options;
+    options.prepare = [this](int socket) {
+        if (trial_.is_disorderly_) set_time_limit(socket, 4 * patience());
+        if (trial_.connect_options.prepare) trial_.connect_options.prepare(socket);
+    };
+    return connection_.emplace(*trial_.caller_host, trial_.targets[number_ % trial_.targets.size()], options);
+}
+
+// Decides the request as Penstock should, and notes what each end must then receive.
+std::string Caller::plan(const Shape &shape) {
+    std::string request = compose_request(shape, "org" + std::to_string(number_), ++sent_);
+    const std::int64_t capacity = shape.scarce ? SCARCE : AMPLE;
+    std::int64_t &spent = shape.scarce ? scarce_spent_ : ample_spent_;
+    std::string reply;
+    if (spent < capacity) {
+        spent++;
+        trial_.allowed_++;
+        trial_.expect_at_app(request);
+        reply = stamped_response(shape, sent_, stamp(capacity, capacity - spent, spent, capacity));
+    } else {
+        trial_.refused_++;
+        reply =
+            refusal(1, stamp(capacity, 0, capacity, capacity) + (shape.asks_to_close() ? "Connection: close\r\n" : ""));
+        if (shape.style == Style::head_only) reply.resize(reply.find("\r\n\r\n") + 4);
+    }
+    expected_.push_back({first_line(request), reply, shape.asks_to_close()});
+    return request;
+}
+
+void Caller::send(const Shape &shape) {
+    const std::string request = plan(shape);
+    const std::size_t head_length = request.find("\r\n\r\n") + 4;
+    std::set<std::size_t> cuts;
+    while (cuts.size() + 1 < shape.pieces) cuts.insert(1 + random() % (head_length - 1));
+    connection().send_in_pieces(request, {cuts.begin(), cuts.end()});
+}
+
+void Caller::send_cut_at(const Shape &shape, const std::vector<std::size_t> &cuts) {
+    connection().send_in_pieces(plan(shape), cuts);
+}
+
+void Caller::receive() {
+    const Expectation expected = std::move(expected_.at(0));
+    expected_.pop_front();
+    try {
+        const std::string method = expected.request_line.substr(0, expected.request_line.find(' '));
+        std::string received;
+        for (int status = 0; status < 200;) {
+            const Response response = connection().read_response(method);
+            received += response.raw;
+            status = response.status;
+        }
+        if (received != expected.bytes) throw std::runtime_error(describe_difference(received, expected.bytes));
+        if (expected.closes) expect_end(Ending::closed);
+    } catch (const std::runtime_error &error) {
+        throw std::runtime_error(expected.request_line + " from " + connection().local().text() + ": " + error.what());
+    }
+}
+
+void Caller::call(const Shape &shape) {
+    send(shape);
+    receive();
+}
+
+void Caller::mix(int count, Path path) {
+    for (int done = 0; done < count; done++) call(random_shape(random, path));
+}
+
+void Caller::drain() {
+    while (scarce_spent_ < SCARCE) call({.scarce = true});
+}
+
+void Caller::finish() {
+    if (!connection_) return;
+    connection_->half_close();
+    expect_end(Ending::closed);
+}
+
+void Caller::expect_end(Ending ending) {
+    if (const Ending actual = connection().ending(); actual != ending) throw ConnectionEnded(actual, "unexpectedly");
+    connection_.reset();
+}
+
+void Caller::reset() {
+    connection().reset();
+    connection_.reset();
+}
+
+void crowd(Trial &trial, int callers, const std::function<void(Caller &)> &script) {
+    in_parallel(callers, [&](int) {
+        Caller caller(trial);
+        script(caller);
+        caller.finish();
+    });
+}
+
+} // namespace penstock::lab
