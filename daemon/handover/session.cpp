@@ -202,6 +202,10 @@ void Session::review() {
         if (was_active) last_active_us_ = boot_clock_us();
         if (!was_active || context_.draining) offer_flow();
         if (!flow_.is_split()) return end();
+        if (!was_active) {
+            filter_.to_client.shrink_to_fit();
+            filter_.to_app.shrink_to_fit();
+        }
 
         const bool is_closing = filter_.finished_with_client() || app_.is_broken();
         if (is_closing && boot_clock_us() - last_active_us_ > delivery_timeout_us) return abort();

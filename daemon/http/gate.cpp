@@ -111,7 +111,10 @@ std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {
         verdict = command.verdict;
         generation = kernel_.generation();
     };
-    if (!kernel_.run(shared::OPERATION_DECIDE, fill, read)) return Decision{.action = Action::drop}; // the flow is gone
+    if (!kernel_.run(shared::OPERATION_DECIDE, fill, read)) return Decision{.action = Action::drop};
+    // The mode may have changed since the connection was split.
+    if (kernel_.settings().observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
+        return Decision{.may_refund = verdict.may_refund, .holds_slots = verdict.holds_slots};
     return decision_from(*generation->block, verdict, inquiry);
 }
 

@@ -119,9 +119,11 @@ void Inquiry::fill(shared::reading &out, const Reading &reading) const {
 }
 
 bool Inquiry::needs_identity(const shared::policy &policy) const {
-    if (token.empty() || (shared::roles_of(&policy, &request.client) & shared::ROLE_EXEMPT)) return false;
+    if (token.empty()) return false;
     if (policy.home_count > 0) return true;
-    unsigned lacking = request.identity.org_length > 0 ? shared::NEEDS_TOKEN : shared::NEEDS_TOKEN | shared::NEEDS_ORG;
+    if (shared::roles_of(&policy, &request.client) & shared::ROLE_EXEMPT) return false;
+    unsigned lacking = shared::NEEDS_TOKEN;
+    if (request.identity.org_length == 0 && policy.has_token_sources) lacking |= shared::NEEDS_ORG;
     return std::ranges::any_of(readings, [&](const Reading &reading) {
         thread_local shared::reading filled;
         fill(filled, reading);
