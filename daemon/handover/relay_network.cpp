@@ -14,6 +14,7 @@
 #include <array>
 #include <future>
 
+#include "daemon/kernel/libbpf_options.h"
 #include "daemon/kernel/netlink.h"
 #include "penstock/relay.h"
 
@@ -100,8 +101,11 @@ void add_routes(Netlink &netlink, uint8_t family, unsigned ifindex) {
 }
 
 void attach_to_ingress(unsigned ifindex, int program) {
-    bpf_tc_hook hook{.sz = sizeof(hook), .ifindex = static_cast<int>(ifindex), .attach_point = BPF_TC_INGRESS};
-    bpf_tc_opts options{.sz = sizeof(options), .prog_fd = program};
+    auto hook = libbpf_options<bpf_tc_hook>();
+    hook.ifindex = static_cast<int>(ifindex);
+    hook.attach_point = BPF_TC_INGRESS;
+    auto options = libbpf_options<bpf_tc_opts>();
+    options.prog_fd = program;
     checked(bpf_tc_hook_create(&hook), "add a queueing discipline to the relay's veth pair");
     checked(bpf_tc_attach(&hook, &options), "attach to the relay's veth pair");
 }
@@ -129,6 +133,7 @@ void RelayNetwork::build_inside() {
     set_sysctl(proc, "ipv4/conf/all/route_localnet", "1");
     set_sysctl(proc, "ipv4/conf/all/rp_filter", "0");
     set_sysctl(proc, std::string("ipv4/conf/") + private_name + "/rp_filter", "0");
+    bring_up(netlink, if_nametoindex("lo")); // without a table of local addresses, no gateway is accepted
     bring_up(netlink, private_ifindex_);
     add_routes(netlink, AF_INET, private_ifindex_);
 
