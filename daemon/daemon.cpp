@@ -83,6 +83,7 @@ void Daemon::stop() {
     kernel_.stop_serving();
     server_.close();
     handover_->drain(drain_patience);
+    identities_.stop_calling_back();
     fleet_.leave();
     saver_.save();
 }

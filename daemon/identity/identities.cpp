@@ -31,6 +31,7 @@ struct Identities::Parts {
     TokenCache cache;
     RegisteredTokens registered;
     std::atomic<size_t> waiting_bytes = 0;
+    bool calls_back = true; // belongs to the worker
     Worker worker;
     Resolver resolver;
     Periodic sweeper{"sweeping expired tokens", 60s, [this] { cache.sweep(); }};
@@ -78,12 +79,16 @@ void Identities::resolve(std::string_view token, const shared::address &client, 
     parts.waiting_bytes += bytes;
     auto finish = [&parts, bytes, done = std::move(done)](const shared::identity &identity, const TokenReport &) {
         parts.waiting_bytes -= bytes;
-        done(identity);
+        if (parts.calls_back) done(identity);
     };
     parts.worker.post([&parts, key, client, token = std::string(token), finish = std::move(finish)]() mutable {
         if (const auto identity = parts.cache.fresh(key)) return finish(*identity, {});
         parts.resolver.look_up(key, std::move(token), client, std::move(finish));
     });
+}
+
+void Identities::stop_calling_back() {
+    parts_->worker.run([this] { parts_->calls_back = false; });
 }
 
 TokenReport Identities::investigate(std::string_view token) {

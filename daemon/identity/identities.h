@@ -32,7 +32,7 @@ struct TokenReport {
     std::string reason;    // why none does, or why an earlier answer still stands
 };
 
-// Thread-safe. Has threads of its own, which its destructor ends without calling the callbacks that are still due.
+// Thread-safe. Has threads of its own.
 class Identities {
 public:
     using Callback = std::function<void(const shared::identity &)>;
@@ -47,6 +47,9 @@ public:
     // the kernel knows the token too. The identity always has the fingerprint, and an org only if a source vouches.
     // `client` is the address behind any trusted proxies.
     void resolve(std::string_view token, const shared::address &client, Callback done);
+
+    // From now on no callback comes from another thread, so whatever they refer to may go.
+    void stop_calling_back();
 
     // Like resolve(), but asks the sources afresh and outside any budget, and waits for the result.
     TokenReport investigate(std::string_view token);

@@ -170,6 +170,16 @@ TEST_F(Introspection, AReloadDoesNotStrandAWaitingRequest) {
     EXPECT_EQ(waiting.read_response().limit(), by_address);
 }
 
+TEST_F(Introspection, AStopDoesNotStrandAWaitingRequest) {
+    start(introspection);
+    const std::promise<void> never = hold_answers();
+    Connection waiting = connect();
+    waiting.send(get("/", bearer("real")));
+    wait_for_calls(1);
+    EXPECT_EQ(penstock.stop(), 0);
+    EXPECT_EQ(waiting.read_response().status, 200);
+}
+
 TEST_F(Introspection, AFloodOfInventedTokensSparesTheServiceAndTheNeighbours) {
     const std::string neighbour = lab.client.add_address(3);
     start(introspection);

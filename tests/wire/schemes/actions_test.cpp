@@ -88,6 +88,16 @@ TEST_P(Actions, ManyRefusalsBlockAnAddressAtXdpForAWhile) {
     EXPECT_THAT(lab.server.sh("ip link show eth0"), Not(HasSubstr("xdp")));
 }
 
+TEST_P(Actions, ABlockCanBeLifted) {
+    start(penalty);
+    EXPECT_EQ(passes_of(6, get("/")), 1);
+    Connection offender = connect();
+    send(offender, get("/"));
+    wait_for("the block", [&] { return penstock.entries("blocks") == 1; });
+    penstock.run({"unblock", lab.client.ipv4()});
+    EXPECT_EQ(call(get("/")).status, 429);
+}
+
 TEST_P(Actions, AProxyIsNeverBlocked) {
     start(trusting_the_client() + penalty);
     EXPECT_EQ(passes_of(20, get("/")), 1);
