@@ -1,6 +1,8 @@
 // The ways in which a server might read a request.
 #include "daemon/policy/readings.h"
 
+#include <bit>
+
 #include "daemon/policy/names.h"
 #include "daemon/support/add_once.h"
 #include "daemon/support/sha256.h"
@@ -22,6 +24,9 @@ enum Habit : unsigned {
 
 // One past what routes look at, so that a stripped suffix cannot bring the end of a cut path into view.
 constexpr std::size_t depth_kept = shared::ROUTE_DEPTH_MAX + 2;
+
+// A path is read once for each mix of the habits that matter to it, so a long and odd one could hold up the relay.
+constexpr std::size_t bytes_read_max = 128 * 1024;
 
 // The byte that a percent escape at `at` stands for.
 std::optional<std::uint8_t> escape_at(std::string_view text, std::size_t at) {
@@ -131,6 +136,7 @@ unsigned habits_that_matter(std::string_view path) {
 std::vector<std::string> paths_of(const shared::policy &policy, std::string_view path) {
     const unsigned possible = habits_that_matter(path);
     std::vector<std::string> paths;
+    if (path.size() << std::popcount(possible) > bytes_read_max) return paths;
     for (unsigned habits = 0; habits <= possible && paths.size() <= shared::READINGS_MAX; habits++) {
         if (!(habits & ~possible)) add_once(paths, read_path(policy, path, habits));
     }

@@ -19,7 +19,7 @@ struct Reading {
 
 // The distinct readings of a request, the most usual first. `target` is as in the request line, and `overrides` holds
 // the values of any method override headers; a `_method` in the query is found here. Empty if there are more than
-// READINGS_MAX, which calls for a 400.
+// READINGS_MAX, or the path is both long and very odd. That calls for a 400.
 std::vector<Reading> readings_of(const shared::policy &policy, shared::method method, std::string_view target,
                                  std::span<const std::string_view> overrides = {});
 

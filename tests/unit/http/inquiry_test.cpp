@@ -126,6 +126,12 @@ TEST(Readings, IncludeAMethodOverride) {
     }
 }
 
+TEST(Readings, AreNotSoughtInAPathThatIsBothLongAndOdd) {
+    const std::string long_path = "GET /org/" + std::string(30000, 'a');
+    EXPECT_TRUE(inquire(long_path + "/../b"));
+    EXPECT_FALSE(inquire(long_path + "/../b%2Fc"));
+}
+
 TEST(Readings, TellAPreflightFromOtherOptions) {
     const std::string asks = "Origin: https://a\r\nAccess-Control-Request-Method: PUT\r\n";
     auto method = [](const std::string &fields) {
