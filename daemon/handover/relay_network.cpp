@@ -71,6 +71,15 @@ void bring_up(Netlink &netlink, unsigned ifindex) {
     netlink.ask(request, "bring up the relay's veth pair");
 }
 
+// No gateway is accepted until the namespace has had a local address. But one that stayed would keep the packets of
+// the host's loopback connections inside.
+void bring_up_loopback(Netlink &netlink) {
+    const unsigned ifindex = if_nametoindex("lo");
+    bring_up(netlink, ifindex);
+    NetlinkRequest request(RTM_DELADDR, 0, ifaddrmsg{.ifa_family = AF_INET, .ifa_index = ifindex});
+    netlink.ask(request, "remove the loopback address of the relay's namespace");
+}
+
 // Whatever comes in is local, and whatever the sockets send goes back out. The gateway is never asked for: naming one
 // keeps the neighbour table, which all namespaces share, from getting an entry for each client.
 void add_routes(Netlink &netlink, uint8_t family, unsigned ifindex) {
@@ -133,7 +142,7 @@ void RelayNetwork::build_inside() {
     set_sysctl(proc, "ipv4/conf/all/route_localnet", "1");
     set_sysctl(proc, "ipv4/conf/all/rp_filter", "0");
     set_sysctl(proc, std::string("ipv4/conf/") + private_name + "/rp_filter", "0");
-    bring_up(netlink, if_nametoindex("lo")); // without a table of local addresses, no gateway is accepted
+    bring_up_loopback(netlink);
     bring_up(netlink, private_ifindex_);
     add_routes(netlink, AF_INET, private_ifindex_);
 
