@@ -94,8 +94,8 @@ INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, const s
             s->client.acked == to_wire(s, s->app.next) && (s->app.finished || s->response.phase == PHASE_BROKEN);
         return has_everything ? STEP_RESET : STEP_ACK_ONLY;
     }
-    if (s->owner == OWNER_HELD || p->seq != s->client.next + s->gathered || !p->length || !is_at_rest(s))
-        return hold(s, settings);
+    // What has been gathered must go to the daemon too, which takes a claim.
+    if (s->owner == OWNER_HELD || (!is_next_piece(s, p) && !s->gathered)) return hold(s, settings);
     s->owner = OWNER_DECIDING;
     return STEP_INSPECT;
 }

@@ -7,6 +7,11 @@
 
 enum { GATHERED_PIECE_MIN = 1000, GATHERED_MAX = sizeof(struct partial_head) };
 
+// Whether the packet begins a request, or goes on with the head that is being gathered.
+INLINE bool is_next_piece(const struct flow_state *s, const struct packet *p) {
+    return p->length && p->seq == s->client.next + s->gathered && is_at_rest(s);
+}
+
 // Puts what has been gathered, and as much of the packet as fits, in w->in. Returns whether it failed.
 STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
     if (!w) return true;
@@ -21,8 +26,9 @@ STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
         store_word(&partial->bytes[i], 0);
     }
     ERASE(partial_heads, &p->key);
-    if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
     w->in.length = gathered;
+    if (!is_next_piece(snapshot(w), p)) return false;
+    if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
     put_span(&w->in, &w->out, 0, w->out.length);
     store_word(text_end(&w->in), 0);
     wipe(skb, &w->out, w->out.length);
@@ -44,12 +50,11 @@ INLINE bool can_gather(struct workspace *w, __u32 piece_length) {
 }
 
 // Sends the gathered part of w->in ahead of the packet, under the packet's headers as they now stand.
-STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 gathered,
-                        __u32 way) {
+STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 way) {
     if (!w || !settings) return 0;
     __u32 piece_length = w->entry.record.seal.piece_length;
-    __u32 first_seq = bpf_ntohl(tcp_of(&w->packet)->seq) - gathered;
-    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < gathered; i++) {
+    __u32 first_seq = w->arrival.gathered_at - (way == TO_APP ? snapshot(w)->swallowed : 0);
+    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < w->arrival.gathered; i++) {
         w->spare = w->packet;
         tcp_of(&w->spare)->seq = bpf_htonl(first_seq + i * piece_length);
         tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;

@@ -54,6 +54,7 @@ APART enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const stru
 INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct settings *settings, struct flow *flow) {
     struct flow_record *record = &flow->record;
     w->arrival.gathered = snapshot(w)->gathered;
+    w->arrival.gathered_at = snapshot(w)->client.next;
     w->entry.record.seal.piece_length = record->seal.piece_length;
     w->entry.record.proxy_source = record->proxy_source;
     w->in.length = 0;
@@ -93,7 +94,7 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
         s->owner = OWNER_KERNEL;
         s->queueing = s->app_held = false;
         // After a loss the client sends it all again in order, and the kernel may well decide that alone.
-        if (after(p->seq - w->arrival.gathered, s->client.next) && obstacle != UNMETERED_OBSERVED) {
+        if (after(p->seq, s->client.next + w->arrival.gathered) && obstacle != UNMETERED_OBSERVED) {
             step = STEP_ACK_ONLY;
         } else if (must_reset(settings, obstacle)) {
             step = STEP_RESET;
@@ -117,7 +118,7 @@ STAGE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct s
     if (is_only_watched(s, settings) && !w->arrival.gathered) return PASS;
     translate_for_app(p, s);
     if (s->mark) skb->mark = s->mark;
-    if (w->arrival.gathered) send_gathered(skb, w, settings, w->arrival.gathered, TO_APP);
+    if (w->arrival.gathered) send_gathered(skb, w, settings, TO_APP);
     if (write_headers(skb, p)) return DROP;
     // The gathered pieces wait in a queue, which this one must not overtake.
     return w->arrival.gathered ? redirect(skb, settings, skb->ifindex, NOTE_FOR_APP, false) : PASS;
@@ -126,7 +127,7 @@ STAGE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct s
 // Returns false if the daemon turns out to be gone.
 STAGE int hand_to_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool parks) {
     if (!w) return false;
-    if (w->arrival.gathered) send_gathered(skb, w, settings, w->arrival.gathered, TO_DAEMON);
+    if (w->arrival.gathered) send_gathered(skb, w, settings, TO_DAEMON);
     if (parks) COUNT(parked);
     return copy_to_daemon(skb, &w->packet, settings, parks ? FRAME_PARKED : FRAME_CLIENT_HELD);
 }

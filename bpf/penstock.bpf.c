@@ -1,4 +1,6 @@
 // The programs' entry points. To follow a request, read ingress.h, request.h and decide.h, then egress.h.
+#include <linux/if_packet.h>
+
 #include "control.h"
 #include "egress.h"
 #include "ingress.h"
@@ -22,6 +24,7 @@ SEC("tc") int wire_egress(struct __sk_buff *skb) {
     __u32 note = read_note(skb, settings);
     if (note & NOTE_NEEDS_ROUTE) {
         leave_note(skb, settings, note & ~NOTE_NEEDS_ROUTE);
+        bpf_skb_change_type(skb, PACKET_HOST);
         return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
     }
     if (note == NOTE_SPARE) return become_spare(skb, w, settings);

@@ -140,6 +140,7 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
     __u32 piece_length = piece_length_of(skb, w);
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
+    if (!is_next_piece(s, p)) return JUDGED_HOLD;
     if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);

@@ -26,8 +26,9 @@ struct progress {
 
 // What the steps of a client's packet hand on, beside the snapshot.
 struct arrival {
-    __u32 gathered;   // bytes of its head that came in earlier packets
-    __u32 head_bytes; // in `in`, to be wiped
+    __u32 gathered;    // bytes of its head that came in earlier packets
+    __u32 gathered_at; // in wire numbering
+    __u32 head_bytes;  // in `in`, to be wiped
     bool is_replayed;
     bool has_news; // an acknowledgement that the app has not had
 };
