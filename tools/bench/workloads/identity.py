@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.utils import base64url_encode
 
+from tools.bench import policies
 from tools.bench.figures import Figure
-from tools.bench.policies import bucket, policy, route
+from tools.bench.policies import policy, route
 from tools.bench.session import Session
 from tools.bench.side import Side
 from tools.bench.traffic import MARK, Connection, Traffic, request
@@ -37,7 +38,7 @@ class Issuer:
         host = session.app_host()
         (host.folder / "jwks.json").write_text(json.dumps({"keys": [{"kty": "EC", "crv": "P-256", "x": x, "y": y}]}))
         identity = '[identity]\ncache = "1h"\n[identity.jwt]\njwks = "jwks.json"\norg_claim = "org_id"\n'
-        return session.attach(policy(bucket(refill="1/h"), route(), identity=identity), host)
+        return session.attach(policy(policies.LINGERING_BUCKET, route(), identity=identity), host)
 
     def seconds_to_verify(self) -> float:
         message, algorithm, public_key = b"m" * 500, ec.ECDSA(hashes.SHA256()), self._key.public_key()
