@@ -24,6 +24,6 @@ def policy(*tables: str, identity: str = TRUSTED_HEADER, ports: Sequence[int] = 
 
 
 ROOMY = policy(bucket(), route())
-LINGERING_BUCKET = bucket(capacity=100_000_000, refill="1/h")  # never full again, so never swept away
+LINGERING_BUCKET = bucket(capacity=1_000_000, refill="1/h")  # never full again, so never swept away
 EMPTY_BUCKET = bucket(capacity=1, refill="1/h")
 REFUSING = policy(EMPTY_BUCKET, route())

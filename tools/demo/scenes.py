@@ -43,7 +43,7 @@ def buckets_per_organisation(build: Path, terminal: Terminal, cleanup: ExitStack
     expect(refusal, "^HTTP/1.1 429", "^X-RateLimit-Remaining: 0$", "rate_limited")
 
     terminal.say("Waiting for Retry-After is enough.")
-    terminal.show(f"sleep {number_after('Retry-After: ', refusal)}; {call} | head -1", "^HTTP/1.1 200")
+    terminal.show(f"sleep {number_after('Retry-After: ', refusal)}; {call} | grep ^HTTP", "^HTTP/1.1 200")
     status = penstock.json("status")
     served = len((api.folder / "access.log").read_text().splitlines())
     require(served == status["requests"]["allowed"], f"nginx saw {served} requests, not just the allowed ones")

@@ -88,9 +88,8 @@ class FrozenBetweenRounds(Side):
 def buckets(session: Session) -> Iterator[Figure]:
     """1,000,000 organisations, none of whose buckets is full."""
     count = session.scaled(1_000_000)
-    slow_refill = policy(policies.LINGERING_BUCKET, route())
-    one = session.penstock(Traffic(request(org=f"org{MARK}"), numbers=1), slow_refill, "one")
-    penstock = session.attach(slow_refill)
+    one = session.penstock(Traffic(request(org=f"org{MARK}"), numbers=1), name="one")
+    penstock = session.attach(policy(policies.LINGERING_BUCKET, route()))
     many = FrozenBetweenRounds.of("many", penstock, replace(one.traffic, numbers=count))
 
     other_maps_before = map_bytes(penstock) - map_bytes(penstock, "buckets")
@@ -109,7 +108,7 @@ def buckets(session: Session) -> Iterator[Figure]:
     setting = f"with {count:,} buckets"
     yield Figure(f"Memory of the daemon {setting}", [daemon_bytes(penstock) / MEGABYTE], " MB")
     for command in ("status", "buckets --key org0000001", "buckets --json", "reset assets org0000001", "reload",
-                    "limit set assets --capacity 200000000 --refill 1/h"):
+                    "limit set assets --capacity 1100000 --refill 1/h"):
         yield _timed_command(penstock, setting, *command.split())
     yield from _timed_restart(penstock, setting)
     restored = penstock.command("buckets", "--json").count('"remaining"')

@@ -20,12 +20,12 @@ class Watched(Side):
     def generate(self, seconds: int, under: Sequence[str]) -> Run:
         follower = self.host.start(*self.instance.control, "events")
         # One curl scrapes once a second, so that the cost of starting it is not counted each time.
-        scraper = self.host.start("curl", "--silent", "--no-buffer", "--rate", "1/s",
+        scraper = self.host.start("curl", "--no-progress-meter", "--no-buffer", "--rate", "1/s",
                                   f"http://{METRICS_ADDRESS}/metrics?[0-{seconds + 1}]")
         result = super().generate(seconds, under)
         follower.kill()
         scraper.kill()
-        require("penstock_requests_total" in scraper.output(), "no metrics were scraped")
+        require("penstock_requests_total" in scraper.output(), f"no metrics were scraped: {scraper.output()[:500]}")
         require("acme" in follower.output(), "no event was followed")
         return result
 
