@@ -38,7 +38,9 @@ protected:
     }
 
     // The app's end, which the test works itself.
-    Connection accept() const { return Connection(Descriptor(checked(::accept(listener.get(), {}, {}), "accept"))); }
+    Connection accept() const {
+        return Connection(Descriptor(checked(::accept4(listener.get(), {}, {}, SOCK_CLOEXEC), "accept")));
+    }
 
     static Response exchange(Connection &client, Connection &app, const std::string &answer = response()) {
         client.send(get("/"));

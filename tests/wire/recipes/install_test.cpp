@@ -1,0 +1,146 @@
+// `make install` and the Debian package, used from a tree outside the checkout.
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <sstream>
+
+#include "daemon/control/protocol.h"
+#include "tests/support/wire_test.h"
+
+namespace penstock::lab {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+// Stands in for systemd's end of the readiness protocol.
+class Notifications {
+public:
+    Notifications() {
+        const sockaddr_un address = socket_address(path);
+        checked(::bind(socket_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)), "cannot bind");
+    }
+
+    std::string next() const {
+        std::array<char, 256> text{};
+        wait_for("a notification",
+                 [&] { return ::recv(socket_.get(), text.data(), text.size() - 1, MSG_DONTWAIT) > 0; });
+        return text.data();
+    }
+
+    const std::string path = scratch_path("notify");
+
+private:
+    Descriptor socket_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+};
+
+class Install : public WireTest {
+protected:
+    // The programs under test are built already, whatever their dates say.
+    void make(const std::string &arguments) const {
+        const std::string build = std::filesystem::path(built("penstockd")).parent_path();
+        lab.server.sh("MAKEFLAGS= make -C '" + in_tree(".") + "' --old-file=all BUILD='" + build + "' " + arguments);
+    }
+
+    std::string unit_setting(const std::string &key) const {
+        return lab.server.sh("sed -n 's/^" + key + "=//p' " + unit + " | tr -d '\\n'");
+    }
+
+    std::string completions(const std::string &words) const {
+        const std::string script = R"sh(PATH=$0/bin:$PATH
+            . "$0/share/bash-completion/completions/penstock"
+            eval "COMP_WORDS=(penstock $1)"
+            COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+            _penstock
+            echo "${COMPREPLY[*]}")sh";
+        return lab.server.run({"bash", "-c", script, root, words}).out;
+    }
+
+    const std::string root = scratch_path("installed");
+    const std::string unit = root + "/lib/systemd/system/penstock.service";
+};
+
+TEST_F(Install, TheInstalledDaemonWorksAsTheUnitRunsIt) {
+    make("install PREFIX=" + root);
+    ASSERT_EQ(unit_setting("ExecStart"), root + "/sbin/penstockd --config /etc/penstock/penstock.toml");
+    const std::string capabilities =
+        lab.server.sh("sed 's/CAP_/,+/g' | tr -d ' ' | tr A-Z a-z", unit_setting("CapabilityBoundingSet"));
+    const std::string starter = read_file(root + "/share/doc/penstock/examples/starter.toml");
+    const std::string policy = scratch_file("penstock.toml", "control_group = \"daemon\"\n" + starter);
+
+    const Notifications notifications;
+    Process daemon =
+        lab.server.start({"env", "--chdir=/", "NOTIFY_SOCKET=" + notifications.path, "setpriv", "--no-new-privs",
+                          "--bounding-set", "-all" + capabilities, root + "/sbin/penstockd", "--config", policy});
+    EXPECT_EQ(notifications.next(), "READY=1");
+    EXPECT_EQ(connect().get("/").raw, response());
+    EXPECT_EQ(penstock.totals().allowed, 1U);
+
+    lab.server.sh("sed -i /^mode/d " + policy);
+    daemon.signal(SIGHUP);
+    EXPECT_THAT(notifications.next(), HasSubstr("RELOADING=1"));
+    EXPECT_THAT(notifications.next(), HasSubstr("READY=1"));
+    EXPECT_EQ(connect().call(via_daemon(get("/"))).limit(), 100);
+    EXPECT_EQ(daemon.stop().status, 0);
+}
+
+TEST_F(Install, SystemdAcceptsTheUnit) {
+    make("install PREFIX=" + root);
+    const Outcome verdict = lab.server.run({"systemd-analyze", "verify", "--man=no", unit});
+    EXPECT_EQ(verdict.status, 0) << verdict;
+    EXPECT_THAT(verdict.err, Not(HasSubstr("penstock.service")));
+}
+
+TEST_F(Install, EveryCommandCompletesAndIsInTheManPage) {
+    make("install PREFIX=" + root);
+    EXPECT_EQ(completions("det"), "detach\n");
+    EXPECT_EQ(completions("--name status token a"), "add\n");
+    EXPECT_EQ(completions("detach --w"), "--wait\n");
+    EXPECT_EQ(completions("mode o"), "observe\n");
+
+    const std::string manual = read_file(root + "/share/man/man8/penstock.8");
+    std::istringstream commands(completions("''"));
+    int count = 0;
+    for (std::string command; commands >> command; count++) EXPECT_NE(manual.find(command), manual.npos) << command;
+    EXPECT_GE(count, 14);
+}
+
+TEST_F(Install, UninstallLeavesNoFile) {
+    make("install DESTDIR=" + root);
+    EXPECT_TRUE(std::filesystem::exists(root + "/usr/local/share/man/man5/penstock.toml.5"));
+    make("uninstall DESTDIR=" + root);
+    EXPECT_EQ(lab.server.sh("find " + root + " -type f"), "");
+}
+
+TEST_F(Install, ThePackageLimitsSurvivesAnUpgradeAndDetachesWhenRemoved) {
+    make("deb DEB_FOLDER=" + scratch_path("package"));
+    const std::string package = scratch_path("package") + "/penstock_*.deb";
+    EXPECT_THAT(lab.server.sh("dpkg-deb --field " + package + " Depends"), HasSubstr("libbpf1"));
+    // The libraries are on this host, though the empty root's database does not know it.
+    const std::string dpkg = "PATH=$PATH:/usr/sbin:/sbin dpkg --root=" + root +
+                             " --log=/dev/null --force-script-chrootless --force-depends ";
+    lab.server.sh("mkdir -p " + root + "/var/lib/dpkg; " + dpkg + "--install " + package);
+
+    penstock.write_policy(bucket_policy(2, "1/h"));
+    Process daemon = lab.server.start({root + "/usr/sbin/penstockd", "--config", penstock.policy_path()});
+    daemon.wait_for_output("is ready");
+    Connection client = connect();
+    EXPECT_EQ(client.get("/").remaining(), 1);
+    lab.server.sh(dpkg + "--install " + package);
+    EXPECT_EQ(client.get("/").remaining(), 0);
+    EXPECT_EQ(client.get("/").status, 429);
+
+    lab.server.sh(dpkg + "--remove penstock");
+    EXPECT_EQ(daemon.finish().status, 0);
+    EXPECT_EQ(client.ending(), Ending::closed);
+    EXPECT_EQ(connect().get("/").raw, response());
+    EXPECT_FALSE(std::filesystem::exists("/sys/fs/bpf/penstock"));
+    EXPECT_FALSE(std::filesystem::exists(root + "/usr/sbin/penstockd"));
+    EXPECT_TRUE(std::filesystem::exists("/var/lib/penstock/default.db"));
+}
+
+} // namespace
+} // namespace penstock::lab
