@@ -67,15 +67,13 @@ INLINE enum step accept_bytes(struct flow_state *s, struct packet *p) {
     return STEP_PASS;
 }
 
-INLINE enum step hold(struct flow_state *s, const struct settings *settings) {
-    if (s->owner != OWNER_HELD) s->epoch = settings->epoch;
+INLINE enum step hold(struct flow_state *s) {
     s->owner = OWNER_HELD;
     return STEP_HOLD;
 }
 
 // For a packet that goes beyond client.next.
-INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, const struct settings *settings,
-                                 bool is_replayed) {
+INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, bool is_replayed) {
     __u32 end = p->seq + p->length;
     if (s->client.finished || s->owner == OWNER_DECIDING) return STEP_DROP;
     if (after(p->seq, s->app.acked + s->swallowed + s->app.widest + ACK_SLACK)) return STEP_DROP;
@@ -95,7 +93,7 @@ INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, const s
         return has_everything ? STEP_RESET : STEP_ACK_ONLY;
     }
     // What has been gathered must go to the daemon too, which takes a claim.
-    if (s->owner == OWNER_HELD || (!is_next_piece(s, p) && !s->gathered)) return hold(s, settings);
+    if (s->owner == OWNER_HELD || (!is_next_piece(s, p) && !s->gathered)) return hold(s);
     s->owner = OWNER_DECIDING;
     return STEP_INSPECT;
 }
@@ -107,7 +105,8 @@ INLINE enum step admit(struct flow_record *record, struct packet *p, const struc
     if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->client, p, is_replayed) ? STEP_HOLD : STEP_RELAY;
     if (s->owner == OWNER_DROPPED) return STEP_DROP;
     if (tcp_of(p)->rst) return admit_reset(s, p);
-    if (!p->length && !tcp_of(p)->fin) return STEP_PASS;
+    // An app that has closed for good would answer a needless ACK with a reset.
+    if (!p->length && !tcp_of(p)->fin) return s->closed_by_us && s->app.finished ? STEP_ACK_ONLY : STEP_PASS;
     if (!is_believed) return STEP_DROP;
     // Any part of the refused request asks for the reply again: the client may have cut it anew.
     if (overlaps(p, s->refused_at, s->refused_length)) return STEP_REPEAT_REPLY;
@@ -116,7 +115,7 @@ INLINE enum step admit(struct flow_record *record, struct packet *p, const struc
         return ++s->mismatches < MISMATCHES_MAX ? STEP_MISMATCH : STEP_RESET;
     }
     if (!after(p->seq + p->length + tcp_of(p)->fin, s->client.next)) return STEP_PASS;
-    return admit_new_bytes(s, p, settings, is_replayed);
+    return admit_new_bytes(s, p, is_replayed);
 }
 
 // Makes room in the app's numbering for a FIN that the client has not sent.
@@ -160,8 +159,7 @@ INLINE enum step commit_reply(struct flow_state *s, const struct workspace *w, _
 }
 
 // Ends the claim that STEP_INSPECT made.
-INLINE enum step commit(struct flow_record *record, struct workspace *w, const struct settings *settings,
-                        enum judgement judgement) {
+INLINE enum step commit(struct flow_record *record, struct workspace *w, enum judgement judgement) {
     struct flow_state *s = &record->state;
     __u32 length = s->gathered + w->packet.length;
     s->owner = OWNER_KERNEL;
@@ -185,13 +183,14 @@ INLINE enum step commit(struct flow_record *record, struct workspace *w, const s
         return STEP_ACK_ONLY;
     case JUDGED_TLS:
         become_opaque(s, UNMETERED_TLS);
+        record->seal = w->entry.record.seal;
         return accept_bytes(s, &w->packet);
     case JUDGED_PARK:
         s->parks++;
-        hold(s, settings);
+        hold(s);
         return STEP_PARK;
     case JUDGED_HOLD:
-        return hold(s, settings);
+        return hold(s);
     case JUDGED_SPOILT:
         break;
     }

@@ -37,13 +37,14 @@ INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const str
 }
 
 // Call under the flow's lock, like the next.
-INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, const struct plan *plan) {
+INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u32 stamp_length) {
     struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     s->response = progress->framing;
-    if (plan->stamp_length) {
+    progress->is_stamped = stamp_length;
+    if (stamp_length) {
         s->edit_at = p->seq + progress->fields_at;
-        s->edit_length = plan->stamp_length;
+        s->edit_length = stamp_length;
     }
     progress->refunds = s->may_refund && progress->status;
     progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin);
@@ -52,6 +53,15 @@ INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, cons
     s->app.next = p->seq + p->length + tcp_of(p)->fin;
     s->app.finished |= tcp_of(p)->fin;
     return STEP_PASS;
+}
+
+// A forwarded flow's packets can be on two CPUs at once. Then the plan is out of date, but content needs none.
+INLINE bool lies_within_content(const struct flow_state *s, struct workspace *w) {
+    __u32 fresh = w->packet.seq + w->packet.length - s->app.next;
+    struct framing framing = s->response;
+    if (skip_body(&framing, fresh) != fresh) return false;
+    w->progress = (struct progress){.framing = framing};
+    return true;
 }
 
 INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct settings *settings,
@@ -65,11 +75,12 @@ INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct 
     if (s->app_held && !plan->obstacle) return STEP_HOLD;
 
     bool is_stale = !is_planned || s->app.next != w->progress.from || s->response.phase != w->progress.phase_before;
+    if (is_stale && is_planned && lies_within_content(s, w)) return accept_progress(s, w, 0);
     if (is_stale && !is_only_watched(s, settings)) return STEP_DROP;
     if (plan->following == FOLLOWING_TOO_EARLY) return STEP_DROP;
     if (plan->following == FOLLOWING_NEEDS_DAEMON && !plan->obstacle) {
         s->app_held = true;
-        return hold(s, settings);
+        return hold(s);
     }
     if (plan->following == FOLLOWING_NEEDS_DAEMON && must_reset(settings, plan->obstacle)) return STEP_RESET;
     if (s->app_held) s->owner = OWNER_KERNEL;
@@ -79,7 +90,7 @@ INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct 
         w->progress.framing = s->response;
         w->progress.gives_up = true;
     }
-    return accept_progress(s, w, plan);
+    return accept_progress(s, w, plan->stamp_length);
 }
 
 APART enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
@@ -94,7 +105,6 @@ APART enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, co
                       s->owner != OWNER_SPLIT && !is_adopted(s);
     if (is_planned) plan_departure(skb, w, settings, record, &plan);
     if (s->app_held) plan.obstacle = obstacle_to_holding(settings);
-    w->progress.is_stamped = plan.stamp_length;
 
     enum step step = STEP_DROP;
     bpf_spin_lock(&flow->lock);
@@ -134,6 +144,25 @@ STAGE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const struc
                                                                                                                 : PASS;
 }
 
+INLINE int send_onward(struct __sk_buff *skb, struct workspace *w, struct settings *settings, enum step step) {
+    switch (step) {
+    case STEP_PASS_UNCHANGED:
+        return PASS;
+    case STEP_RELAY:
+        return to_relay(skb, w, settings, false);
+    case STEP_RESET:
+        return reset_both_ends(skb, w);
+    case STEP_HOLD:
+        // If the daemon turns out to be gone, the packet comes round again and finds that known.
+        if (copy_to_daemon(skb, &w->packet, settings, FRAME_APP_HELD)) return STOLEN;
+        return redirect(skb, settings, skb->ifindex, NOTE_APP_REPLAYED, false);
+    case STEP_DROP:
+        return is_only_watched(snapshot(w), settings) ? PASS : STOLEN;
+    default:
+        return pass_to_client(skb, w, settings);
+    }
+}
+
 INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
     struct packet *p = &w->packet;
     enum packet_kind kind = read_headers(skb, p);
@@ -144,16 +173,13 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
     struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
     if (!flow) return meet_stranger(skb, w, settings, false);
 
-    w->arrival.is_replayed = is_replayed;
+    w->arrival = (struct arrival){.is_replayed = is_replayed};
     enum step step = meet_flow_leaving(skb, w, settings, flow);
-    if (step == STEP_RELAY) return to_relay(skb, w, settings, false);
-    if (step == STEP_RESET) return reset_both_ends(skb, w);
-    // If the daemon turns out to be gone, the packet comes round again and finds that known.
-    if (step == STEP_HOLD && !copy_to_daemon(skb, p, settings, FRAME_APP_HELD)) {
-        return redirect(skb, settings, skb->ifindex, NOTE_APP_REPLAYED, false);
+    int verdict = send_onward(skb, w, settings, step);
+    if (w->arrival.head_bytes) { // a response can hold a token too
+        wipe(skb, &w->in, w->arrival.head_bytes);
+        wipe(skb, &w->out, smaller(w->arrival.head_bytes + STAMP_MAX + SLACK, TEXT_MAX));
     }
-    if (step == STEP_HOLD || step == STEP_DROP) return STOLEN;
-    int verdict = step == STEP_PASS_UNCHANGED ? PASS : pass_to_client(skb, w, settings);
     if (step == STEP_PASS_LAST || is_over(snapshot(w))) retire(w);
     return verdict;
 }

@@ -115,7 +115,8 @@ STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct sett
     if (!known || known->client_first != p->seq + 1) {
         struct handshake fresh = {.client_first = p->seq + 1,
                                   .mss = p->found.mss ? p->found.mss : DEFAULT_MSS,
-                                  .client_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0};
+                                  .client_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0,
+                                  .observed = settings->observing};
         STORE(handshakes, &p->key, &fresh, BPF_ANY);
     }
     if (settings->observing) return PASS;
@@ -139,6 +140,7 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
     if (!h) return PASS;
 
     h->untouchable = p->found.multipath || p->ack != h->client_first;
+    h->answered = h->observed || !h->untouchable; // otherwise it answers some other SYN than the one that we noted
     h->app_first = p->seq + 1;
     h->mss = smaller(h->mss, p->found.mss ? p->found.mss : DEFAULT_MSS);
     h->sack = p->found.sack_permitted;
@@ -147,7 +149,7 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
     h->app_window = bpf_ntohs(tcp_of(p)->window);
     h->app_scale = p->found.scale_plus_one ? p->found.scale_plus_one - 1 : 0;
     if (!p->found.scale_plus_one) h->client_scale = 0;
-    h->answered = true;
+
     return PASS;
 }
 

@@ -63,7 +63,7 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
 
     bpf_spin_lock(&flow->lock);
     bool is_claimed = is_live(flow, w) && record->state.owner == OWNER_DECIDING;
-    enum step step = is_claimed ? commit(record, w, settings, judgement) : STEP_DROP;
+    enum step step = is_claimed ? commit(record, w, judgement) : STEP_DROP;
     *snapshot(w) = record->state;
     bpf_spin_unlock(&flow->lock);
 

@@ -29,7 +29,8 @@ struct handshake {
     __u16 mss, app_window;
     __u8 client_scale, app_scale;
     bool answered, sack, timestamps;
-    bool untouchable; // observe mode let it use MPTCP or Fast Open
+    bool observed;    // its SYN passed unchanged
+    bool untouchable; // and so it uses MPTCP or Fast Open
 };
 
 enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };

@@ -24,6 +24,8 @@ enum { PARKS_MAX = 3 };
 // Less than this, and a stamp might not fit one segment.
 enum { KERNEL_MSS_MIN = 500, REPLY_FRAME_MAX = 200, CORS_MAX = 240 + URL_MAX };
 
+enum { TLS_SIGNATURE_LENGTH = 6 };
+
 // A handshake record that holds a ClientHello.
 INLINE bool begins_tls(const struct text *text) {
     return (load_word(text->bytes) & 0xff000000ffffULL) == 0x010000000316ULL;
@@ -141,7 +143,10 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
     if (!is_next_piece(s, p)) return JUDGED_HOLD;
-    if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
+    if (!s->started && begins_tls(&w->in)) {
+        seal_head(w, settings, TLS_SIGNATURE_LENGTH, TLS_SIGNATURE_LENGTH); // or a request could be sent in its place
+        return JUDGED_TLS;
+    }
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
     if (found == HEAD_UNFINISHED) return gather(settings, piece_length);
@@ -149,7 +154,7 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
         head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
         return JUDGED_HOLD;
     }
-    seal_head(w, settings, piece_length);
+    seal_head(w, settings, head->length, piece_length);
     if (is_leaving(skb, settings, p->key.server_port)) return pass_unmetered(w, UNMETERED_NO);
     if (!settings->serving || found == HEAD_ODD) return leave_to_daemon(w, settings);
 

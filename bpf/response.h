@@ -19,7 +19,8 @@ STAGE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
     const struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     const struct response_head *head = &w->response_head;
-    if (load_payload(skb, p, &w->in, smaller(p->length, TEXT_MAX - SLACK))) return FOLLOWING_NEEDS_DAEMON;
+    w->arrival.head_bytes = smaller(p->length, TEXT_MAX - SLACK);
+    if (load_payload(skb, p, &w->in, w->arrival.head_bytes)) return FOLLOWING_NEEDS_DAEMON;
 
     for (int i = 0; i < INTERIM_HEADS_MAX && read_response_head(&w->response_head, &w->in, progress->cursor); i++) {
         progress->cursor = head->end;

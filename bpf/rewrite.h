@@ -10,6 +10,13 @@ struct sum_block {
     __u8 bytes[SUM_BLOCK + WORD];
 } __attribute__((aligned(8)));
 
+// For a buffer that may have held a token. The helper clears it when it is asked for bytes that the packet lacks, which
+// is the only memset that BPF has.
+INLINE void clear(struct __sk_buff *skb, void *bytes, __u64 length) { bpf_skb_load_bytes(skb, ~0U, bytes, length); }
+INLINE void wipe(struct __sk_buff *skb, struct text *text, __u64 length) {
+    clear(skb, text->bytes, bounded(length, TEXT_MAX));
+}
+
 INLINE __u16 fold(__u64 sum) {
     sum = (sum & 0xffffffff) + (sum >> 32);
     for (int i = 0; i < 3; i++) sum = (sum & 0xffff) + (sum >> 16);
@@ -50,6 +57,7 @@ STAGE int sum_segment(struct __sk_buff *skb, const struct packet *p, struct sum_
     for (__u32 i = 0; i < SUM_BLOCKS_MAX && i * SUM_BLOCK < p->tcp_length + p->length; i++) {
         sum += (__u16)sum_block(skb, block, p->tcp_at + i * SUM_BLOCK, payload_at(p) + p->length);
     }
+    if (block) clear(skb, block->bytes, SUM_BLOCK);
     return fold(sum);
 }
 
@@ -119,10 +127,4 @@ STAGE int replace_payload(struct __sk_buff *skb, struct packet *p, const struct 
     __u32 length = text ? text->length : 0;
     return resize_payload(skb, p, length) || (text && length && store_payload(skb, p, text, length)) ||
            seal_packet(skb, p, block);
-}
-
-// For a buffer that has held a token. The helper clears it when it is asked for bytes that the packet lacks, which is
-// the only memset that BPF has.
-INLINE void wipe(struct __sk_buff *skb, struct text *text, __u64 length) {
-    bpf_skb_load_bytes(skb, ~0U, text->bytes, bounded(length, TEXT_MAX));
 }

@@ -33,11 +33,11 @@ STAGE __u64 seal_sum(const struct text *text, const struct settings *settings, _
 }
 
 // Seals the head in w->in into the snapshot. The caller has checked that it has at most HEAD_PIECES_MAX pieces.
-STAGE int seal_head(struct workspace *w, const struct settings *settings, __u32 piece_length) {
+STAGE int seal_head(struct workspace *w, const struct settings *settings, __u32 length, __u32 piece_length) {
     if (!w) return 0;
     struct head_seal *seal = &w->entry.record.seal;
     seal->at = snapshot(w)->client.next;
-    seal->length = w->request_head.length;
+    seal->length = length;
     seal->piece_length = piece_length;
     for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < seal->length; i++) {
         seal->sums[i] =

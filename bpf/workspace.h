@@ -24,7 +24,7 @@ struct progress {
     bool gives_up;
 };
 
-// What the steps of a client's packet hand on, beside the snapshot.
+// What the steps of one packet hand on, beside the snapshot.
 struct arrival {
     __u32 gathered;    // bytes of its head that came in earlier packets
     __u32 gathered_at; // in wire numbering
