@@ -48,6 +48,7 @@ std::string packed_numbers(const Bid &bid, std::int64_t unix_us) {
                              real(bid.figures_age_us),
                              real(bid.refills),
                              real(bid.need),
+                             real(bid.least_cost),
                              real(bid.want),
                              real(bid.kept),
                              real(bid.returned),

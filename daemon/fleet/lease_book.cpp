@@ -60,8 +60,11 @@ void LeaseBook::hear(const shared::lease_call &call, std::uint64_t now_us) {
     account.next.figures = call.figures;
     account.next.figures_age_us = call.figures_age_us;
     account.next.imposes_figures = true;
-    if (call.reason == shared::CALL_NEED) account.next.need += call.cost;
     account.must_bid = true;
+    if (call.reason != shared::CALL_NEED) return;
+
+    if (!account.next.need || call.cost < account.next.least_cost) account.next.least_cost = call.cost;
+    account.next.need += call.cost;
 }
 
 void LeaseBook::hear(const Notice &notice, std::uint64_t now_us) {

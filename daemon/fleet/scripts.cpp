@@ -99,7 +99,7 @@ return {epoch, hosts, now}
 )lua";
 
 // KEYS: notices, epoch, then each bid's record. ARGV[3]: the epoch, then each bid's key, figures and numbers.
-// Reply: nil if the epoch has ended, or else five numbers for each bid.
+// Reply: nil if the epoch has ended, or else each bid's grant.
 constexpr const char *trade = R"lua(
 -- Spare tokens on all hosts together: this part of what is left, and of a second's refill. Leasing saves a small
 -- bucket little, so it lends less and its headers are closer to the truth.
@@ -111,8 +111,8 @@ local epoch = tonumber(ARGV[3])
 
 local function read_bid(at)
     local b = {key = ARGV[at], figures = ARGV[at + 1]}
-    b.capacity, b.rate, b.window, b.imposes, b.age, b.refills, b.need, b.want, b.kept, b.returned, b.refunded, b.debt,
-        b.restored, b.window_left = struct.unpack('<dddddddddddddd', ARGV[at + 2])
+    b.capacity, b.rate, b.window, b.imposes, b.age, b.refills, b.need, b.least_cost, b.want, b.kept, b.returned,
+        b.refunded, b.debt, b.restored, b.window_left = struct.unpack('<ddddddddddddddd', ARGV[at + 2])
     return b
 end
 
@@ -166,7 +166,7 @@ end
 local function lend(r, b)
     local elsewhere, borrowers = lent(r)
     local available = max(0, floor(r.capacity - r.spent))
-    local reserved = min(b.need, available)
+    local reserved = available >= b.need and b.need or available - available % b.least_cost
     available = available - reserved
 
     local lendable = (r.capacity < SMALL and LENDABLE_IF_SMALL or LENDABLE) * available + LENDABLE * r.rate * SECOND

@@ -21,8 +21,9 @@ struct Bid {
     std::uint64_t figures_age_us = 0;
     bool refills = false;
 
-    std::uint64_t need = 0; // for requests that are waiting
-    std::uint64_t want = 0; // how many spare tokens the host would like to have
+    std::uint64_t need = 0;       // for requests that are waiting
+    std::uint64_t least_cost = 0; // among those; less than this is of use to none of them
+    std::uint64_t want = 0;       // how many spare tokens the host would like to have
 
     std::uint64_t kept = 0;     // spare tokens that it still has
     std::uint64_t returned = 0; // spare tokens that it gives up

@@ -4,8 +4,6 @@
 namespace penstock {
 namespace {
 
-// Far enough ahead that Redis, which expires keys by its own clock, expires none.
-constexpr std::int64_t year_2100_us = 4102444800LL * SECOND_US;
 constexpr std::uint64_t notice_delay_us = 1000;
 
 } // namespace
@@ -26,7 +24,7 @@ ModelFleet::ModelFleet(Redis &redis, unsigned hosts, std::uint64_t round_trip_us
     notices_place_ = Bank::latest_notice(redis_);
 }
 
-std::int64_t ModelFleet::redis_time_us() const { return year_2100_us + static_cast<std::int64_t>(now_us_); }
+std::int64_t ModelFleet::redis_time_us() const { return model_wall_offset_us + static_cast<std::int64_t>(now_us_); }
 
 void ModelFleet::request(unsigned host, const ModelRequest &request) {
     Tally &tally = tallies_[request.key];

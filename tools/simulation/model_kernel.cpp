@@ -7,8 +7,9 @@ bool admit_alone(shared::balance &balance, const ModelRequest &request, std::uin
     const shared::figures &figures = request.figures;
     shared::advance(&balance, &figures, now_us);
     if (!shared::affords(&balance, &figures, request.cost)) return false;
-    shared::spend(&balance, &figures, request.cost, now_us,
-                  figures.kind == shared::LIMIT_QUOTA ? figures.period_us : 0);
+    const shared::instant instant{now_us, model_wall_offset_us};
+    const std::uint64_t window_us = figures.kind == shared::LIMIT_QUOTA ? shared::new_window_us(&figures, &instant) : 0;
+    shared::spend(&balance, &figures, request.cost, now_us, window_us);
     return true;
 }
 

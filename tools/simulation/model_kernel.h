@@ -11,6 +11,9 @@
 
 namespace penstock {
 
+// The model's time begins with the year 2100, so that Redis, which expires keys by its own clock, expires none.
+constexpr std::int64_t model_wall_offset_us = 4102444800LL * SECOND_US;
+
 struct ModelRequest {
     shared::bucket_key key{};
     shared::figures figures{};

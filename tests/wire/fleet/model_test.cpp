@@ -1,6 +1,6 @@
 // The fleet's bounds, on the real lease book, scripts and Redis, with a supplied clock.
 #include <gtest/gtest.h>
-#include <rapidcheck/gtest.h>
+#include <rapidcheck.h>
 
 #include <random>
 
@@ -55,41 +55,53 @@ protected:
     std::mt19937 random{1};
 };
 
-RC_GTEST_FIXTURE_PROP(Model, ABucketStaysWithinItsBounds, ()) {
-    const auto capacity = *rc::gen::element(20, 100, 1000, 12000);
-    const auto refill = *rc::gen::element<std::string>("1/h", "10/s", "333/s", "5000/s");
-    const ModelRequest request = request_for(bucket_figures(capacity, refill));
-    const shared::figures &figures = request.figures;
-    RC_PRE(figures.period_us >= SECOND_US / 2);
-    start(*rc::gen::element(1, 2, 4, 9));
-
-    const int bursts = *rc::gen::inRange(1, 4);
-    for (int i = 0; i < bursts; i++) {
-        offer(request, capacity * *rc::gen::element(1, 3, 6) / 4, *rc::gen::element(20, 150),
-              *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
-        fleet->advance(*rc::gen::element(10000, 300000, 2500000));
-    }
-
-    // A request that waits is charged a little later than one host would have charged it.
-    const std::uint64_t refilled_meanwhile =
-        bursts * shared::divide_up(tally().longest_wait_us * figures.refill_units, figures.token_units);
-    RC_ASSERT(tally().admitted <= tally().admitted_by_one_host + capacity / 100 + refilled_meanwhile);
-    RC_ASSERT(tally().admitted + bursts >= tally().admitted_by_one_host * 95 / 100);
-    RC_ASSERT(tally().longest_wait_us < 100000U);
+// Seeded, and with few cases, since each makes thousands of requests.
+template <typename Property>
+void check(Property property) {
+    const rc::detail::TestParams parameters{.seed = 1, .maxSuccess = 30};
+    const rc::detail::TestResult result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
+    EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << result;
 }
 
-RC_GTEST_FIXTURE_PROP(Model, AQuotaIsExact, ()) {
-    const auto quota = *rc::gen::element(1U, 60U, 1000U, 12000U);
-    const auto cost = *rc::gen::element(1U, 1U, 7U);
-    RC_PRE(cost <= quota);
-    const ModelRequest request = request_for(quota_figures(std::to_string(quota) + "/h"), cost);
-    start(*rc::gen::element(1, 4, 9));
+TEST_F(Model, ABucketStaysWithinItsBounds) {
+    check([&] {
+        const auto capacity = *rc::gen::element(20, 100, 1000, 12000);
+        const auto refill = *rc::gen::element<std::string>("1/h", "10/s", "333/s", "5000/s");
+        const ModelRequest request = request_for(bucket_figures(capacity, refill));
+        const shared::figures &figures = request.figures;
+        RC_PRE(figures.period_us >= SECOND_US / 2);
+        start(*rc::gen::element(1, 2, 4, 9));
 
-    offer(request, 2 * quota / cost + 20, *rc::gen::element(10, 100),
-          *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
-    fleet->advance(SECOND_US);
-    RC_ASSERT(tally().admitted <= quota / cost);
-    if (cost == 1) RC_ASSERT(tally().admitted == quota);
+        const int bursts = *rc::gen::inRange(1, 4);
+        for (int i = 0; i < bursts; i++) {
+            offer(request, capacity * *rc::gen::element(1, 3, 6) / 4, *rc::gen::element(20, 150),
+                  *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
+            fleet->advance(*rc::gen::element(10000, 300000, 2500000));
+        }
+
+        // A request that waits is charged a little later than one host would have charged it.
+        const std::uint64_t refilled_meanwhile =
+            bursts * shared::divide_up(tally().longest_wait_us * figures.refill_units, figures.token_units);
+        RC_ASSERT(tally().admitted <= tally().admitted_by_one_host + capacity / 100 + refilled_meanwhile);
+        RC_ASSERT(tally().admitted + bursts >= tally().admitted_by_one_host * 95 / 100);
+        RC_ASSERT(tally().longest_wait_us < 100000U);
+    });
+}
+
+TEST_F(Model, AQuotaIsExact) {
+    check([&] {
+        const auto quota = *rc::gen::element(1U, 60U, 1000U, 12000U);
+        const auto cost = *rc::gen::element(1U, 1U, 7U);
+        RC_PRE(cost <= quota);
+        const ModelRequest request = request_for(quota_figures(std::to_string(quota) + "/h"), cost);
+        start(*rc::gen::element(1, 4, 9));
+
+        offer(request, 2 * quota / cost + 20, *rc::gen::element(10, 100),
+              *rc::gen::element(Spread::even, Spread::skewed, Spread::shifting));
+        fleet->advance(SECOND_US);
+        RC_ASSERT(tally().admitted <= quota / cost);
+        if (cost == 1) RC_ASSERT(tally().admitted == quota);
+    });
 }
 
 TEST_F(Model, AQuotaStartsAgainWhenItsWindowEnds) {
@@ -120,7 +132,7 @@ TEST_F(Model, TheLargestQuotaIsExact) {
 }
 
 TEST_F(Model, UnusedTokensAreBackWithinASecond) {
-    const ModelRequest request = request_for(bucket_figures(100000, "1/d"));
+    const ModelRequest request = request_for(bucket_figures(100000, "1/h"));
     start(4);
     offer(request, 5000, 20);
     fleet->advance(SECOND_US);
@@ -146,6 +158,41 @@ TEST_F(Model, AFloodOfRefusalsCostsNoTrade) {
     const std::uint64_t trades = fleet->trades();
     offer(request, 100000, 100);
     EXPECT_EQ(fleet->trades(), trades);
+}
+
+TEST_F(Model, ARemainderTooSmallForARequestIsLeftInPeace) {
+    const ModelRequest request = request_for(quota_figures("60/h"), 7);
+    start(4);
+    offer(request, 100, 1000);
+    const std::uint64_t trades = fleet->trades();
+    offer(request, 5000, 1000);
+    EXPECT_EQ(tally().admitted, 8U);
+    EXPECT_EQ(fleet->trades(), trades);
+}
+
+TEST_F(Model, AHostThatFallsSilentIsCountedForTenSeconds) {
+    Bank silent("silent"), living("living");
+    const auto roll_at = [&](Bank &bank, std::int64_t seconds) {
+        bank.supply_time(seconds * 1000000);
+        return Bank::read_roll(redis.call(bank.answer_roll())).hosts;
+    };
+    silent.prepare(redis);
+    EXPECT_EQ(roll_at(silent, 100), 1U);
+    EXPECT_EQ(roll_at(living, 110), 2U);
+    EXPECT_EQ(roll_at(living, 111), 1U);
+}
+
+TEST_F(Model, AMonthlyQuotaEndsWithTheMonthByRedisClock) {
+    const ModelRequest request = request_for(quota_figures("5/month"));
+    start(2);
+    const std::uint64_t january_us = 31 * 86400 * SECOND_US;
+    offer(request, 20, 1000);
+    fleet->advance(january_us - 2 * SECOND_US);
+    offer(request, 20, 1000);
+    EXPECT_EQ(tally().admitted, 5U);
+    fleet->advance(SECOND_US);
+    offer(request, 20, 1000);
+    EXPECT_EQ(tally().admitted, 10U);
 }
 
 TEST_F(Model, HostsThatAreAllAloneKeepToTheLimitTogether) {
