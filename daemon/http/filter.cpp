@@ -14,7 +14,7 @@ namespace {
 constexpr size_t output_max = 64 * 1024;
 constexpr size_t backlog_max = 16 * 1024;
 
-// Some clients and servers end a body with an empty line that its length does not count.
+// Some clients end a body with an empty line that its length does not count.
 size_t leading_line_ends(std::string_view bytes) { return std::min(bytes.find_first_not_of("\r\n"), bytes.size()); }
 
 } // namespace
@@ -77,7 +77,7 @@ void Filter::resume(const Decision &decision) {
 
     if (decision.action == Decision::Action::drop) {
         stage_ = Stage::aborted;
-    } else if (decision.action == Decision::Action::reply_and_close || app_ended_ || framing_lost_) {
+    } else if (decision.action == Decision::Action::reply_and_close || app_ended_) {
         release_slots();
         end_with(decision.reply);
     } else if (decision.action == Decision::Action::reply) {
@@ -250,7 +250,6 @@ void Filter::begin_body(Body body, Stage stage) {
 
 void Filter::end_with(std::string_view reply) {
     stop_requests();
-    if (framing_lost_) return; // the reply might land inside something of the app's
     to_client += reply;
     finished_with_client_ = true;
 }
@@ -274,7 +273,7 @@ size_t Filter::take_from_app(std::string_view bytes) {
         follow_response();
         return used;
     }
-    if (!opaque_ && leading_line_ends(bytes) < bytes.size()) lose_framing();
+    if (!opaque_ && !framing_lost_) listener_.framing_lost(); // nothing asked for these
     to_client += bytes;
     return bytes.size();
 }
@@ -293,14 +292,11 @@ void Filter::follow_response() {
         become_opaque(response_->switched_to_http2() ? shared::UNMETERED_HTTP2 : shared::UNMETERED_NO);
         break;
     case Response::State::lost:
-        lose_framing();
+        framing_lost_ = true;
+        app_serves_more_ = false;
+        listener_.framing_lost();
     }
     response_.reset();
-}
-
-void Filter::lose_framing() {
-    app_serves_more_ = false;
-    if (!std::exchange(framing_lost_, true)) listener_.framing_lost();
 }
 
 void Filter::release_slots() {

@@ -125,7 +125,6 @@ private:
 
     size_t take_from_app(std::string_view bytes);
     void follow_response();
-    void lose_framing();
     void release_slots();
 
     std::string_view backlog() const { return std::string_view(backlog_).substr(backlog_taken_); }

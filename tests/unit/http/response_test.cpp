@@ -112,9 +112,8 @@ TEST(Responses, ThatCannotBeFramedPassUnchanged) {
 }
 
 TEST(Responses, ThatGoWrongLaterPassUnchangedFromThere) {
-    for (const std::string &response : {ok_line + chunked_field + "\r\n2\r\ntoo long", ok_response + ok_response}) {
-        expect_lost(response, with_our_headers(response));
-    }
+    const std::string response = ok_line + chunked_field + "\r\n2\r\ntoo long";
+    expect_lost(response, with_our_headers(response));
 }
 
 TEST(Responses, CutShortInTheHeadLoseNoByte) {
@@ -124,13 +123,13 @@ TEST(Responses, CutShortInTheHeadLoseNoByte) {
     });
 }
 
-TEST(Responses, ThatNothingAskedForAreNotFollowedByOurs) {
+TEST(Responses, ThatNothingAskedForPassUnchangedAndAreCounted) {
     Driver driver;
-    driver.client_sends("GET /");
-    driver.app_sends("HTTP/1.1 408");
-    driver.filter.head_timed_out();
-    EXPECT_EQ(driver.filter.to_client, "HTTP/1.1 408");
+    driver.client_sends(head_of("HEAD /"));
+    driver.app_sends(ok_response);
+    EXPECT_EQ(driver.filter.to_client, with_our_headers(ok_response));
     EXPECT_EQ(driver.framings_lost, 1);
+    EXPECT_TRUE(driver.filter.at_rest());
 }
 
 TEST(Upgrades, MakeTheConnectionOpaque) {

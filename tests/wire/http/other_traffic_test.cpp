@@ -98,7 +98,7 @@ TEST_F(OtherTraffic, AnUnfinishedHeadGetsA408ButAnIdleConnectionDoesNot) {
 TEST_F(OtherTraffic, Http2IsToldToUseHttp1) {
     penstock.start(bucket_policy(100));
     const Outcome outcome = lab.client.curl({"--verbose", "--http2-prior-knowledge", lab.server.at().url("/")});
-    EXPECT_NE(outcome.err.find("HTTP/1.1"), std::string::npos) << outcome;
+    EXPECT_NE(outcome.err.find("GOAWAY, error=13"), std::string::npos) << outcome;
 
     Connection client = connect();
     client.send(http2_preface);
@@ -111,6 +111,21 @@ TEST_F(OtherTraffic, AnOfferOfHttp2IsWithheld) {
     const Outcome outcome = lab.client.curl({"--include", "--http2", lab.server.at().url("/")});
     EXPECT_EQ(outcome.out, stamped(response(), stamp_after(1)));
     EXPECT_FALSE(app.requests().at(0).has("Upgrade"));
+}
+
+TEST_F(OtherTraffic, AnOfferOfHttp2IsKeptIfThePolicySaysSo) {
+    penstock.start("http2 = \"pass\"\n" + bucket_policy(1));
+    const Headers upgrade = {"Connection: Upgrade", "Upgrade: h2c"};
+    app.on_request([=](const Request &request, Connection &peer) {
+        peer.send(response_head(request.has("Upgrade") ? 101 : 400, upgrade));
+        echo(http2_preface.size())(peer);
+    });
+    Connection client = connect();
+    client.send(get("/", upgrade));
+    ASSERT_EQ(client.read_response_head().status, 101);
+    client.send(http2_preface);
+    EXPECT_EQ(client.read(http2_preface.size()), http2_preface);
+    EXPECT_EQ(penstock.totals().unmetered, 1U);
 }
 
 TEST_F(OtherTraffic, Http2PassesUnmeteredIfThePolicySaysSo) {

@@ -139,6 +139,13 @@ TEST_P(Refusals, MeetEverySpellingOfAPath) {
     EXPECT_EQ(app.request_count(), 1U);
 }
 
+TEST_P(Refusals, StopOnOpenConnectionsInObserveMode) {
+    Connection client = drained();
+    for (int i = 0; i < 4; i++) ASSERT_EQ(client.call(on_path(get("/"))).raw, the_429);
+    penstock.run({"mode", "observe"});
+    for (int i = 0; i < 4; i++) EXPECT_EQ(client.call(on_path(get("/"))).raw, response());
+}
+
 TEST_P(Refusals, MeetAMethodThatNoListHas) {
     start(bucket_policy(1));
     Connection client = connect();

@@ -1,6 +1,7 @@
 // The client gets the app's responses byte for byte, with our headers, however they are framed.
 #include <future>
 
+#include "penstock/state.h"
 #include "tests/wire/http/both_paths.h"
 
 namespace penstock::lab {
@@ -141,6 +142,65 @@ TEST_P(Responses, ThatCannotBeFramedPassUnchanged) {
     Connection client = connect();
     client.send(on_path(get("/", {"Connection: close"})));
     EXPECT_EQ(client.read_to_close(), answer);
+}
+
+TEST_P(Responses, MayOverrunTheirLength) {
+    app.answer(response() + "more");
+    Connection client = connect();
+    for (int count = 1; count <= 8; count++) {
+        const std::string expected = stamped(response(), stamp_after(count)) + "more";
+        client.send(on_path(get("/")));
+        ASSERT_EQ(client.read(expected.size()), expected);
+    }
+    EXPECT_EQ(penstock.counters().framing_lost, 8U);
+}
+
+TEST_P(Responses, ThatBreakTheirChunksEndTheConnectionAtTheNextRequest) {
+    const std::string answer = response_head(200, {chunked}) + "1\r\ntoo long";
+    app.answer(answer);
+    Connection client = connect();
+    client.send(on_path(get("/")));
+    const std::string expected = stamped(answer, stamp_after(1));
+    EXPECT_EQ(client.read(expected.size()), expected);
+    client.send(get("/"));
+    EXPECT_NO_THROW(client.ending());
+    EXPECT_EQ(app.request_count(), 1U);
+    EXPECT_EQ(penstock.counters().framing_lost, 1U);
+}
+
+TEST_P(Responses, FollowRequestsThatEndWithAnUncountedLine) {
+    Connection client = connect();
+    for (int count = 1; count <= 8; count++) {
+        ASSERT_EQ(client.call(on_path(request("POST", "/", {}, "body")) + (count % 2 ? "\r\n" : "")).remaining(),
+                  100 - count);
+        if (count % 4 == 0) client.send("\r\n");
+    }
+}
+
+TEST_P(Responses, InviteAnUploadThatWaitsForThem) {
+    app.on_connection([](Connection &peer) {
+        while (auto request = peer.read_request_head()) {
+            peer.send(response_head(100));
+            peer.read_body(*request);
+            peer.send(response(200, request->body));
+        }
+    });
+    Connection client = connect();
+    for (int count : {1, 2}) {
+        ASSERT_EQ(client.call(on_path(request("PUT", "/", {"Expect: 100-continue", "Content-Length: 4"}))).raw,
+                  response_head(100));
+        EXPECT_EQ(client.call("body").raw, stamped(response(200, "body"), stamp_after(count)));
+    }
+}
+
+TEST_P(Responses, FinishBeforeARequestSentInTheirMiddleIsServed) {
+    const std::string large = response(200, noise(3'000'000));
+    app.answer(large);
+    Connection client = connect();
+    client.send(on_path(get("/")));
+    const std::string beginning = client.read(1000);
+    client.send(on_path(get("/", {"Connection: close"})));
+    EXPECT_TRUE(beginning + client.read_to_close() == stamped(large, stamp_after(1)) + stamped(large, stamp_after(2)));
 }
 
 TEST_P(Responses, ThatNothingAskedForPassUnchanged) {
