@@ -1,0 +1,30 @@
+// The real programs, loaded but attached to nothing, on a supplied clock.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "daemon/kernel/kernel.h"
+#include "tests/support/sandbox.h"
+
+namespace penstock::lab {
+
+class ProgramsTest : public testing::Test {
+protected:
+    ProgramsTest() {
+        kernel.settings().supplied_now_us = SECOND_US;
+        kernel.settings().serving = true;
+        kernel.settings().ports[8080] = shared::PORT_LIMITED;
+    }
+
+    void publish(const std::string &text) {
+        const Policy policy = parse_policy("interface = \"lo\"\nports = [8080]\n" + text);
+        kernel.publish(policy, compile(policy, {}));
+    }
+
+    void advance_us(uint64_t time_us) { kernel.settings().supplied_now_us += time_us; }
+
+    Sandbox sandbox; // the programs really send the clones that they make
+    Kernel kernel;
+};
+
+} // namespace penstock::lab
