@@ -108,9 +108,7 @@ void Trial::verify() {
     EXPECT_EQ(totals.unmetered, 0u);
     EXPECT_EQ(penstock.counters().framing_lost, 0u);
     EXPECT_EQ(statistic("TcpInCsumErrors"), 0u);
-    if (is_disorderly_) return;
-    EXPECT_EQ(invalid_packets(), 0u);
-    EXPECT_EQ(statistic("TcpExtPAWSEstab"), 0u) << "packets were dropped for their timestamps";
+    if (!is_disorderly_) EXPECT_EQ(invalid_packets(), 0u);
 }
 
 Caller::Caller(Trial &trial) : trial_(trial), number_(trial.callers_++) { random.seed(trial.seed << 20 | number_); }

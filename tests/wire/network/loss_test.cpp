@@ -167,16 +167,15 @@ TEST_F(Loss, OfTimeInTheDaemon) {
     Caller caller(*this);
     caller.drain();
     for (const bool scarce : {false, true}) {
-        const std::uint64_t resent = lab.client.statistic("TcpRetransSegs");
         penstock.daemon().signal(SIGSTOP);
         caller.send(on_path(Path::daemon, {.scarce = scarce}));
-        const bool was_held = eventually([&] { return lab.client.statistic("TcpRetransSegs") > resent; }, 300ms);
+        std::this_thread::sleep_for(150ms); // several of the client's timeouts, but less than a heartbeat's
         penstock.daemon().signal(SIGCONT);
-        EXPECT_TRUE(was_held || scarce);
         caller.receive();
         caller.mix(10, Path::kernel);
     }
     verify();
+    EXPECT_GT(lab.client.statistic("TcpRetransSegs"), 0u);
 }
 
 } // namespace

@@ -20,6 +20,7 @@ protected:
 
 private:
     void on_one_path(Path path, std::uint64_t Totals::*decided, const std::function<void(Path)> &traffic) {
+        if (HasFailure()) return;
         SCOPED_TRACE(path == Path::kernel ? "on the kernel's path" : "on the daemon's path");
         const Totals before = penstock.totals();
         try {

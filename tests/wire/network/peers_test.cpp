@@ -153,6 +153,20 @@ TEST_F(Peers, ThatUseOnePortAgainAndAgain) {
     });
 }
 
+// The pauses let the clocks move on, so that a packet of ours with an old timestamp would be dropped.
+TEST_F(Peers, ThatCheckTimestamps) {
+    start();
+    on_both_paths([&](Path path) {
+        crowd(*this, 2, [&](Caller &caller) {
+            for (int count = 0; count < 20; count++) {
+                caller.call(on_path(count % 5 ? Path::kernel : path, {.scarce = count % 2 == 0}));
+                std::this_thread::sleep_for(10ms);
+            }
+        });
+    });
+    EXPECT_EQ(statistic("TcpExtPAWSEstab"), 0u);
+}
+
 // A probe has a number that was used before, and an answer with the wrong one would end the connection.
 TEST_F(Peers, ThatProbeAnIdleConnectionAfterARefusal) {
     const auto probe_each_second = [](int socket) {

@@ -61,6 +61,8 @@ TEST_F(Topology, Loopback) {
     caller_host = &lab.server;
     targets = {{"127.0.0.1"}, {"::1"}, lab.server.at(), lab.server.at6()};
     start();
+    // Here one connection tracker sees each end's packets before Penstock does, and so both numberings.
+    lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
     mix_on_both_paths();
     download_on_both_paths();
 }
