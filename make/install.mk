@@ -6,7 +6,7 @@ DOCDIR = $(PREFIX)/share/doc/penstock
 MANDIR = $(PREFIX)/share/man
 UNIT = $(PREFIX)/lib/systemd/system/penstock.service
 COMPLETION = $(PREFIX)/share/bash-completion/completions/penstock
-VERSION := $(shell sed -n 's/.* version = "\(.*\)";/\1/p' daemon/support/version.h)
+VERSION := $(shell sed -n 's/.*version = "\(.*\)";/\1/p' daemon/support/version.h)
 DEB_FOLDER ?= $(BUILD)
 
 # $(call install_man_page,NAME,SECTION,PAGE,SUMMARY)

@@ -16,7 +16,7 @@ struct FlowCensus {
     std::array<uint64_t, shared::UNMETERED_REASONS> by_reason{}; // those at UNMETERED_NO are being limited
 };
 
-// Counts the open connections now. Takes about a millisecond for each thousand.
+// Counts the open connections now. It reads the whole table.
 FlowCensus count_flows(const Kernel &kernel);
 
 // Works on a thread of its own. Make it once the programs are attached.

@@ -83,6 +83,9 @@ void UntypedMap::erase_all(const void *keys, size_t count) const {
 }
 
 void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
+    // Asking for a first key passes over an empty table several times as fast as a batch does.
+    if (!next_key(nullptr, std::vector<char>(key_size_).data())) return;
+
     const size_t stride = value_size_ * values_per_key_;
     const size_t entries = std::max(batch_entries_min, batch_bytes / (key_size_ + stride));
     std::vector<char> keys(entries * key_size_);

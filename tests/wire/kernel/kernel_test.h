@@ -21,7 +21,7 @@ protected:
     }
 
     const shared::policy &publish(const std::string &text, const LiveState &live = {}) {
-        const Policy policy = parse_policy("interface = \"eth0\"\nports = [8080]\nmax_buckets = 4096\n"
+        const Policy policy = parse_policy("interface = [\"eth0\", \"lo\"]\nports = [8080]\nmax_buckets = 4096\n"
                                            "max_connections = 4096\n" +
                                            text);
         kernel->publish(policy, compile(policy, live));

@@ -22,6 +22,8 @@ match = ["/**"]
 limits = ["streams"]
 )";
 
+constexpr uint32_t long_enough_to_give_up = 2 * (Sweep::app_silence + Sweep::app_probes_max * Sweep::interval);
+
 class Sweeping : public KernelTest {
 protected:
     Sweeping() {
@@ -63,13 +65,33 @@ protected:
 
 TEST_F(Sweeping, AnIdleConnectionIsNeverTimedOut) {
     attach(bucket_policy(5, "1/h"));
-    for (const Endpoint &server : {lab.server.at(), lab.server.at6()}) {
-        Connection client(lab.client, server);
+    const std::vector<std::pair<const Host *, Endpoint>> paths{{&lab.client, lab.server.at()},
+                                                               {&lab.client, lab.server.at6()},
+                                                               {&lab.server, {"127.0.0.1"}},
+                                                               {&lab.server, {"::1"}}};
+    for (const auto &[from, server] : paths) {
+        SCOPED_TRACE(server.text());
+        Connection client(*from, server);
         Connection app = accept();
         EXPECT_EQ(exchange(client, app, response(200, "")).remaining(), 4);
-        pass(3 * (Sweep::app_silence + Sweep::app_probes_max * Sweep::interval));
+        pass(long_enough_to_give_up);
         EXPECT_EQ(exchange(client, app, response(200, "")).remaining(), 3);
     }
+}
+
+TEST_F(Sweeping, NorIsOneToAContainerBehindAStrictFirewall) {
+    const Host &container = lab.add_unlinked_host("container");
+    Lab::link(container, lab.server);
+    container.sysctl("net.ipv4.tcp_invalid_ratelimit", "0");
+    const App app(container, 81);
+    lab.server.firewall("prerouting", {"tcp dport 8080 dnat ip to " + container.at(81).text()}, "nat");
+    lab.server.firewall("forward", {"ct state invalid drop"});
+    attach(bucket_policy(1, "1/h"));
+    Connection client(lab.client, lab.server.at());
+    EXPECT_EQ(client.get("/").status, 200);
+    EXPECT_EQ(client.get("/").status, 429);
+    pass(long_enough_to_give_up);
+    EXPECT_EQ(client.get("/").status, 429);
 }
 
 TEST_F(Sweeping, AFlowGoesOnceTheAppTurnsOutToHaveNoSocket) {

@@ -1,6 +1,8 @@
 // penstock detach.
 #include <sys/socket.h>
 
+#include <array>
+
 #include "penstock/state.h"
 #include "tests/wire/lifecycle/lifecycle_test.h"
 
@@ -38,6 +40,16 @@ TEST_F(Detach, ClosesEditedConnectionsAndLeavesTheOthers) {
     EXPECT_EQ(older.get("/").raw, response());
     EXPECT_EQ(unused.get("/").raw, response());
     EXPECT_TRUE(eventually([&] { return traces().empty() && app.connections_open() == 2; })) << traces();
+}
+
+TEST_F(Detach, ClosesConnectionsOverIpv6AndOnLoopback) {
+    penstock.start("interface = [\"eth0\", \"lo\"]\n" + slow_policy(5));
+    std::array clients{Connection(lab.client, lab.server.at6()), Connection(lab.server, {"127.0.0.1"}),
+                       Connection(lab.server, {"::1"})};
+    for (Connection &client : clients) EXPECT_EQ(client.get("/").remaining(), 4);
+    EXPECT_THAT(penstock.run({"detach"}), HasSubstr("3 closed, 0 reset"));
+    for (Connection &client : clients) EXPECT_EQ(client.ending(), Ending::closed);
+    EXPECT_EQ(filters("lo"), "");
 }
 
 TEST_F(Detach, WaitsForAResponseThatIsUnderWay) {

@@ -70,6 +70,18 @@ TEST_F(Restart, AStopLetsARelayedResponseFinish) {
     EXPECT_EQ(client.get("/").raw, response());
 }
 
+TEST_F(Restart, AStopResetsOnlyWhatIsStillBeingRelayedAtTheDeadline) {
+    penstock.start(slow_policy(5));
+    Connection idle = connect(), stuck = connect();
+    idle.call(via_daemon(get("/")));
+    stuck.send(via_daemon(request("POST", "/", {"Transfer-Encoding: chunked"})) + chunk("never finished"));
+    wait_for("the upload to begin", [&] { return app.received().find("never") != std::string::npos; });
+
+    EXPECT_EQ(penstock.stop(), 0);
+    EXPECT_EQ(stuck.ending(), Ending::reset);
+    EXPECT_EQ(idle.get("/").raw, response());
+}
+
 TEST_F(Restart, AfterACrashTheKernelGoesOnLimiting) {
     penstock.start(slow_policy(3));
     Connection client = connect();

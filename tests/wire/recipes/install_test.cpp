@@ -5,6 +5,8 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <iterator>
+#include <set>
 #include <sstream>
 
 #include "daemon/control/protocol.h"
@@ -15,6 +17,11 @@ namespace {
 
 using testing::HasSubstr;
 using testing::Not;
+
+std::vector<std::string> words_of(const std::string &text) {
+    std::istringstream stream(text);
+    return {std::istream_iterator<std::string>(stream), {}};
+}
 
 // Stands in for systemd's end of the readiness protocol.
 class Notifications {
@@ -87,6 +94,29 @@ TEST_F(Install, TheInstalledDaemonWorksAsTheUnitRunsIt) {
     EXPECT_EQ(daemon.stop().status, 0);
 }
 
+TEST_F(Install, TheUnitAllowsEverySystemCallThatTheDaemonMakes) {
+    make("install PREFIX=" + root);
+    const std::string trace = scratch_path("trace");
+    penstock.write_policy(bucket_policy(5) + "[metrics]\nlisten = \"127.0.0.1:9464\"\n");
+    penstock.start_under({"strace", "--follow-forks", "--summary-only", "--summary-columns=name", "-o", trace});
+    EXPECT_EQ(connect().call(via_daemon(get("/"))).remaining(), 4);
+    penstock.run({"reload"});
+    penstock.run({"detach"});
+    penstock.daemon().finish();
+
+    std::set<std::string> allowed{"syscall", "total"}; // strace's own words
+    for (std::vector<std::string> pending = words_of(unit_setting("SystemCallFilter")); !pending.empty();) {
+        const std::string name = pending.back();
+        pending.pop_back();
+        if (!allowed.insert(name).second || !name.starts_with('@')) continue;
+        const auto members = words_of(lab.server.sh("systemd-analyze syscall-filter " + name + " | grep -v '#'"));
+        pending.insert(pending.end(), members.begin(), members.end());
+    }
+    const auto made = words_of(lab.server.sh("grep -v ^- " + trace));
+    EXPECT_THAT(made, testing::Contains("bpf"));
+    for (const std::string &name : made) EXPECT_TRUE(allowed.contains(name)) << name;
+}
+
 TEST_F(Install, SystemdAcceptsTheUnit) {
     make("install PREFIX=" + root);
     const Outcome verdict = lab.server.run({"systemd-analyze", "verify", "--man=no", unit});
@@ -102,10 +132,9 @@ TEST_F(Install, EveryCommandCompletesAndIsInTheManPage) {
     EXPECT_EQ(completions("mode o"), "observe\n");
 
     const std::string manual = read_file(root + "/share/man/man8/penstock.8");
-    std::istringstream commands(completions("''"));
-    int count = 0;
-    for (std::string command; commands >> command; count++) EXPECT_NE(manual.find(command), manual.npos) << command;
-    EXPECT_GE(count, 14);
+    const auto commands = words_of(completions("''"));
+    EXPECT_GE(commands.size(), 14U);
+    for (const std::string &command : commands) EXPECT_NE(manual.find(command), manual.npos) << command;
 }
 
 TEST_F(Install, UninstallLeavesNoFile) {
