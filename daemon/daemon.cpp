@@ -34,10 +34,9 @@ void log_warnings(const Policy &policy) {
 Daemon::Daemon(const Policy &policy)
     : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), attachment_(kernel_),
       database_(checked_database_path(policy)), facts_(database_), live_(kernel_, database_, facts_),
-      batteries_(kernel_, facts_), identities_(kernel_, database_),
+      batteries_(kernel_, facts_), saver_(kernel_, database_), identities_(kernel_, database_),
       fleet_(kernel_, database_, facts_, identities_.registered()), gate_(kernel_, identities_, fleet_),
-      host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
-      saver_(kernel_, database_), tls_lookout_(kernel_),
+      host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }), tls_lookout_(kernel_),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
       server_(socket_path(policy.name), handlers_) {
     add_commands();

@@ -49,12 +49,12 @@ private:
     Facts facts_;
     LivePolicy live_;
     Batteries batteries_;
+    BalanceSaver saver_;
     Identities identities_;
     Fleet fleet_;
     Gate gate_;
     std::optional<Handover> handover_;
     HostWatcher host_watcher_;
-    BalanceSaver saver_;
     std::optional<Evictor> evictor_;
     std::optional<FlowSweeper> flow_sweeper_;
     TlsLookout tls_lookout_;

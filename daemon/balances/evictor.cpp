@@ -31,13 +31,14 @@ std::int64_t buckets_in_use(const Kernel &kernel, const Generation &generation, 
 }
 
 Evictor::Evictor(Kernel &kernel)
-    : kernel_(kernel), swept_at_us_(kernel.now().now_us),
+    : kernel_(kernel), limits_(limits_in_force()), swept_at_us_(kernel.now().now_us),
       periodic_("cannot evict buckets", 200ms, [this] { sweep_if_due(); }) {}
 
 void Evictor::sweep_if_due() {
     const auto began = std::chrono::steady_clock::now();
     if (began < rested_at_) return;
-    const bool limits_removed = notice_removed_limits();
+    const LimitIds earlier_limits = std::exchange(limits_, limits_in_force());
+    const bool limits_removed = !std::ranges::includes(limits_, earlier_limits);
     const LimitIds crowded = crowded_limits();
     if (!limits_removed && crowded.empty() && kernel_.now().now_us < swept_at_us_ + linger_us) return;
 
@@ -79,13 +80,11 @@ Evictor::LimitIds Evictor::crowded_limits() const {
     return crowded;
 }
 
-bool Evictor::notice_removed_limits() {
+Evictor::LimitIds Evictor::limits_in_force() const {
     const auto generation = kernel_.generation();
-    LimitIds current;
-    for (const Limit &limit : generation->policy.limits) current.insert(limit.id);
-    const bool removed = !std::ranges::includes(current, limits_);
-    limits_ = std::move(current);
-    return removed;
+    LimitIds ids;
+    for (const Limit &limit : generation->policy.limits) ids.insert(limit.id);
+    return ids;
 }
 
 } // namespace penstock

@@ -26,10 +26,10 @@ private:
     void sweep_if_due();
     void sweep(const LimitIds &crowded);
     LimitIds crowded_limits() const;
-    bool notice_removed_limits();
+    LimitIds limits_in_force() const;
 
     Kernel &kernel_;
-    LimitIds limits_;
+    LimitIds limits_; // as of the last look
     std::uint64_t swept_at_us_;
     std::chrono::steady_clock::time_point rested_at_;
     Periodic periodic_;

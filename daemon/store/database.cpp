@@ -138,6 +138,7 @@ void SqliteConnection::execute(const std::string &script) {
 
 Database::Database(const std::filesystem::path &file) : file_(file), writer_(created_private(file)) {
     fold_log_on_close(writer_, false); // which would write to a file that we are about to refuse
+    if (std::filesystem::file_size(file) == 1) refuse_damaged(writer_.handle(), "cut short"); // SQLite sees it as empty
     if (number(writer_, "SELECT count(*) FROM sqlite_schema") == 0 && number(writer_, "PRAGMA user_version") == 0) {
         writer_.execute("BEGIN; PRAGMA application_id = " + std::to_string(application_id) +
                         "; PRAGMA user_version = " + std::to_string(schema_version) + ";" + schema + "COMMIT");

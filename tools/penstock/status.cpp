@@ -24,7 +24,8 @@ std::string flattened(const json &value) {
     std::string text;
     for (const auto &[key, member] : value.items()) {
         if (member.is_null() || member == "") continue;
-        const std::string entry = key + (member.is_object() ? " (" + flattened(member) + ")" : ": " + cell_text(member));
+        const std::string entry =
+            key + (member.is_object() ? " (" + flattened(member) + ")" : ": " + cell_text(member));
         text += (text.empty() ? "" : ", ") + entry;
     }
     return text;
@@ -65,8 +66,9 @@ void print_summary(const json &status) {
     print_line("decided by", counts(status.at("decided"), {"kernel", "daemon"}));
     print_line("connections", counts(connections, {"open", "unlimited", "max"}));
     print_line("buckets", counts(status.at("buckets"), {"used", "max"}));
+    print_line("relay", counts(status.at("relay"), {"relayed", "held"}));
     if (status.at("blocked") != 0) print_line("addresses", counts(status, {"blocked"}));
-    for (const std::string section : {"relay", "identity", "fleet"}) {
+    for (const std::string section : {"identity", "fleet"}) {
         if (status.contains(section)) print_line(section, flattened(status.at(section)));
     }
 }
