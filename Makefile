@@ -17,7 +17,7 @@ CXX_FLAGS = -std=c++20 $(WARNINGS) -Wno-missing-designated-field-initializers -W
 BPF_FLAGS := -std=gnu2x -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Wno-unused-parameter -Iinclude \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu -fdebug-prefix-map=$(CURDIR)=.
 LIBS := -lbpf -lmnl -lspdlog -lfmt -ltomlplusplus -lsqlite3 -lcrypto -lcjose -lcurl -lhiredis \
-	-lprometheus-cpp-pull -lprometheus-cpp-core -lsystemd -pthread
+	-lprometheus-cpp-core -lsystemd -lncursesw -pthread
 LINK = $(CXX) -fuse-ld=lld -Wl,--as-needed $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LIBS)
 
 sources = $(sort $(shell find $(1) -name '*.cpp' 2>/dev/null))

@@ -37,6 +37,7 @@ Daemon::Daemon(const Policy &policy)
       batteries_(kernel_, facts_), saver_(kernel_, database_), identities_(kernel_, database_),
       fleet_(kernel_, database_, facts_, identities_.registered()), gate_(kernel_, identities_, fleet_),
       host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }), tls_lookout_(kernel_),
+      watch_(kernel_, database_, fleet_, identities_),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
       server_(socket_path(policy.name), handlers_) {
     add_commands();
@@ -106,6 +107,7 @@ void Daemon::check_reloadable(const Policy &next) const {
 // The parts that may refuse a policy come first, so that the kernel sees only one that all of them accept.
 void Daemon::publish(const Policy &policy) {
     server_.admit(find_control_group(policy.control_group));
+    watch_.configure(policy);
     identities_.configure(policy);
     live_.set_policy(policy);
     batteries_.configure(policy);
@@ -123,6 +125,7 @@ void Daemon::add_commands() {
     add_status_command(handlers_, kernel_, attachment_, live_);
     add_policy_commands(handlers_, kernel_, live_);
     add_bucket_commands(handlers_, kernel_, facts_, saver_, fleet_);
+    watch_.add_commands(handlers_);
     add_fleet_status(handlers_, fleet_);
     add_battery_commands(handlers_, kernel_, batteries_);
     add_unblock_command(handlers_, kernel_);

@@ -16,6 +16,7 @@
 #include "daemon/kernel/kernel.h"
 #include "daemon/redirect/host_watcher.h"
 #include "daemon/store/database.h"
+#include "daemon/watch/watch.h"
 
 namespace penstock {
 
@@ -58,6 +59,7 @@ private:
     std::optional<Evictor> evictor_;
     std::optional<FlowSweeper> flow_sweeper_;
     TlsLookout tls_lookout_;
+    Watch watch_;
     Periodic memory_trimmer_;
     Handlers handlers_;
     ControlServer server_;

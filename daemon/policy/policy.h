@@ -122,6 +122,8 @@ struct Org {
 struct Endpoint {
     std::string host; // a name or an address, IPv6 without brackets
     std::uint16_t port = 0;
+
+    bool operator==(const Endpoint &) const = default;
 };
 
 struct HomeHost {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "daemon/control/unix_time.h"
 #include "daemon/policy/addresses.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/printable.h"

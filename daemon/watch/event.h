@@ -20,10 +20,6 @@ struct Event {
     std::uint64_t count = 1; // in the history, one event can stand for several before it
 };
 
-inline std::int64_t unix_us(const shared::instant &instant) {
-    return static_cast<std::int64_t>(instant.now_us) + instant.wall_offset_us;
-}
-
 Event decode_event(const shared::event &raw, std::int64_t wall_offset_us);
 
 } // namespace penstock

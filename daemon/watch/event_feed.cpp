@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "daemon/control/unix_time.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/system.h"

@@ -1,11 +1,10 @@
 // The daemon's side of `penstock events`.
 #include "daemon/watch/events_command.h"
 
-#include <fmt/chrono.h>
-
 #include <nlohmann/json.hpp>
 
 #include "daemon/control/exchange.h"
+#include "daemon/control/unix_time.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/policy/readings.h"
 #include "daemon/support/printable.h"
@@ -43,14 +42,9 @@ private:
     std::shared_ptr<const Generation> generation_;
 };
 
-std::string time_text(std::int64_t unix_us) {
-    const auto seconds = static_cast<std::time_t>(unix_us / SECOND_US);
-    return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(seconds), unix_us / 1000 % 1000);
-}
-
 nlohmann::json event_json(const Event &event) {
     nlohmann::json item;
-    item["time"] = time_text(event.time_us);
+    item["time"] = utc_text(event.time_us);
     item["result"] = event.result;
     item["limit"] = event.limit;
     item["key"] = event.key;

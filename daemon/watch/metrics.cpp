@@ -2,6 +2,7 @@
 #include "daemon/watch/metrics.h"
 
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 
 #include <algorithm>
 #include <deque>
@@ -9,7 +10,6 @@
 #include "daemon/fleet/fleet.h"
 #include "daemon/identity/identities.h"
 #include "daemon/kernel/kernel.h"
-#include "daemon/support/log.h"
 #include "daemon/support/version.h"
 #include "daemon/watch/labels.h"
 
@@ -38,9 +38,7 @@ public:
         return families_.emplace_back(Family{{"penstock_" + name, help, prometheus::MetricType::Gauge, {}}});
     }
 
-    std::vector<prometheus::MetricFamily> families() && {
-        return {std::make_move_iterator(families_.begin()), std::make_move_iterator(families_.end())};
-    }
+    std::string text() const { return prometheus::TextSerializer().Serialize({families_.begin(), families_.end()}); }
 
 private:
     std::deque<Family> families_; // references to them stay valid
@@ -100,14 +98,14 @@ void report_traffic(Report &report, const shared::counters &counters) {
     report.counter("events_skipped", "Events that were not recorded, under load.").add(counters.events_skipped);
 }
 
-void report_tables(Report &report, const Kernel &kernel, const shared::counters &counters) {
+void report_tables(Report &report, const Kernel &kernel, const Policy &policy, const shared::counters &counters) {
     std::int64_t buckets = 0;
     for (const shared::ledger &ledger : kernel.ledgers()) {
         buckets += ledger.buckets[shared::KEY_NAMED] + ledger.buckets[shared::KEY_ADDRESS];
     }
     const auto connections = static_cast<std::int64_t>(counters.flows_opened - counters.flows_closed);
     report.gauge("table_fill_ratio", "How full the tables of max_buckets and max_connections are.")
-        .add(fill_ratio(buckets, kernel.maps().buckets.capacity()), {{"table", "buckets"}})
+        .add(fill_ratio(buckets, std::min(policy.max_buckets, kernel.bucket_room())), {{"table", "buckets"}})
         .add(fill_ratio(connections, kernel.maps().flows.capacity()), {{"table", "connections"}});
 }
 
@@ -121,21 +119,19 @@ void report_health(Report &report, const Fleet &fleet, const Identities &identit
 
 } // namespace
 
-std::vector<prometheus::MetricFamily> Metrics::Collect() const try {
+std::string metrics_text(const Kernel &kernel, const Fleet &fleet, const Identities &identities) {
     Report report;
-    const shared::counters counters = kernel_.counters();
-    if (const auto generation = kernel_.generation()) report_limits(report, kernel_, *generation);
-    report_decisions(report, kernel_);
+    const shared::counters counters = kernel.counters();
+    if (const auto generation = kernel.generation()) { // there is none while the daemon starts
+        report_limits(report, kernel, *generation);
+        report_tables(report, kernel, generation->policy, counters);
+    }
+    report_decisions(report, kernel);
     report_traffic(report, counters);
-    report_tables(report, kernel_, counters);
-    report_health(report, fleet_, identities_);
-    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel_.settings().observing);
+    report_health(report, fleet, identities);
+    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel.settings().observing);
     report.gauge("build_info", "Always 1.").add(1, {{"version", version}});
-    return std::move(report).families();
-} catch (const std::exception &error) {
-    // The caller is a C web server, where an exception would end the daemon.
-    log_error(std::string("reading the metrics: ") + error.what());
-    return {};
+    return report.text();
 }
 
 } // namespace penstock

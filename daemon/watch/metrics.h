@@ -1,7 +1,7 @@
 // The Prometheus metrics, read from the kernel's counters when they are asked for.
 #pragma once
 
-#include <prometheus/collectable.h>
+#include <string>
 
 namespace penstock {
 
@@ -9,17 +9,6 @@ class Fleet;
 class Identities;
 class Kernel;
 
-class Metrics : public prometheus::Collectable {
-public:
-    Metrics(const Kernel &kernel, const Fleet &fleet, const Identities &identities)
-        : kernel_(kernel), fleet_(fleet), identities_(identities) {}
-
-    std::vector<prometheus::MetricFamily> Collect() const override;
-
-private:
-    const Kernel &kernel_;
-    const Fleet &fleet_;
-    const Identities &identities_;
-};
+std::string metrics_text(const Kernel &kernel, const Fleet &fleet, const Identities &identities);
 
 } // namespace penstock

@@ -1,33 +1,32 @@
 // Serves /metrics where the policy says.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
-namespace prometheus {
-class Collectable;
-class Exposer;
-} // namespace prometheus
+#include "daemon/policy/policy.h"
 
 namespace penstock {
 
-struct Endpoint;
-
 class MetricsServer {
 public:
-    explicit MetricsServer(std::shared_ptr<prometheus::Collectable> metrics);
+    // `render` gives the page. It runs on the server's own thread.
+    explicit MetricsServer(std::function<std::string()> render);
     ~MetricsServer();
 
     // Nothing closes it. If the address cannot be used, throws and goes on listening where it was.
     void listen(const std::optional<Endpoint> &endpoint);
 
 private:
-    void open(const std::string &address);
+    class Listener;
 
-    std::shared_ptr<prometheus::Collectable> metrics_;
-    std::string address_;
-    std::unique_ptr<prometheus::Exposer> exposer_;
+    void open(const std::optional<Endpoint> &endpoint);
+
+    std::function<std::string()> render_;
+    std::optional<Endpoint> endpoint_;
+    std::unique_ptr<Listener> listener_;
 };
 
 } // namespace penstock

@@ -2,19 +2,20 @@
 #include "daemon/watch/watch.h"
 
 #include "daemon/control/exchange.h"
-#include "daemon/policy/policy.h"
 #include "daemon/watch/events_command.h"
 #include "daemon/watch/metrics.h"
+#include "daemon/watch/top_command.h"
 
 namespace penstock {
 
 Watch::Watch(Kernel &kernel, Database &database, const Fleet &fleet, const Identities &identities)
-    : kernel_(kernel), feed_(kernel, database), metrics_(std::make_shared<Metrics>(kernel, fleet, identities)) {}
+    : kernel_(kernel), feed_(kernel, database), metrics_([&] { return metrics_text(kernel, fleet, identities); }) {}
 
 void Watch::configure(const Policy &policy) { metrics_.listen(policy.metrics); }
 
 void Watch::add_commands(Handlers &handlers) {
     handlers.commands["events"] = [this](Exchange &exchange) { send_events(exchange, feed_, kernel_); };
+    handlers.commands["top"] = [this](Exchange &exchange) { send_top(exchange, feed_, kernel_); };
 }
 
 } // namespace penstock

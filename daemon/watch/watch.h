@@ -9,7 +9,6 @@ namespace penstock {
 class Fleet;
 class Identities;
 struct Handlers;
-struct Policy;
 
 class Watch {
 public:

@@ -1,0 +1,59 @@
+# Prometheus alerts for Penstock. Name this file under rule_files, and scrape Penstock as the job "penstock".
+groups:
+  - name: penstock
+    rules:
+      - alert: PenstockDown
+        expr: up{job="penstock"} == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: penstockd on {{ $labels.instance }} does not answer, so some or all requests go unlimited.
+          description: Run `penstock status` there, and read the daemon's log.
+
+      - alert: PenstockUnmetered
+        expr: rate(penstock_unmetered_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Traffic on {{ $labels.instance }} passes unlimited, for the reason {{ $labels.reason }}.
+          description: '`penstock status` says what to do about it.'
+
+      - alert: PenstockTableFilling
+        expr: penstock_table_fill_ratio > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.table }} table on {{ $labels.instance }} is over 90% full.
+          description: Raise max_{{ $labels.table }} in the policy.
+
+      - alert: PenstockOverflowing
+        expr: rate(penstock_overflowed_total[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: New keys of the limit {{ $labels.limit }} share one overflow bucket.
+          description: Raise max_buckets, or look for a flood of addresses with `penstock top`.
+
+      - alert: PenstockRefusingMuch
+        expr: >
+          sum without (result) (rate(penstock_requests_total{result=~"refused|dropped"}[5m]))
+          / sum without (result) (rate(penstock_requests_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The limit {{ $labels.limit }} refuses over a quarter of its requests.
+          description: '`penstock top` and `penstock events` show whose they are.'
+
+      - alert: PenstockIdentitySourceDown
+        expr: penstock_identity_source_up == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: The {{ $labels.source }} source does not answer, so new tokens are limited by address.
+
+      - alert: PenstockFleetDown
+        expr: penstock_fleet_up == 0 and penstock_fleet_hosts > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot reach Redis, and limits alone on its share.'

@@ -1,0 +1,63 @@
+// penstock check and penstock explain, run as an operator would.
+#include <gtest/gtest.h>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace penstock::lab {
+namespace {
+
+Outcome run_penstock(Arguments arguments, std::string_view input = {}) {
+    arguments.insert(arguments.begin(), built("penstock"));
+    Process process(arguments);
+    process.write(input);
+    return process.finish();
+}
+
+const std::string listeners = "interface = 'eth0'\nports = [80]\n";
+
+TEST(Check, AcceptsAValidPolicy) {
+    const Outcome outcome = run_penstock({"check", in_tree("examples/realityconnect.toml")});
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_TRUE(outcome.out.ends_with("is valid: 8 limits, 8 routes.\n")) << outcome;
+    EXPECT_EQ(outcome.err, "");
+}
+
+TEST(Check, WarnsWithoutFailingAndFailsOnAnError) {
+    const Outcome warned = run_penstock({"check", "/dev/stdin"}, listeners);
+    EXPECT_EQ(warned.status, 0);
+    EXPECT_TRUE(warned.err.starts_with("warning: /dev/stdin:1: there are no routes")) << warned;
+
+    const Outcome failed = run_penstock({"check", "/dev/stdin"}, listeners + "mdoe = 'observe'\n");
+    EXPECT_EQ(failed.status, 1);
+    EXPECT_EQ(failed.err, "penstock: /dev/stdin:3: unknown key \"mdoe\"; did you mean \"mode\"?\n");
+    EXPECT_EQ(failed.out, "");
+}
+
+Outcome explain(const std::string &method, const std::string &path) {
+    return run_penstock({"explain", in_tree("examples/nest.toml"), method, path});
+}
+
+TEST(Explain, PrintsWhatTheManualShows) {
+    const std::string shown = "PUT /structures/Home.json\n" + explain("PUT", "/structures/Home.json").out + "```";
+    EXPECT_NE(read_file(in_tree("docs/policy.md")).find(shown), std::string::npos) << shown;
+}
+
+TEST(Explain, ShowsEachReading) {
+    const std::string out = explain("put", "/devices/t/a/../../t").out;
+    for (const char *part : {"in 2 ways", "device = a", "403"}) EXPECT_NE(out.find(part), std::string::npos) << out;
+}
+
+TEST(Explain, SaysWhenNoRouteApplies) {
+    const Outcome outcome = run_penstock({"explain", in_tree("examples/realityconnect.toml"), "GET", "/health"});
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(outcome.out, "request  GET /health\nroute    none, so no limit and no headers\n");
+}
+
+TEST(Explain, RefusesWrongUsage) {
+    EXPECT_EQ(explain("/", "GET").status, 2);
+    EXPECT_EQ(explain("GET", "devices").status, 2);
+}
+
+} // namespace
+} // namespace penstock::lab
