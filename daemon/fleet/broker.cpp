@@ -25,6 +25,8 @@ constexpr std::uint64_t retry_interval_us = 100000;
 constexpr std::uint64_t restoration_us = 400000;
 constexpr std::size_t backlog_max = 256;
 
+constexpr const char *epoch_has_ended = "it has been emptied or restarted, and is being filled again";
+
 std::string random_host_name() {
     std::random_device random;
     return fmt::format("{:08x}{:04x}", random(), random() & 0xffff);
@@ -39,10 +41,10 @@ std::uint32_t highest_cost(const Generation &generation) {
 // Lasts as long as its connections and Redis's epoch do.
 class Broker::Session {
 public:
-    explicit Session(Broker &broker)
-        : broker_(broker), bank_(broker.bank_), standing_(broker.standing_), redis_(broker.address_),
-          notices_(broker.address_), book_([&broker](shared::lease_order &order) { broker.leases_.carry_out(order); }) {
-    }
+    Session(Broker &broker, std::stop_token stop)
+        : broker_(broker), stop_(std::move(stop)), bank_(broker.bank_), standing_(broker.standing_),
+          redis_(broker.address_), notices_(broker.address_),
+          book_([&broker](shared::lease_order &order) { broker.leases_.carry_out(order); }) {}
 
     void join() {
         bank_.prepare(redis_);
@@ -50,19 +52,23 @@ public:
         notices_.send(Bank::await_notices(place_));
         answer_roll();
         broker_.greeting_(epoch_);
-        broker_.leases_.take_calls([](const shared::lease_call &) {});
-        epoch_ == broker_.membership_.epoch() ? reconcile_refusing_estimates() : restore_estimates();
+        broker_.leases_.take_calls([](const shared::lease_call &) {}); // stale; the leases themselves are read below
+        if (epoch_ == broker_.membership_.epoch()) {
+            reconcile_refusing_estimates();
+        } else {
+            restore_estimates();
+        }
         broker_.leases_.for_each_lease([&](const shared::bucket_key &key, const shared::lease &) {
             book_.adopt(key, boot_clock_us());
-            work_down_to(backlog_max);
+            keep_pace();
         });
         work_down_to(0);
         answer_roll();
     }
 
-    void serve(const std::stop_token &stop) {
-        while (!stop.stop_requested()) {
-            if (last_trip_us_ < prompt_answer_us) standing_.go_up();
+    void serve() {
+        while (!stop_.stop_requested()) {
+            if (!standing_.is_up()) last_trip_us_ < prompt_answer_us ? standing_.go_up() : blame_slowness();
             const std::uint64_t due_us = std::min(next_roll_us(), book_.next_due_us().value_or(UINT64_MAX));
             broker_.bell_.wait(microseconds(due_us - std::min(due_us, boot_clock_us())),
                                {broker_.leases_.descriptor(), notices_.descriptor()});
@@ -82,6 +88,11 @@ public:
     }
 
 private:
+    void blame_slowness() {
+        standing_.go_alone(fmt::format("Redis at {} is slow to answer, taking over {} ms", broker_.address_.text(),
+                                       prompt_answer_us / 1000));
+    }
+
     // A slow answer still counts when it comes, but no request waits for it.
     RedisReply ask(const RedisCommand &command) {
         const std::uint64_t sent_us = boot_clock_us();
@@ -91,7 +102,7 @@ private:
         std::optional<RedisReply> reply = redis_.receive_within(
             microseconds(longest_wait_us - std::min(waited_us, longest_wait_us - prompt_answer_us)));
         if (!reply) {
-            standing_.go_alone("Redis at " + broker_.address_.text() + " is slow to answer");
+            blame_slowness();
             book_.forget_needs();
             reply = redis_.receive();
         }
@@ -106,7 +117,7 @@ private:
     void answer_roll() {
         const Roll roll = Bank::read_roll(ask(bank_.answer_roll()));
         rolled_us_ = boot_clock_us();
-        if (epoch_ && roll.epoch != epoch_) throw RedisError("it has been emptied");
+        if (epoch_ && roll.epoch != epoch_) throw RedisError(epoch_has_ended);
         epoch_ = roll.epoch;
         broker_.membership_.update(roll.hosts, roll.time_us);
         standing_.set_hosts(broker_.membership_.hosts());
@@ -119,7 +130,7 @@ private:
         try {
             const RedisReply reply = ask(bank_.trade(bids, epoch_, broker_.membership_.fleet_time_us()));
             const std::optional<std::vector<Grant>> grants = Bank::read_grants(reply, bids.size());
-            if (!grants) throw RedisError("it has been emptied");
+            if (!grants) throw RedisError(epoch_has_ended);
             book_.settle(bids, *grants, sent_us, boot_clock_us());
         } catch (const RedisError &) {
             book_.abandon(bids);
@@ -129,6 +140,12 @@ private:
 
     void work_down_to(std::size_t backlog) {
         while (book_.backlog() > backlog) trade();
+    }
+
+    // For each step of a walk through a table, which may have millions of keys.
+    void keep_pace() {
+        if (stop_.stop_requested()) throw std::runtime_error("stopping");
+        work_down_to(backlog_max);
     }
 
     // A request calls for its lease before it starts to wait, so the calls taken here cover all those counted.
@@ -181,7 +198,7 @@ private:
         const std::uint32_t cost = highest_cost(*broker_.kernel_.generation());
         broker_.leases_.for_each_estimate([&](const shared::bucket_key &key, std::uint32_t left) {
             if (left < cost) book_.reconcile(key, boot_clock_us());
-            work_down_to(backlog_max);
+            keep_pace();
         });
     }
 
@@ -189,7 +206,7 @@ private:
         const std::uint64_t until_us = broker_.membership_.epoch() ? boot_clock_us() + restoration_us : 0;
         broker_.leases_.for_each_estimate([&](const shared::bucket_key &key, std::uint32_t) {
             book_.restore(key, boot_clock_us());
-            work_down_to(backlog_max);
+            keep_pace();
         });
         work_down_to(0);
         broker_.membership_.set_epoch(epoch_);
@@ -198,6 +215,7 @@ private:
     }
 
     Broker &broker_;
+    const std::stop_token stop_;
     Bank &bank_;
     Standing &standing_;
     Redis redis_, notices_;
@@ -226,11 +244,12 @@ void Broker::keep_connected(const std::stop_token &stop) {
     const std::stop_callback wake(stop, [this] { bell_.ring(); });
     while (!stop.stop_requested()) {
         try {
-            Session session(*this);
+            Session session(*this, stop);
             session.join();
-            session.serve(stop);
+            session.serve();
             session.leave();
         } catch (const std::exception &error) {
+            if (stop.stop_requested()) return;
             standing_.go_alone("cannot use Redis at " + address_.text() + ": " + error.what());
             bell_.wait(microseconds(retry_interval_us));
         }

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "daemon/control/facts.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/scripts.h"
 #include "daemon/support/log.h"
@@ -30,10 +31,17 @@ RedisCommand publication(std::span<const Change> changes) {
     return publish_script().command({changes_key, "penstock:versions", "penstock:removals"}, arguments);
 }
 
+// A later version on another host may have more.
+bool is_known(int kind) {
+    return kind == token_kind ||
+           (kind >= static_cast<int>(FactKind::limit_override) && kind <= static_cast<int>(FactKind::battery));
+}
+
 std::vector<Change> changes_in(const RedisReply &reply, std::string &place) {
     std::vector<Change> changes;
     for (const std::vector<std::string> &values : read_entries(reply, place)) {
         const std::string &name = values.at(0), &value = values.at(1);
+        if (!is_known(name.at(0))) continue;
         changes.push_back({.kind = name.at(0),
                            .key = name.substr(1),
                            .value = value.empty() ? std::nullopt : std::optional(value.substr(1)),

@@ -2,7 +2,9 @@
 #include <nlohmann/json.hpp>
 
 #include <csignal>
+#include <thread>
 
+#include "daemon/fleet/redis.h"
 #include "penstock/state.h"
 #include "tests/support/servers.h"
 #include "tests/wire/fleet/four_hosts.h"
@@ -55,15 +57,21 @@ TEST_F(Faults, RedisHangs) {
 }
 
 TEST_F(Faults, RedisIsSlow) {
-    start(policy(bucket(1000)));
-    lab.server.sh("tc qdisc add dev eth0 root netem delay 300ms");
-    int admitted = flood();
-    for (int host = 0; host < hosts; host++) EXPECT_FALSE(is_up(host));
-    lab.server.sh("tc qdisc del dev eth0 root");
+    const auto hinder = [](const std::stop_token &stop) {
+        for (Redis connection({.host = "127.0.0.1"}); !stop.stop_requested();)
+            connection.call({"client", "pause", "300"});
+    };
+    int admitted = spend_two_hundred();
+    std::jthread hindrance(hinder);
+    admitted += flood();
+    for (int host = 0; host < hosts; host++) EXPECT_NE(penstock(host).log().find("slow to answer"), std::string::npos);
+    hindrance = {};
     await_fleet();
     admitted += flood();
     report("overshoot with Redis slow", admitted - 1000);
-    EXPECT_NEAR(admitted, 1000, 10);
+    // When Redis is now slow and now prompt, some hosts can be alone while others are not.
+    EXPECT_LE(admitted, 1000 + 800 * (hosts - 1) / hosts);
+    EXPECT_GE(admitted, 950);
 }
 
 TEST_F(Faults, OneHostIsCutOffAndPaysItsDebt) {

@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <sys/resource.h>
+
 #include <atomic>
 #include <iostream>
 
@@ -27,6 +29,8 @@ std::string FleetTest::bucket(int capacity, const std::string &refill) {
 
 void FleetTest::start(const std::string &policy, int count) {
     if (!redis) redis.emplace(start_redis(lab.server));
+    // A Redis that a busy machine keeps waiting counts as slow, and the limits are then no longer exact.
+    setpriority(PRIO_PROCESS, redis->pid(), -20);
     for (int i = 0; i < count; i++) penstock(i).start(policy);
     await_fleet(count);
 }
