@@ -1,6 +1,8 @@
 // Makes room in the bucket table.
 #include "daemon/balances/evictor.h"
 
+#include <utility>
+
 #include <atomic>
 
 #include "daemon/balances/gauge.h"
