@@ -1,6 +1,8 @@
 // The daemon's side of `penstock token`, and the identity section of `penstock status`.
 #include "daemon/identity/token_commands.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "daemon/control/exchange.h"
@@ -9,6 +11,7 @@
 #include "daemon/kernel/kernel.h"
 #include "daemon/policy/names.h"
 #include "daemon/store/database.h"
+#include "daemon/support/printable.h"
 
 namespace penstock {
 namespace {
@@ -106,17 +109,32 @@ void remove(Exchange &exchange, RegisteredTokens &tokens) {
     exchange.send({{"changed", changed}, {"unchanged", count - changed}});
 }
 
-void list(Exchange &exchange, const RegisteredTokens &tokens) {
+// Building and parsing a JSON object for each of a million tokens would take most of the time.
+void send_as_objects(Exchange &exchange, const std::vector<Registration> &page) {
     std::string org;
     std::string org_as_json;
-    for_each_page(tokens, exchange.arguments().at("org"), [&](const std::vector<Registration> &page) {
-        for (const Registration &token : page) {
-            if (token.org != org) org_as_json = json(org = token.org).dump(-1, ' ', true);
-            const std::string digest = hex_text(token.digest);
-            exchange.send_serialized(R"({"fingerprint":")" + digest.substr(0, 16) + R"(","org":)" + org_as_json +
-                                     R"(,"sha256":")" + digest + R"("})");
+    for (const Registration &token : page) {
+        if (token.org != org) {
+            org = token.org;
+            org_as_json = json(org).dump(-1, ' ', true);
         }
-    });
+        exchange.send_serialized(fmt::format(R"({{"fingerprint":"{}","org":{},"sha256":"{}"}})",
+                                             fingerprint_text(leading_word(token.digest)), org_as_json,
+                                             hex_text(token.digest)));
+    }
+}
+
+void send_as_text(Exchange &exchange, const std::vector<Registration> &page) {
+    std::string rows;
+    for (const Registration &token : page) {
+        rows.append(fingerprint_text(leading_word(token.digest))).append("  ").append(printable(token.org)) += '\n';
+    }
+    exchange.send(rows);
+}
+
+void list(Exchange &exchange, const RegisteredTokens &tokens) {
+    const auto send = exchange.arguments().at("json") ? send_as_objects : send_as_text;
+    for_each_page(tokens, exchange.arguments().at("org"), [&](const auto &page) { send(exchange, page); });
 }
 
 TokenReport report_on_digest(const Sha256 &digest, const RegisteredTokens &tokens, const Policy &policy) {
@@ -134,9 +152,9 @@ TokenReport report_on_digest(const Sha256 &digest, const RegisteredTokens &token
 
 std::string plan_in_force(const TokenReport &report, const Policy &policy, const AssignedPlan &assigned_plan) {
     if (report.org.empty()) return {};
-    const auto listed = policy.orgs.find(report.org);
-    for (std::string plan :
-         {assigned_plan(report.org), listed == policy.orgs.end() ? "" : listed->second.plan, report.plan}) {
+    const std::string org = bounded_org(report.org);
+    const auto listed = policy.orgs.find(org);
+    for (std::string plan : {assigned_plan(org), listed == policy.orgs.end() ? "" : listed->second.plan, report.plan}) {
         if (policy.plans.contains(plan)) return plan;
     }
     return {};

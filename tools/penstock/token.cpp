@@ -20,8 +20,11 @@ Remote begin(const std::string &command, const Arguments &arguments) {
     if (arguments.has("--org") && !is_org_name(arguments.get("--org"))) {
         throw UsageError("--org cannot be empty or hold control characters");
     }
-    return {
-        arguments.instance, command, {{"org", arguments.get_or("--org", "")}, {"sha256", arguments.has("--sha256")}}};
+    return {arguments.instance,
+            command,
+            {{"org", arguments.get_or("--org", "")},
+             {"sha256", arguments.has("--sha256")},
+             {"json", arguments.has(json_flag.name)}}};
 }
 
 Remote begin_with_input(const std::string &command, const Arguments &arguments) {
@@ -65,9 +68,7 @@ int list(const Arguments &arguments) {
         return 0;
     }
     std::cout << "FINGERPRINT       ORG\n";
-    remote.for_each([](const json &token) {
-        std::cout << shown(token.at("fingerprint")) << "  " << shown(token.at("org")) << '\n';
-    });
+    remote.for_each([](const json &rows) { std::cout << rows.get<std::string>(); });
     return 0;
 }
 

@@ -112,6 +112,7 @@ TEST_F(Registered, ListShowAndBucketsAgreeOnTheFingerprint) {
     const std::string digest = hex_text(sha256("abc"));
     const nlohmann::json listed = {{"fingerprint", "ba7816bf8f01cfea"}, {"org", "acme"}, {"sha256", digest}};
     EXPECT_EQ(penstock.json({"token", "list"}), nlohmann::json::array({listed}));
+    EXPECT_EQ(penstock.run({"token", "list"}), "FINGERPRINT       ORG\nba7816bf8f01cfea  acme\n");
     EXPECT_EQ(penstock.json({"token", "list", "--org", "globex"}).size(), 0U);
     EXPECT_EQ(penstock.json({"buckets", "--limit", "each_token"}).at(0).at("key"), "ba7816bf8f01cfea");
 

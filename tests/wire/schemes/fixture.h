@@ -22,6 +22,10 @@ inline std::string route(const std::string &match, const std::string &limits, co
 
 enum class Decider : std::uint8_t { kernel, daemon };
 
+inline void PrintTo(Decider decider, std::ostream *stream) {
+    *stream << (decider == Decider::kernel ? "Kernel" : "Daemon");
+}
+
 class OnBothPaths : public WireTest, public testing::WithParamInterface<Decider> {
 protected:
     void start(const std::string &policy) {
@@ -73,6 +77,6 @@ private:
 
 #define RUN_ON_BOTH_PATHS(suite)                                                                                       \
     INSTANTIATE_TEST_SUITE_P(DecidedBy, suite, testing::Values(Decider::kernel, Decider::daemon),                      \
-                             [](const auto &test) { return test.param == Decider::kernel ? "Kernel" : "Daemon"; })
+                             testing::PrintToStringParamName())
 
 } // namespace penstock::lab

@@ -67,7 +67,7 @@ TEST_P(Nest, AWriteThatNamesNoDeviceIsDenied) {
         EXPECT_EQ(call(put(path, as("ann"))).status, 403) << path;
     }
     EXPECT_EQ(app.received(), "");
-    EXPECT_EQ(call(get("/devices/thermostats", as("ann"))).remaining(), 59);
+    EXPECT_EQ(passes_of(61, get("/devices/thermostats", as("ann"))), 60);
 }
 
 TEST_P(Nest, RejectedWritesCostADeviceNothing) {
@@ -120,7 +120,7 @@ TEST_P(Nest, ReadsWritesAndStreamsAllCountAsATokensCalls) {
     for (const std::string &bytes : {put(thermostat, as("ann")), get("/", as("ann", {stream}))}) {
         EXPECT_EQ(call(bytes).retry_after(), 3600);
     }
-    EXPECT_EQ(call(get("/", as("bob"))).remaining(), 59);
+    EXPECT_EQ(passes_of(61, get("/", as("bob"))), 60);
 }
 
 TEST_P(Nest, OneCallAMinuteIsNeverRefused) {

@@ -59,13 +59,15 @@ protected:
 
 TEST_P(Redirects, KeepPathAndQueryAndCountTowardTheTokenButNotTheDevice) {
     start_with_tokens(policy({9001}));
-    const std::string target = "/devices/thermostats/Hall.json?auth=token-0&x=%20";
-    for (int i = 0; i < 60; i++) {
-        const Response answer = call(put(target));
+    const std::string target = "/devices/thermostats/Hall.json?x=%20";
+    EXPECT_EQ(call_oddly_spelled(put(target + "&auth=token-0")).header("Location"),
+              url_of(9001) + target + "&auth=token-0");
+    for (int i = 1; i < 60; i++) {
+        const Response answer = call(put(target, as("token-0")));
         ASSERT_EQ(answer.status, 307);
         ASSERT_EQ(answer.header("Location"), url_of(9001) + target);
     }
-    EXPECT_EQ(call(put(target)).status, 429);
+    EXPECT_EQ(call(put(target, as("token-0"))).status, 429);
     EXPECT_EQ(app.received(), "");
 
     const Response without_token = call(put("/devices/thermostats/hall"));
