@@ -43,6 +43,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=int, default=900, help="the time limit for each program")
     options = parser.parse_args()
+    os.environ.setdefault("RC_PARAMS", "seed=1")  # so that property tests give the same result on every run
 
     totals: Counter[str] = Counter()
     with ThreadPoolExecutor(options.jobs) as pool:

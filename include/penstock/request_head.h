@@ -100,6 +100,7 @@ STAGE int note_connection(struct request_head *head, const struct text *text) {
         head->persistence = PERSISTENCE_CLOSE;
     } else if (VALUED(text, field, "upgrade") || VALUED(text, field, "keep-alive, upgrade")) {
         head->connection_upgrades = true;
+        head->is_odd |= head->is_http_1_0;
     } else {
         head->is_odd = true;
     }
@@ -192,7 +193,7 @@ INLINE enum recognition finish_request_head(struct request_head *head, struct re
     if (reading->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
         reading->method = METHOD_PREFLIGHT;
     }
-    bool plain_upgrade = head->connection_upgrades && !head->is_http_1_0 && !head->body_length;
+    bool plain_upgrade = head->connection_upgrades && !head->body_length;
     bool is_odd = head->is_odd || (!head->has_host && !head->is_http_1_0) || (head->has_upgrade && !plain_upgrade);
     return is_odd ? HEAD_ODD : HEAD_PLAIN;
 }

@@ -13,6 +13,7 @@ using namespace std::string_literals;
 const std::vector<std::string> samples = {
     "GET /v1/assets/7?page=2&auth=abc HTTP/1.1\r\nHost: api\r\nAccept: */*\r\n\r\n",
     "GET /V1/Assets/a.b/ HTTP/1.0\r\nConnection: keep-alive\r\nAuthorization: Bearer abc.def\r\n\r\n",
+    "GET / HTTP/1.0\r\nConnection: keep-alive, Upgrade\r\n\r\n",
     "PUT /devices/thermostats/d1.json HTTP/1.1\r\nHost: api\r\nX-API-Key: abc\r\nContent-Length: 2\r\n\r\n{}",
     "GET / HTTP/1.1\r\nHost: api\r\nX-Org: acme\r\nX-Connection: 7\r\nX-Forwarded-For: 192.0.2.7, 10.0.0.2\r\n\r\n",
     "GET / HTTP/1.1\r\nHost: api\r\nX-Forwarded-For: ::ffff:192.0.2.1\r\nX-Forwarded-For: 2001:db8::1,fd00::2\r\n\r\n",
