@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from tools.bench import policies
 from tools.bench.figures import Figure
-from tools.bench.load import Run
+from tools.bench.load import CONNECTIONS, Run
 from tools.bench.memory import MEGABYTE, daemon_bytes, map_bytes
 from tools.bench.policies import bucket, policy, route
 from tools.bench.servers import start_app
@@ -96,7 +96,7 @@ def buckets(session: Session) -> Iterator[Figure]:
     filled = 0
     while filled < count:
         # A run's last requests may go unsent, so the next one begins a little earlier.
-        filled += int(many.load().saturate(1, first=filled - 1)["requests"]) - 1000
+        filled += int(many.load().saturate(1, first=filled - 1)["requests"]) - CONNECTIONS
     size = (map_bytes(penstock) - other_maps_before) / count
 
     long_rounds = min(session.rounds, 3), session.scaled(SAVE_PERIOD_SECONDS) * session.seconds
@@ -112,7 +112,7 @@ def buckets(session: Session) -> Iterator[Figure]:
         yield _timed_command(penstock, setting, *command.split())
     yield from _timed_restart(penstock, setting)
     restored = penstock.command("buckets", "--json").count('"remaining"')
-    require(restored >= count - 1, f"only {restored:,} of {count:,} buckets were there at the end")
+    require(restored == count, f"only {restored:,} of {count:,} buckets were there at the end")
 
 
 def tokens(session: Session) -> Iterator[Figure]:
