@@ -8,5 +8,5 @@ bench:
 bench-docs: override BENCH += --write docs/performance.md
 bench-docs: bench
 
-$(BUILD)/bench-load: $(call objects,$(call sources,tools/bench/generator))
+$(BUILD)/bench-load: $(call objects,$(call sources,tools/bench/generator)) $(DAEMON_LIBRARY)
 	$(LINK)

@@ -92,7 +92,7 @@ private:
 };
 
 std::string describe_failure(const client::Response &response) {
-    const std::string cause = "the server answered " + std::to_string(response.status);
+    std::string cause = "the server answered " + std::to_string(response.status);
     if (response.retry_after.count() == 0) return cause;
     return cause + "; try again in " + std::to_string(response.retry_after.count()) + " s, or raise --max-wait";
 }

@@ -31,10 +31,10 @@ std::optional<int> Caller::receive() {
 
     const std::size_t blank_line = received_.find("\r\n\r\n");
     if (blank_line == std::string::npos) return std::nullopt;
-    constexpr std::string_view length_name = "\ncontent-length:";
-    const char *length = ::strcasestr(received_.c_str(), length_name.data());
+    constexpr const char *length_name = "\ncontent-length:";
+    const char *length = ::strcasestr(received_.c_str(), length_name);
     if (!length) throw std::runtime_error("a response has no Content-Length");
-    if (received_.size() < blank_line + 4 + std::atol(length + length_name.size())) return std::nullopt;
+    if (received_.size() < blank_line + 4 + std::atol(length + std::strlen(length_name))) return std::nullopt;
 
     const int status = std::atoi(received_.c_str() + std::strlen("HTTP/1.1 "));
     received_.clear();

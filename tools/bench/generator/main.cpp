@@ -1,9 +1,8 @@
 // bench-load, which the benchmark runs where wrk will not do.
-#include <fstream>
 #include <iostream>
-#include <iterator>
 #include <vector>
 
+#include "daemon/support/small_file.h"
 #include "tools/bench/generator/generator.h"
 
 namespace penstock::bench {
@@ -13,21 +12,15 @@ constexpr const char *usage = "usage: bench-load steady ADDRESS PORT REQUEST_FIL
                               "       bench-load hold ADDRESS PORT REQUEST_FILE CONNECTIONS\n"
                               "       bench-load flood INTERFACE FRAME_FILE SECONDS\n";
 
-std::string contents_of(const std::string &path) {
-    std::ifstream file(path, std::ios::binary);
-    if (!file) throw std::runtime_error("cannot read " + path);
-    return {std::istreambuf_iterator<char>(file), {}};
-}
-
 int run(const std::vector<std::string> &words) {
-    const auto target = [&] { return Target{words[1], std::stoi(words[2]), contents_of(words[3])}; };
+    const auto target = [&] { return Target{words[1], std::stoi(words[2]), read_small_file(words[3])}; };
     const auto duration = [&] { return std::chrono::seconds(std::stoi(words.back())); };
     if (words.size() == 7 && words[0] == "steady") {
         run_steady(target(), std::stoi(words[4]), std::stod(words[5]), duration());
     } else if (words.size() == 5 && words[0] == "hold") {
         run_hold(target(), std::stoi(words[4]));
     } else if (words.size() == 4 && words[0] == "flood") {
-        run_flood(words[1], contents_of(words[2]), duration());
+        run_flood(words[1], read_small_file(words[2]), duration());
     } else {
         std::cerr << usage;
         return 2;
