@@ -112,7 +112,8 @@ def buckets(session: Session) -> Iterator[Figure]:
         yield _timed_command(penstock, setting, *command.split())
     yield from _timed_restart(penstock, setting)
     restored = penstock.command("buckets", "--json").count('"remaining"')
-    require(restored == count, f"only {restored:,} of {count:,} buckets were there at the end")
+    expected = count - 1  # the one that was reset is full, and so is not kept
+    require(restored >= expected, f"only {restored:,} of {expected:,} buckets were there at the end")
 
 
 def tokens(session: Session) -> Iterator[Figure]:
