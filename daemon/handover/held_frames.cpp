@@ -55,6 +55,16 @@ std::optional<HeldFrame> parse(std::string_view bytes) {
     return HeldFrame{kind, flow, ntohl(tcp.seq), payload_at, end - payload_at, std::string(bytes)};
 }
 
+// Loopback's largest IPv6 packet is one byte over the largest MTU of a veth. Linux is asked to cut such a one in two.
+void fit_to_mtu(HeldFrame &frame) {
+    constexpr size_t gso_type_at = 1, gso_size_at = 4; // within the virtio header
+    constexpr char gso_tcp_ipv6 = 4;
+    if (frame.bytes.size() - ip_at <= ETH_MAX_MTU || frame.bytes[gso_type_at] != 0) return;
+    const auto gso_size = static_cast<uint16_t>(frame.payload_length / 2 + 1);
+    frame.bytes[gso_type_at] = gso_tcp_ipv6;
+    std::memcpy(frame.bytes.data() + gso_size_at, &gso_size, sizeof(gso_size));
+}
+
 sockaddr_ll link_address(unsigned ifindex, uint16_t ethertype) {
     return {.sll_family = AF_PACKET, .sll_protocol = htons(ethertype), .sll_ifindex = static_cast<int>(ifindex)};
 }
@@ -87,6 +97,7 @@ void HeldFrameSocket::replay(HeldFrame frame) {
     shared::set_frame_kind(ethernet.h_dest, frame.kind == shared::FRAME_APP_HELD ? shared::FRAME_APP_REPLAYED
                                                                                  : shared::FRAME_CLIENT_REPLAYED);
     std::memcpy(frame.bytes.data() + ethernet_at, &ethernet, sizeof(ethernet));
+    fit_to_mtu(frame);
     sendto(socket_.get(), frame.bytes.data(), frame.bytes.size(), 0, reinterpret_cast<const sockaddr *>(&address),
            sizeof(address));
 }

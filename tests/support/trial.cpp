@@ -92,7 +92,7 @@ std::uint64_t Trial::statistic(const std::string &name) const {
 }
 
 std::uint64_t Trial::invalid_packets() const {
-    const std::string count = "nft list ruleset | awk '/ct state invalid/ { sum += $6 } END { print sum }'";
+    const std::string count = "nft list ruleset | awk '/ct state invalid counter/ { sum += $6 } END { print sum }'";
     return std::stoull(lab.server.sh(count)) + std::stoull(lab.router.sh(count));
 }
 

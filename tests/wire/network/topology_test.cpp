@@ -24,6 +24,18 @@ protected:
         app_host = &container;
     }
 
+    // Here one connection tracker sees each end's packets before Penstock does, and so both numberings.
+    void start_on_loopback() {
+        interface = "lo";
+        caller_host = &lab.server;
+        targets = {{"127.0.0.1"}, {"::1"}, lab.server.at(), lab.server.at6()};
+        start();
+    }
+
+    void accept_invalid_packets() {
+        for (const char *hook : {"input", "output"}) lab.server.firewall(hook, {"ct state invalid accept"});
+    }
+
     void download_on_both_paths() {
         on_both_paths([&](Path path) {
             crowd(*this, 2, [&](Caller &caller) {
@@ -56,15 +68,32 @@ TEST_F(Topology, SegmentsMergedOnArrival) {
     download_on_both_paths();
 }
 
-TEST_F(Topology, Loopback) {
-    interface = "lo";
-    caller_host = &lab.server;
-    targets = {{"127.0.0.1"}, {"::1"}, lab.server.at(), lab.server.at6()};
-    start();
-    // Here one connection tracker sees each end's packets before Penstock does, and so both numberings.
-    lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
+TEST_F(Topology, LoopbackWithAFirewallThatAcceptsIt) {
+    start_on_loopback();
+    accept_invalid_packets();
     mix_on_both_paths();
     download_on_both_paths();
+}
+
+// Once windows have grown, a full IPv6 packet there is 65,536 bytes: one more than any other device's MTU.
+TEST_F(Topology, LoopbacksLargestPacketsAreHeldAndReplayed) {
+    start_on_loopback();
+    accept_invalid_packets();
+    targets = {{"::1"}};
+    constexpr std::size_t FULL_SEGMENT = 65'464;
+    Shape one_segment = on_path(Path::daemon, {.upload = FULL_SEGMENT});
+    one_segment.upload -= compose_request(one_segment, "org0", 1).size() - FULL_SEGMENT;
+    crowd(*this, 1, [&](Caller &caller) {
+        for (int count = 0; count < 5; count++) caller.call({.upload = 1 << 20});
+        caller.call(one_segment);
+    });
+    verify();
+}
+
+TEST_F(Topology, LoopbackWithALiberalTracker) {
+    start_on_loopback();
+    lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
+    mix_on_both_paths();
 }
 
 TEST_F(Topology, ContainerBehindABridgeAndAPublishedPort) {
