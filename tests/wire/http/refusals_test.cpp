@@ -67,7 +67,7 @@ TEST_P(Refusals, AnswerAnExpectationAtOnceAndClose) {
 
 TEST_P(Refusals, ReachAClientThatSends50MegabytesBeforeReading) {
     Connection client = drained();
-    client.send(on_path(request("POST", "/", {}, std::string(50'000'000, 'x'))));
+    client.send(on_path(request("POST", "/", {}, noise(50'000'000))));
     EXPECT_EQ(client.read_to_close(), with_line(the_429, "Connection: close\r\n"));
     EXPECT_EQ(app.received(), get("/"));
 }
