@@ -48,7 +48,7 @@ void stop_daemon(const std::string &instance) {
         }
         asked = asked || ask_to_stop(instance);
     }
-    std::cout << "Stopped penstockd." << std::endl;
+    std::cout << "Stopped penstockd.\n" << std::flush;
 }
 
 void report(const std::string &instance, const Detached &result) {

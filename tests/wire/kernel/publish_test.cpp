@@ -12,7 +12,8 @@ std::string limits(const std::vector<std::pair<std::string, int>> &capacities) {
     std::string text = "trusted_proxies = [\"10.0.0.0/8\"]\n[identity]\norg_header = \"X-Org\"\n";
     for (const auto &[name, capacity] : capacities) {
         text += "[limits." + name + "]\nper = \"org\"\ncapacity = " + std::to_string(capacity) + "\nrefill = \"1/s\"\n";
-        text += "[[routes]]\nmatch = [\"/" + name + "\"]\nlimits = [\"" + name + "\"]\n";
+        text += "[[routes]]\nmatch = [\"/" + name + "\"]\n";
+        text += "limits = [\"" + name + "\"]\n";
     }
     return text;
 }
@@ -64,6 +65,7 @@ TEST_F(Publishing, AReusedSlotStartsAtZero) {
     ASSERT_EQ(kernel->limit_counters(slot).results[shared::RESULT_ALLOWED], 1U);
 
     std::vector<std::pair<std::string, int>> as_many_as_fit;
+    as_many_as_fit.reserve(shared::LIMITS_MAX);
     for (unsigned number = 0; number < shared::LIMITS_MAX; number++) {
         as_many_as_fit.emplace_back("other" + std::to_string(number), 5);
     }

@@ -83,7 +83,7 @@ TEST_F(Start, UnderAnIngressQdisc) {
 
 TEST_F(Start, AFailureAfterAttachingLeavesNothingBehind) {
     std::vector<Connection> open;
-    for (int count = 0; count < 20; count++) open.push_back(connect());
+    while (open.size() < 20) open.push_back(connect());
     penstock.write_policy("max_connections = 16\n" + slow_policy(5));
     const Outcome outcome = penstock.run_daemon();
     EXPECT_EQ(outcome.status, 1);
