@@ -73,10 +73,10 @@ int run(int count, char **words) {
         return std::cout.flush() ? status : complain("cannot write the output", failure);
     } catch (const CLI::Success &request) {
         return program.exit(request);
+    } catch (const CLI::ExtrasError &error) {
+        if (!program.got_subcommand("token")) return complain(error.what(), wrong_usage); // which quotes the argument
+        return complain("unexpected argument; tokens come on stdin, one a line, never in arguments", wrong_usage);
     } catch (const CLI::ParseError &error) {
-        if (program.got_subcommand("token") && error.get_name() == "ExtrasError") { // whose text would quote a token
-            return complain("unexpected argument; tokens come on stdin, one a line, never in arguments", wrong_usage);
-        }
         return complain(error.what(), wrong_usage);
     } catch (const UsageError &error) {
         return complain(error.what(), wrong_usage);

@@ -38,7 +38,7 @@ TEST(TokenInput, ReadsDigestsAsSha256sumPrintsThem) {
         EXPECT_EQ(TokenInput().digest(line(text)), sha256("abc")) << text;
     }
     for (const std::string &text :
-         {hex.substr(1), hex + "0", "g" + hex.substr(1), "-" + hex.substr(1), hex + " " + hex}) {
+         {hex.substr(1), hex + "0", "g" + hex.substr(1), "-" + hex.substr(1), hex + " acme"}) {
         EXPECT_THROW(TokenInput().digest(line(text)), std::runtime_error) << text;
     }
 }
