@@ -37,7 +37,7 @@ STAGE int send_event(struct decision *d, const struct reading *reading, const st
     event->observed = d->observed;
     event->path_length = smaller(reading->path.length, EVENT_PATH_MAX);
     // What follows the path in its buffer can be the start of a query, and so of a token.
-    for (__u64 i = 0; i < EVENT_PATH_MAX && i < event->path_length; i += WORD) {
+    for (__u64 i = 0; i < EVENT_PATH_MAX && i < unlinked(event->path_length); i += WORD) {
         store_word(event->path + i, span_word(&reading->path, 0, event->path_length, i));
     }
     if (charge && limit) {
@@ -72,35 +72,32 @@ STAGE int add_strike(const struct decision *d, const struct policy *policy) {
 }
 
 // `result` is the request's. A limit that had room for a request that another refused counts nothing.
-STAGE int account_for_charge(struct decision *d, const struct policy *policy, const struct reading *reading,
-                             __u32 index, __u32 result) {
-    if (!d || !policy) return 0;
+INLINE void account_for_charge(struct decision *d, const struct policy *policy, const struct reading *reading,
+                               __u32 index, __u32 result) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     bool passes = result == RESULT_ALLOWED || result == RESULT_FLAGGED;
-    if (!passes && (!charge->wait_us || limit->action == ACTION_FLAG)) return 0;
+    if (!passes && (!charge->wait_us || limit->action == ACTION_FLAG)) return;
 
     __u32 place = limit->slot * DECIDERS + d->decider;
     struct limit_counters *own = bpf_map_lookup_elem(&limit_counters, &place);
-    if (!own) return 0;
+    if (!own) return;
     own->results[within(charge->wait_us ? result : RESULT_ALLOWED, RESULTS)]++;
     own->overflowed += charge->key.kind > KEY_ADDRESS;
     if (charge->wait_us) send_event(d, reading, charge, limit, result);
-    return 0;
 }
 
-STAGE int account(struct decision *d, const struct policy *policy, const struct reading *reading, __u32 result) {
-    if (!d || !policy) return 0;
+INLINE void account(struct decision *d, const struct policy *policy, const struct reading *reading, __u32 result) {
     __u32 decider = d->decider;
     struct counters *own = bpf_map_lookup_elem(&counters, &decider);
-    if (!own) return 0;
+    if (!own) return;
     enum outcome outcome = d->verdict.outcome;
     own->results[within(result, RESULTS)]++;
     own->unvouched += d->unvouched;
     own->redirected += outcome == OUTCOME_REDIRECT;
     own->denied += outcome == OUTCOME_DENY;
-    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) account_for_charge(d, policy, reading, i, result);
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++)
+        account_for_charge(d, policy, reading, i, result);
     if (outcome == OUTCOME_DENY) send_event(d, reading, NULL, NULL, result);
     if (policy->penalty_refusals && (outcome == OUTCOME_REFUSE || outcome == OUTCOME_DROP)) add_strike(d, policy);
-    return 0;
 }

@@ -192,6 +192,7 @@ INLINE enum step commit(struct flow_record *record, struct workspace *w, enum ju
     case JUDGED_HOLD:
         return hold(s);
     case JUDGED_SPOILT:
+    case JUDGED_NOT_YET:
         break;
     }
     return STEP_DROP;

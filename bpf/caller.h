@@ -5,8 +5,7 @@
 #include "workspace.h"
 
 // Returns the client's roles, or -1 for what the daemon must read.
-STAGE int find_client(struct workspace *w, const struct policy *policy) {
-    if (!w) return -1;
+INLINE int find_client(struct workspace *w, const struct policy *policy) {
     struct request *request = &w->decision.request;
     const struct request_head *head = &w->request_head;
     request->client = w->packet.key.client;
@@ -53,15 +52,14 @@ STAGE int look_up_token(struct workspace *w, const struct settings *settings) {
 }
 
 // `needs` is the route's. Returns false if the daemon should be asked about the token first.
-STAGE int find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
-                        __u32 needs) {
-    if (!w || !policy) return false;
+INLINE int find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
+                         __u32 needs) {
     const struct request_head *head = &w->request_head;
     struct identity *identity = &w->decision.request.identity;
     identity->fingerprint = identity->plan = identity->org_length = 0;
     if (w->decision.request.through_proxy) {
         identity->org_length = head->org.length;
-        for (__u64 i = 0; i < ORG_MAX && i < head->org.length; i += WORD) {
+        for (__u64 i = 0; i < ORG_MAX && i < unlinked(head->org.length); i += WORD) {
             store_word(identity->org + i, load_word(text_at(&w->in, head->org.at + i)));
         }
     }

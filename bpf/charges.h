@@ -10,10 +10,11 @@ struct decision {
     struct request request;
     struct verdict verdict;
     struct instant instant;
-    __u32 charge_count;
+    __u64 best_rank; // see stamp_rank
+    __u32 charge_count, receipt_items;
     enum decider decider;
     bool observed;
-    bool is_exempt, redirects, denied, too_many, unvouched;
+    bool is_exempt, redirects, denied, too_many, unvouched, has_flagging;
     bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
     bool is_alone;      // in a fleet, but with no lease to be had
     __u32 fleet_hosts;  // 0 for no fleet
@@ -34,9 +35,8 @@ INLINE const struct limit *limit_of(const struct policy *policy, const struct ch
     return &policy->limits[within(charge->limit, LIMITS_MAX)];
 }
 
-STAGE int put_org(struct text *text, const struct identity *identity) {
-    if (text && identity) put_array(text, identity->org, ORG_MAX, identity->org_length);
-    return 0;
+INLINE void put_org(struct text *text, const struct identity *identity) {
+    if (identity) put_array(text, identity->org, ORG_MAX, identity->org_length);
 }
 
 // Fills in d->special for the caller's organisation under one limit.
@@ -52,9 +52,8 @@ STAGE int name_org(struct decision *d, const struct policy *policy, __u32 limit_
     return 0;
 }
 
-STAGE int choose_figures(struct figures *chosen, struct decision *d, const struct policy *policy,
-                         const struct limit *limit) {
-    if (!chosen || !d || !policy || !limit) return 0;
+INLINE void choose_figures(struct figures *chosen, struct decision *d, const struct policy *policy,
+                           const struct limit *limit) {
     const struct identity *identity = &d->request.identity;
     const struct figures *special = NULL;
     if (identity->org_length && limit->varies_by_org) {
@@ -66,12 +65,10 @@ STAGE int choose_figures(struct figures *chosen, struct decision *d, const struc
         special = FIND(special_figures, &d->special);
     }
     *chosen = special ? *special : limit->figures;
-    return 0;
 }
 
 // Returns the kind of key that the part makes.
-STAGE int put_key_part(struct decision *d, const struct reading *reading, __u32 part, __u32 segment) {
-    if (!d || !reading) return KEY_NAMED;
+INLINE int put_key_part(struct decision *d, const struct reading *reading, __u32 part, __u32 segment) {
     const struct identity *identity = &d->request.identity;
     if (part == PART_CAPTURE) {
         const struct span *capture = &reading->segments[within(segment, SEGMENTS_SIZE)];
@@ -99,9 +96,8 @@ STAGE int keep_long_name(struct long_name *name, const struct text *text) {
     return 0;
 }
 
-STAGE int build_key(struct charge *charge, struct decision *d, const struct reading *reading, const struct limit *limit,
-                    const struct route_limit *use) {
-    if (!charge || !d || !limit || !use) return 0;
+INLINE void build_key(struct charge *charge, struct decision *d, const struct reading *reading,
+                      const struct limit *limit, const struct route_limit *use) {
     d->key_text.length = 0;
     charge->key.limit = limit->id;
     charge->key.kind = KEY_NAMED;
@@ -111,7 +107,6 @@ STAGE int build_key(struct charge *charge, struct decision *d, const struct read
     }
     name_key(&charge->key, &d->key_text);
     if (is_shortened(&charge->key)) keep_long_name(&charge->long_name, &d->key_text);
-    return 0;
 }
 
 // A redirected call writes nothing and opens no stream, so only the caller's own rates count it.
@@ -121,10 +116,28 @@ INLINE bool counts_redirects(const struct limit *limit) {
     return limit->figures.kind <= LIMIT_QUOTA && limit->parts[0] != PART_NONE && !has_capture;
 }
 
+INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
+    return (struct digest){{d->request.connection.words[0] + scramble(limit->id), d->request.connection.words[1]}};
+}
+
+STAGE int waive_if_counted(const struct decision *d, struct charge *charge, const struct limit *limit) {
+    if (!d || !charge || !limit) return 0;
+    struct digest connection = connection_under(d, limit);
+    const __u64 *charged_to = bpf_map_lookup_elem(&counted, &connection);
+    charge->counted_as = key_hash(&charge->key);
+    if (charged_to && *charged_to == charge->counted_as) charge->cost = 0;
+    return 0;
+}
+
+INLINE bool needs_receipt(const struct limit *limit) {
+    return limit->figures.kind == LIMIT_CONCURRENT ||
+           (limit->figures.kind <= LIMIT_QUOTA && (limit->refund_on.classes || limit->refund_on.statuses[0]));
+}
+
 // Two readings of one request pay the higher of their costs, once.
 STAGE int merge_charge(struct decision *d, const struct charge *charge) {
     if (!d || !charge) return false;
-    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) {
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
         struct charge *earlier = &d->charges[i];
         if (!same_key(&earlier->key, &charge->key)) continue;
         earlier->cost = larger(earlier->cost, charge->cost);
@@ -135,7 +148,7 @@ STAGE int merge_charge(struct decision *d, const struct charge *charge) {
 
 STAGE int add_charge(struct decision *d, const struct policy *policy, const struct reading *reading,
                      const struct route_limit *use, __u32 cost) {
-    if (!d || !policy || !use) return 0;
+    if (!d || !policy || !reading || !use) return 0;
     const struct limit *limit = &policy->limits[within(use->limit, LIMITS_MAX)];
     if (d->redirects && !counts_redirects(limit)) return 0;
     bool knows_connection = d->request.connection.words[0] | d->request.connection.words[1];
@@ -147,41 +160,42 @@ STAGE int add_charge(struct decision *d, const struct policy *policy, const stru
     charge->limit = use->limit;
     charge->cost = limit->counts_connections || limit->figures.kind == LIMIT_CONCURRENT ? 1 : cost;
     charge->taken = false;
+    d->has_flagging |= limit->action == ACTION_FLAG;
     charge->wait_us = 0;
     choose_figures(&charge->figures, d, policy, limit);
     build_key(charge, d, reading, limit, use);
+    if (limit->counts_connections) waive_if_counted(d, charge, limit);
     if (index && merge_charge(d, charge)) return 0;
-    d->too_many |= index == CHARGES_MAX;
+    d->receipt_items += needs_receipt(limit);
+    d->too_many |= index == CHARGES_MAX || d->receipt_items > RECEIPT_ITEMS_MAX;
     d->charge_count += index < CHARGES_MAX;
     return 0;
 }
 
-STAGE int add_route(struct decision *d, const struct policy *policy, const struct reading *reading, int index) {
-    if (!d || !policy || index == NO_ROUTE || d->is_exempt) return 0;
+INLINE void add_route(struct decision *d, const struct policy *policy, const struct reading *reading, int index) {
+    if (index == NO_ROUTE || d->is_exempt) return;
     const struct route *route = &policy->routes[within(index, ROUTES_MAX)];
     d->denied |= route->deny;
-    for (int i = 0; i < ROUTE_LIMITS_MAX && i < route->limit_count; i++) {
+    for (__u32 i = 0; i < ROUTE_LIMITS_MAX && i < unlinked(route->limit_count); i++) {
         add_charge(d, policy, reading, &route->limits[i], route->cost);
     }
-    return 0;
 }
 
 STAGE int choose_home(const struct policy *policy, __u64 fingerprint) {
     if (!policy) return 0;
     // The host's index rides in the score's low bits, so that the verifier has no choice to track.
     __u64 best = 0;
-    for (__u32 i = 0; i < HOMES_MAX && i < policy->home_count; i++) {
+    for (__u32 i = 0; i < HOMES_MAX && i < unlinked(policy->home_count); i++) {
         best = larger(best, (home_score(&policy->homes[i], fingerprint) & ~(HOMES_MAX - 1ULL)) | i);
     }
     return (int)(best % HOMES_MAX);
 }
 
 // Call with d->request and d->instant filled in, then add_route for each reading.
-STAGE int begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
-    if (!d || !policy) return 0;
+INLINE void begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
     __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
-    d->charge_count = 0;
-    d->redirects = d->denied = d->too_many = d->unvouched = d->lacks_balance = false;
+    d->charge_count = d->receipt_items = 0;
+    d->redirects = d->denied = d->too_many = d->unvouched = d->has_flagging = d->lacks_balance = false;
     d->is_exempt = address_is_exempt;
     if (policy->has_exempt_orgs && d->request.identity.org_length) {
         name_org(d, policy, 0);
@@ -191,5 +205,4 @@ STAGE int begin_charges(struct decision *d, const struct policy *policy, bool ad
         d->verdict.home = choose_home(policy, d->request.identity.fingerprint);
         d->redirects = !policy->homes[within(d->verdict.home, HOMES_MAX)].is_self;
     }
-    return 0;
 }

@@ -80,17 +80,20 @@ STAGE int visit_flow(struct workspace *w, struct command *c, const struct settin
     return may_go_ahead;
 }
 
-STAGE int decide_command(struct workspace *w, struct command *c, const struct settings *settings) {
-    const struct policy *policy = settings ? the_policy(settings) : NULL;
-    if (!w || !c || !policy) return false;
+STAGE int add_reading(struct decision *d, const struct policy *policy, struct reading *reading) {
+    if (d && policy && reading) add_route(d, policy, reading, match_route(policy, reading));
+    return 0;
+}
+
+INLINE bool decide_command(struct workspace *w, struct command *c, const struct settings *settings) {
+    const struct policy *policy = the_policy(settings);
+    if (!policy) return false;
     struct decision *d = &w->decision;
     d->request = c->request;
     d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
     d->observed = settings->observing;
     begin_charges(d, policy, roles_of(policy, &d->request.client) & ROLE_EXEMPT);
-    for (__u32 i = 0; i < READINGS_MAX && i < c->count; i++) {
-        add_route(d, policy, &c->readings[i], match_route(policy, &c->readings[i]));
-    }
+    for (__u32 i = 0; i < READINGS_MAX && i < unlinked(c->count); i++) add_reading(d, policy, &c->readings[i]);
     decide(d, policy, &c->readings[0], c->has_flow ? &c->flow : NULL);
     c->verdict = d->verdict;
     c->generation = policy->generation;
@@ -109,7 +112,7 @@ STAGE int decide_command(struct workspace *w, struct command *c, const struct se
 STAGE int run_on_buckets(struct command *c) {
     if (!c) return false;
     __u32 done = 0;
-    for (__u32 i = 0; i < BUCKET_BATCH_MAX && i < c->count; i++) {
+    for (__u32 i = 0; i < BUCKET_BATCH_MAX && i < unlinked(c->count); i++) {
         done += c->operation == OPERATION_EVICT ? evict_bucket(&c->buckets[i]) : refill_bucket(&c->buckets[i]);
     }
     c->count = done;

@@ -9,19 +9,6 @@
 // What a pass over the charges has found.
 enum finding { FOUND_SHORT = 1, FOUND_UNKNOWN = 2, FOUND_FLAG = 4 };
 
-INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
-    return (struct digest){{d->request.connection.words[0] + scramble(limit->id), d->request.connection.words[1]}};
-}
-
-STAGE int waive_if_counted(const struct decision *d, struct charge *charge, const struct limit *limit) {
-    if (!d || !charge || !limit) return 0;
-    struct digest connection = connection_under(d, limit);
-    const __u64 *charged_to = bpf_map_lookup_elem(&counted, &connection);
-    charge->counted_as = key_hash(&charge->key);
-    if (charged_to && *charged_to == charge->counted_as) charge->cost = 0;
-    return 0;
-}
-
 enum pass { PEEK_ENFORCED, CALL_FOR_LEASES, TAKE_ENFORCED, TAKE_FLAGGING };
 
 INLINE enum answer visit_leased(struct decision *d, struct charge *charge, const struct limit *limit, enum pass pass) {
@@ -50,9 +37,9 @@ STAGE int visit_charge(struct decision *d, const struct policy *policy, __u32 in
     return charge->wait_us ? FOUND_SHORT : 0;
 }
 
-STAGE int visit_charges(struct decision *d, const struct policy *policy, __u32 pass) {
+INLINE int visit_charges(struct decision *d, const struct policy *policy, __u32 pass) {
     int findings = 0;
-    for (__u32 i = 0; d && i < CHARGES_MAX && i < d->charge_count; i++) {
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
         findings |= visit_charge(d, policy, i, pass);
         if (findings && pass == TAKE_ENFORCED) break;
     }
@@ -74,32 +61,43 @@ INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
     if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
     if (findings) return findings;
     findings = visit_charges(d, policy, TAKE_ENFORCED);
-    for (__u32 i = 0; findings && i < CHARGES_MAX && i < d->charge_count; i++) undo_charge(&d->charges[i]);
+    for (__u32 i = 0; findings && i < CHARGES_MAX && i < unlinked(d->charge_count); i++) undo_charge(&d->charges[i]);
     return findings;
+}
+
+INLINE bool is_visible(const struct charge *charge, const struct limit *limit) {
+    return charge->figures.kind <= LIMIT_QUOTA && limit->action != ACTION_FLAG;
 }
 
 // Orders the charges for the headers: the longest wait, then the fewest requests left, then the first listed. The
 // index rides in the low bits. Zero for a charge that the headers never describe.
-STAGE __u64 stamp_rank(struct decision *d, const struct policy *policy, __u32 index) {
-    if (!d || !policy) return 0;
+INLINE __u64 stamp_rank(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
-    if (charge->figures.kind > LIMIT_QUOTA || limit_of(policy, charge)->action == ACTION_FLAG) return 0;
+    if (!is_visible(charge, limit_of(policy, charge))) return 0;
     __u64 scarcity = 1; // a connection that has been counted has any number of requests left
     if (charge->wait_us) {
         scarcity = (1ULL << 33) + charge->wait_us;
-    } else if (charge->cost && d->charge_count > 1) {
+    } else if (charge->cost) {
         scarcity = (1ULL << 32) - remaining(&charge->balance, &charge->figures) / charge->cost;
     }
     return scarcity * CHARGES_MAX + (CHARGES_MAX - 1 - index);
 }
 
-STAGE int fill_stamp(struct decision *d, const struct policy *policy) {
+STAGE int choose_described(struct decision *d, const struct policy *policy) {
     if (!d || !policy) return 0;
-    __u64 best = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) best = larger(best, stamp_rank(d, policy, i));
-    if (!best) return 0;
-    const struct charge *charge = charge_at(d, CHARGES_MAX - 1 - best % CHARGES_MAX);
+    d->best_rank = 0;
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
+        d->best_rank = larger(d->best_rank, stamp_rank(d, policy, i));
+        forget_stored();
+    }
+    return CHARGES_MAX - 1 - d->best_rank % CHARGES_MAX;
+}
+
+INLINE void fill_stamp(struct decision *d, const struct policy *policy) {
+    __u32 index = d->charge_count > 1 ? choose_described(d, policy) : 0;
+    const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
+    if (index >= d->charge_count || !is_visible(charge, limit)) return;
     struct stamp *stamp = &d->verdict.stamp;
     copy_words(stamp->name, limit->name, LIMIT_NAME_MAX);
     stamp->name_length = limit->name_length;
@@ -110,7 +108,6 @@ STAGE int fill_stamp(struct decision *d, const struct policy *policy) {
     // Another CPU may have charged the bucket at a later time than the one read here.
     stamp->reset =
         smaller(whole_seconds(time_until_full(&charge->balance, &charge->figures, d->instant.now_us)), stamp->window);
-    return 0;
 }
 
 STAGE int note_shortage(struct decision *d, const struct policy *policy, __u32 index) {
@@ -127,11 +124,10 @@ STAGE int note_shortage(struct decision *d, const struct policy *policy, __u32 i
     return 0;
 }
 
-STAGE int remember_charge(struct decision *d, const struct policy *policy, __u32 index) {
-    if (!d || !policy) return 0;
+INLINE void remember_charge(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
-    if (!charge->taken) return 0;
+    if (!charge->taken) return;
     if (limit->counts_connections) {
         struct digest connection = connection_under(d, limit);
         __u64 counted_as = charge->counted_as;
@@ -139,24 +135,12 @@ STAGE int remember_charge(struct decision *d, const struct policy *policy, __u32
     } else if (needs_receipt(limit) && !d->redirects) {
         add_to_receipt(d, charge, limit);
     }
-    return 0;
-}
-
-// Returns how many items the request's receipt could have.
-STAGE int prepare_charge(struct decision *d, const struct policy *policy, __u32 index) {
-    if (!d || !policy) return 0;
-    struct charge *charge = charge_at(d, index);
-    const struct limit *limit = limit_of(policy, charge);
-    if (limit->counts_connections) waive_if_counted(d, charge, limit);
-    return needs_receipt(limit);
 }
 
 // Sets the outcome and returns the result to count.
 INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
     struct verdict *verdict = &d->verdict;
-    __u32 receipt_items = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) receipt_items += prepare_charge(d, policy, i);
-    if (d->denied || d->too_many || receipt_items > RECEIPT_ITEMS_MAX) {
+    if (d->denied || d->too_many) {
         verdict->outcome = d->denied ? OUTCOME_DENY : OUTCOME_AMBIGUOUS;
         d->charge_count = 0;
         return RESULT_REFUSED;
@@ -167,19 +151,19 @@ INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
     int findings = take_all_or_none(d, policy);
     if (findings & FOUND_SHORT) {
         verdict->outcome = OUTCOME_REFUSE;
-        for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) note_shortage(d, policy, i);
+        for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) note_shortage(d, policy, i);
         return verdict->outcome == OUTCOME_DROP ? RESULT_DROPPED : RESULT_REFUSED;
     }
     d->lacks_balance = findings;
     if (findings) return RESULT_REFUSED;
     verdict->outcome = d->redirects ? OUTCOME_REDIRECT : OUTCOME_PASS;
-    return visit_charges(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
+    return d->has_flagging && visit_charges(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
 }
 
 // Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
 STAGE int decide(struct decision *d, const struct policy *policy, const struct reading *reading,
                  const struct flow_key *flow) {
-    if (!d) return 0;
+    if (!d || !policy || !reading) return 0;
     struct verdict *verdict = &d->verdict;
     __u32 result = settle_outcome(d, policy);
     bool needs_reply = result == RESULT_REFUSED;
@@ -189,7 +173,7 @@ STAGE int decide(struct decision *d, const struct policy *policy, const struct r
     fill_stamp(d, policy);
     account(d, policy, reading, result);
     d->receipt.count = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < d->charge_count; i++) remember_charge(d, policy, i);
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) remember_charge(d, policy, i);
     if (d->receipt.count && !store_receipt(flow, &d->receipt)) {
         release_slots(&d->receipt);
         verdict->may_refund = verdict->holds_slots = false;

@@ -149,7 +149,7 @@ INLINE int send_onward(struct __sk_buff *skb, struct workspace *w, struct settin
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_RELAY:
-        return to_relay(skb, w, settings, false);
+        return relay_is_gone(snapshot(w), settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, false);
     case STEP_RESET:
         return reset_both_ends(skb, w);
     case STEP_HOLD:
@@ -177,8 +177,8 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
     enum step step = meet_flow_leaving(skb, w, settings, flow);
     int verdict = send_onward(skb, w, settings, step);
     if (w->arrival.head_bytes) { // a response can hold a token too
-        wipe(skb, &w->in, w->arrival.head_bytes);
-        wipe(skb, &w->out, smaller(w->arrival.head_bytes + STAMP_MAX + SLACK, TEXT_MAX));
+        wipe(&w->in, w->arrival.head_bytes);
+        wipe(&w->out, larger(w->out.length, w->progress.fields_at) + SLACK);
     }
     if (step == STEP_PASS_LAST || is_over(snapshot(w))) retire(w);
     return verdict;

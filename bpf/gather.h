@@ -13,15 +13,14 @@ INLINE bool is_next_piece(const struct flow_state *s, const struct packet *p) {
 }
 
 // Puts what has been gathered, and as much of the packet as fits, in w->in. Returns whether it failed.
-STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
+STAGE int load_gathered_head(struct __sk_buff *skb, struct workspace *w) {
     if (!w) return true;
     const struct packet *p = &w->packet;
     __u32 gathered = snapshot(w)->gathered;
-    if (!gathered) return load_payload(skb, p, &w->in, smaller(p->length, TEXT_MAX - SLACK));
 
     struct partial_head *partial = FIND(partial_heads, &p->key);
     if (!partial) return true;
-    for (__u64 i = 0; i < GATHERED_MAX && i < opaque(gathered); i += WORD) {
+    for (__u64 i = 0; i < GATHERED_MAX && i < unlinked(gathered); i += WORD) {
         store_word(&w->in.bytes[i], load_word(&partial->bytes[i]));
         store_word(&partial->bytes[i], 0);
     }
@@ -31,8 +30,13 @@ STAGE int load_head(struct __sk_buff *skb, struct workspace *w) {
     if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
     put_span(&w->in, &w->out, 0, w->out.length);
     store_word(text_end(&w->in), 0);
-    wipe(skb, &w->out, w->out.length);
+    wipe(&w->out, w->out.length);
     return false;
+}
+
+INLINE bool load_head(struct __sk_buff *skb, struct workspace *w) {
+    if (snapshot(w)->gathered) return load_gathered_head(skb, w);
+    return load_payload(skb, &w->packet, &w->in, smaller(w->packet.length, TEXT_MAX - SLACK));
 }
 
 // The size of the segments that the client cut the head into.
@@ -54,7 +58,7 @@ STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct
     if (!w || !settings) return 0;
     __u32 piece_length = w->entry.record.seal.piece_length;
     __u32 first_seq = w->arrival.gathered_at - (way == TO_APP ? snapshot(w)->swallowed : 0);
-    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < w->arrival.gathered; i++) {
+    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < unlinked(w->arrival.gathered); i++) {
         w->spare = w->packet;
         tcp_of(&w->spare)->seq = bpf_htonl(first_seq + i * piece_length);
         tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;
@@ -63,6 +67,6 @@ STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct
         put_span(&w->out, &w->in, i * piece_length, piece_length);
         spin_off(skb, w, settings, way);
     }
-    wipe(skb, &w->out, piece_length + 4 * WORD);
+    wipe(&w->out, piece_length + 4 * WORD);
     return 0;
 }

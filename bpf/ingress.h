@@ -58,7 +58,7 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
     w->entry.record.seal.piece_length = record->seal.piece_length;
     w->entry.record.proxy_source = record->proxy_source;
     w->in.length = 0;
-    enum judgement judgement = judge_request(skb, w, settings, w->arrival.is_replayed);
+    enum judgement judgement = judge_request(skb, w, settings);
     w->arrival.head_bytes = w->in.length;
 
     bpf_spin_lock(&flow->lock);
@@ -163,15 +163,14 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
 STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
     if (!w || !settings) return DROP;
     switch (step) {
-    case STEP_PASS:
-        return pass_to_app(skb, w, settings);
+
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_PASS_LAST:
         retire(w);
         return pass_to_app(skb, w, settings);
     case STEP_RELAY:
-        return to_relay(skb, w, settings, true);
+        return relay_is_gone(snapshot(w), settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
     case STEP_REPEAT_REPLY:
         COUNT(repeated_replies);
         return load_reply(w) ? bounce(skb, w, settings) : DROP;
@@ -226,8 +225,8 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
         if (!obstacle && !hand_to_daemon(skb, w, settings, step == STEP_PARK)) obstacle = UNMETERED_DAEMON_DOWN;
         if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
     }
-    int verdict = carry_out(skb, w, settings, step);
-    if (w->arrival.head_bytes) wipe(skb, &w->in, w->arrival.head_bytes);
+    int verdict = step == STEP_PASS ? pass_to_app(skb, w, settings) : carry_out(skb, w, settings, step);
+    if (w->arrival.head_bytes) wipe(&w->in, w->arrival.head_bytes);
     if (is_over(snapshot(w))) retire(w);
     return verdict;
 }

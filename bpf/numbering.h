@@ -33,7 +33,7 @@ INLINE __u16 window_less_stamp(const struct flow_state *s, __u16 window) {
 }
 
 STAGE int translate_sacks(struct packet *p, const struct flow_state *s, bool from_client) {
-    for (__u32 i = 0; p && s && i < 8 && i < p->found.sack_edges; i++) {
+    for (__u32 i = 0; p && s && i < 8 && i < unlinked(p->found.sack_edges); i++) {
         __be32 *edge = option_word(p, p->found.sack_at + 4 * i);
         __u32 seq = bpf_ntohl(*edge);
         *edge = bpf_htonl(from_client ? to_app(s, seq, i % 2 == 0) : seq + s->swallowed - s->refused_length);
@@ -41,8 +41,7 @@ STAGE int translate_sacks(struct packet *p, const struct flow_state *s, bool fro
     return 0;
 }
 
-STAGE int translate_for_app(struct packet *p, const struct flow_state *s) {
-    if (!p || !s) return 0;
+INLINE void translate_for_app(struct packet *p, const struct flow_state *s) {
     struct tcphdr *tcp = tcp_of(p);
     // A bare ACK is numbered after any held bytes. The app would remember that number and ignore window updates with
     // lower ones.
@@ -53,11 +52,9 @@ STAGE int translate_for_app(struct packet *p, const struct flow_state *s) {
     // Urgent data is taken out of the stream, so the app would not read what we did.
     if (s->response.phase != PHASE_OPAQUE) tcp->urg = 0;
     if (p->found.sack_edges) translate_sacks(p, s, true);
-    return 0;
 }
 
-STAGE int translate_for_client(struct packet *p, const struct flow_state *s) {
-    if (!p || !s) return 0;
+INLINE void translate_for_client(struct packet *p, const struct flow_state *s) {
     struct tcphdr *tcp = tcp_of(p);
     bool is_bare = !p->length && !tcp->fin;
     __u32 own = is_bare && s->app_held && !tcp->rst && after(p->seq, s->app.next) ? s->app.next : p->seq;
@@ -71,5 +68,4 @@ STAGE int translate_for_client(struct packet *p, const struct flow_state *s) {
     tcp->seq = bpf_htonl(seq);
     if (tcp->ack) tcp->ack_seq = bpf_htonl(ack);
     if (p->found.sack_edges) translate_sacks(p, s, false);
-    return 0;
 }

@@ -20,6 +20,7 @@ enum { PASS = TC_ACT_UNSPEC, DROP = TC_ACT_SHOT, STOLEN = TC_ACT_STOLEN };
 enum {
     IPV4_TCP_AT = ETH_HLEN + sizeof(struct iphdr),
     IPV6_TCP_AT = ETH_HLEN + sizeof(struct ipv6hdr),
+    USUAL_TCP_LENGTH = 32, // with a timestamp
     TCP_HEADER_MAX = 60,
     HEADERS_MAX = 128,
     OPTIONS_SIZE = 64,
@@ -98,8 +99,7 @@ INLINE __u64 sum_tcp_header(const struct packet *p) {
 }
 
 // Returns whether there may be another. `hides` renames the options that would take data around us.
-STAGE int read_option(struct packet *p, bool hides) {
-    if (!p) return false;
+INLINE bool read_option(struct packet *p, bool hides) {
     struct found_options *found = &p->found;
     __u32 at = found->cursor, end = p->tcp_length - sizeof(struct tcphdr);
     __u8 *option = (__u8 *)option_word(p, at);
@@ -126,16 +126,19 @@ STAGE int read_option(struct packet *p, bool hides) {
     return true;
 }
 
-STAGE int read_options(struct packet *p, bool hides) {
-    if (!p) return 0;
-    __builtin_memset(&p->found, 0, sizeof(p->found));
-    if (p->tcp_length == sizeof(struct tcphdr) + 12 && *option_word(p, 0) == TIMESTAMP_PREAMBLE) {
-        p->found.timestamp_at = 4;
-        return 0;
-    }
-    for (int i = 0; i < 40 && read_option(p, hides); i++) {
+STAGE int read_each_option(struct packet *p, bool hides) {
+    for (int i = 0; p && i < 40 && read_option(p, hides); i++) {
     }
     return 0;
+}
+
+INLINE void read_options(struct packet *p, bool hides) {
+    __builtin_memset(&p->found, 0, sizeof(p->found));
+    if (p->tcp_length == USUAL_TCP_LENGTH && *option_word(p, 0) == TIMESTAMP_PREAMBLE) {
+        p->found.timestamp_at = 4;
+    } else if (p->tcp_length > sizeof(struct tcphdr)) {
+        read_each_option(p, hides);
+    }
 }
 
 enum packet_kind {
@@ -189,6 +192,16 @@ INLINE enum packet_kind classify_ipv6(struct __sk_buff *skb, struct packet *p) {
     return is_ipv4(ipv6_source(p)) || is_ipv4(ipv6_destination(p)) ? PACKET_ODD : PACKET_TCP;
 }
 
+// Saves a helper call when the headers are in the packet's linear part, and no longer than with a timestamp.
+INLINE bool copy_usual_headers(const struct __sk_buff *skb, struct packet *p, void *to, __u32 tcp_at) {
+    const char *from = (const char *)(long)skb->data;
+    const __u32 length = tcp_at + USUAL_TCP_LENGTH;
+    if (from + length > (const char *)(long)skb->data_end) return false;
+    store_word(to, load_word(from));
+    copy_words((char *)to + length % WORD, from + length % WORD, length - length % WORD);
+    return tcp_of(p)->doff * 4 <= USUAL_TCP_LENGTH;
+}
+
 // Enough to see the ports, and no more: other traffic pays only for this.
 INLINE enum packet_kind read_headers(struct __sk_buff *skb, struct packet *p) {
     // A tagged frame belongs to the VLAN's own interface.
@@ -196,14 +209,17 @@ INLINE enum packet_kind read_headers(struct __sk_buff *skb, struct packet *p) {
     p->is_ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
     if (!p->is_ipv6 && skb->protocol != bpf_htons(ETH_P_IP)) return PACKET_OTHER;
     p->tcp_at = p->is_ipv6 ? IPV6_TCP_AT : IPV4_TCP_AT;
-    __u64 length = smaller(skb->len, p->tcp_at + TCP_HEADER_MAX);
-    if (length < p->tcp_at + 4 || bpf_skb_load_bytes(skb, 0, ethernet(p), bounded(length, HEADERS_MAX)))
-        return PACKET_OTHER;
+    bool is_copied = p->is_ipv6 ? copy_usual_headers(skb, p, &p->headers.v6.eth, IPV6_TCP_AT)
+                                : copy_usual_headers(skb, p, &p->headers.v4.eth, IPV4_TCP_AT);
+    if (!is_copied) {
+        __u64 length = smaller(skb->len, p->tcp_at + TCP_HEADER_MAX);
+        if (length < p->tcp_at + 4 || bpf_skb_load_bytes(skb, 0, ethernet(p), bounded(length, HEADERS_MAX)))
+            return PACKET_OTHER;
+    }
     return p->is_ipv6 ? classify_ipv6(skb, p) : classify_ipv4(skb, p);
 }
 
-STAGE int read_flow_key(struct packet *p, bool from_client) {
-    if (!p) return 0;
+INLINE void read_flow_key(struct packet *p, bool from_client) {
     struct address *source = from_client ? &p->key.client : &p->key.server;
     struct address *destination = from_client ? &p->key.server : &p->key.client;
     if (p->is_ipv6) {
@@ -215,12 +231,10 @@ STAGE int read_flow_key(struct packet *p, bool from_client) {
     }
     p->key.client_port = from_client ? tcp_of(p)->source : tcp_of(p)->dest;
     p->key.server_port = from_client ? tcp_of(p)->dest : tcp_of(p)->source;
-    return 0;
 }
 
 // After read_headers. Returns whether the segment is well formed.
-STAGE int read_segment(struct __sk_buff *skb, struct packet *p, bool from_client) {
-    if (!p) return false;
+INLINE int read_segment(struct __sk_buff *skb, struct packet *p, bool from_client) {
     __u32 stated = bpf_ntohs(p->is_ipv6 ? p->headers.v6.ip.payload_len : p->headers.v4.ip.tot_len);
     __u32 end = stated + (p->is_ipv6 ? IPV6_TCP_AT : ETH_HLEN);
     if (!stated && skb->gso_size) end = skb->len; // too long for the field

@@ -4,11 +4,6 @@
 #include "buckets.h"
 #include "charges.h"
 
-INLINE bool needs_receipt(const struct limit *limit) {
-    return limit->figures.kind == LIMIT_CONCURRENT ||
-           (limit->figures.kind <= LIMIT_QUOTA && (limit->refund_on.classes || limit->refund_on.statuses[0]));
-}
-
 STAGE int add_to_receipt(struct decision *d, const struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit) return 0;
     struct receipt_item *item = &d->receipt.items[within(d->receipt.count++, RECEIPT_ITEMS_MAX)];
@@ -25,7 +20,7 @@ STAGE int add_to_receipt(struct decision *d, const struct charge *charge, const 
 STAGE int copy_receipt(struct receipt *to, const struct receipt *from) {
     if (!to || !from) return 0;
     to->count = from->count;
-    for (__u32 i = 0; i < RECEIPT_ITEMS_MAX && i < from->count; i++) to->items[i] = from->items[i];
+    for (__u32 i = 0; i < RECEIPT_ITEMS_MAX && i < unlinked(from->count); i++) to->items[i] = from->items[i];
     return 0;
 }
 
@@ -52,13 +47,13 @@ STAGE int refund_item(const struct receipt_item *item, __u32 status) {
 }
 
 STAGE int refund(const struct receipt *receipt, __u32 status) {
-    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < receipt->count; i++)
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++)
         refund_item(&receipt->items[i], status);
     return 0;
 }
 
 STAGE int release_slots(const struct receipt *receipt) {
-    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < receipt->count; i++) {
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++) {
         if (receipt->items[i].is_slot) give_back(&receipt->items[i].key, receipt->items[i].cost, 0);
     }
     return 0;

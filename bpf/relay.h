@@ -38,6 +38,10 @@ INLINE bool note_relayed(struct flow_state *s, struct end *sender, struct packet
     return false;
 }
 
+INLINE bool relay_is_gone(const struct flow_state *s, const struct settings *settings) {
+    return s->epoch != settings->epoch || boot_time_us() > settings->alive_until_us + RELAY_PATIENCE_US;
+}
+
 INLINE void exchange_aliases(struct packet *p) {
     if (!p->is_ipv6) return;
     exchange_relay_alias(ipv6_source(p));
@@ -48,9 +52,7 @@ STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct sett
     if (!w || !settings) return DROP;
     struct packet *p = &w->packet;
     const struct flow_state *s = snapshot(w);
-    if (s->epoch != settings->epoch || boot_time_us() > settings->alive_until_us + RELAY_PATIENCE_US) {
-        return reset_both_ends(skb, w);
-    }
+
     // A new repair socket discards data that comes with an older acknowledgement.
     const struct end *sender = from_client ? &s->client : &s->app;
     if ((p->length || tcp_of(p)->fin) && before(p->ack, sender->acked)) {

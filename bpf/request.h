@@ -16,6 +16,7 @@ enum judgement {
     JUDGED_HOLD,
     JUDGED_TLS,
     JUDGED_SPOILT,
+    JUDGED_NOT_YET, // on to the next stage
 };
 
 // One request may wait for its token and then for a lease. If it still cannot be decided, the daemon takes it over.
@@ -41,8 +42,7 @@ INLINE __u64 longest_reply(const struct request_head *head, const struct policy 
 
 // The whole request must be here to be swallowed, and the reply must fit one segment. A Location that holds a token
 // must not be kept in a map.
-STAGE int can_reply(struct workspace *w, const struct policy *policy) {
-    if (!w || !policy) return false;
+INLINE int can_reply(struct workspace *w, const struct policy *policy) {
     const struct request_head *head = &w->request_head;
     const struct flow_state *s = snapshot(w);
     __u64 room = smaller(smaller(s->mss - 12, s->client.window), REPLY_MAX);
@@ -52,17 +52,17 @@ STAGE int can_reply(struct workspace *w, const struct policy *policy) {
 }
 
 // Returns whether the reply is now in `replies`.
-STAGE int keep_reply(struct workspace *w) {
-    if (!w) return false;
+INLINE int keep_reply(struct workspace *w) {
     struct kept_reply *kept = snapshot(w)->has_reply ? FIND(replies, &w->packet.key) : NULL;
     if (!kept && !(kept = INSERT_BLANK(replies, &w->packet.key))) return false;
-    for (__u64 i = 0; i < REPLY_MAX && i < w->out.length; i += WORD)
+    for (__u64 i = 0; i < REPLY_MAX && i < unlinked(w->out.length); i += WORD)
         store_word(&kept->bytes[i], load_word(&w->out.bytes[i]));
     return true;
 }
 
+// Likewise.
 STAGE int write_reply(struct workspace *w, const struct policy *policy) {
-    if (!w || !policy) return 0;
+    if (!w || !policy) return false;
     const struct request_head *head = &w->request_head;
     const struct verdict *verdict = &w->decision.verdict;
     struct reply_form form = {
@@ -74,7 +74,8 @@ STAGE int write_reply(struct workspace *w, const struct policy *policy) {
     w->out.length = 0;
     begin_reply(&w->out, policy, verdict);
     if (verdict->outcome == OUTCOME_REDIRECT) put_span(&w->out, &w->in, head->target.at, head->target.length);
-    return end_reply(&w->out, policy, verdict, &form);
+    end_reply(&w->out, policy, verdict, &form);
+    return keep_reply(w);
 }
 
 // Lets a request whose framing is certain go by with no charge, so that the next one can be limited again.
@@ -98,44 +99,16 @@ STAGE int ask_daemon(struct __sk_buff *skb, struct workspace *w, struct settings
     return pass_unmetered(w, copied ? UNMETERED_NO : UNMETERED_DAEMON_DOWN);
 }
 
-// Decides a plain head. Returns what to do if that takes the daemon, and JUDGED_ALLOWED with a verdict otherwise.
-INLINE enum judgement reach_verdict(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
-                                    const struct policy *policy, bool is_replayed) {
-    struct decision *d = &w->decision;
-    int roles = find_client(w, policy);
-    if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))
-        return leave_to_daemon(w, settings);
-    d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
-    d->observed = settings->observing;
-    d->request.has_waited = is_replayed;
-    d->request.can_reply = d->observed || can_reply(w, policy);
-
-    int route = match_route(policy, &w->reading);
-    __u32 needs = route == NO_ROUTE || (roles & ROLE_EXEMPT) ? 0 : policy->routes[within(route, ROUTES_MAX)].needs;
-    // With no daemon, a stale answer stands, and a new token is limited by its address.
-    if (!find_identity(w, settings, policy, needs) && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
-
-    begin_charges(d, policy, roles & ROLE_EXEMPT);
-    add_route(d, policy, &w->reading, route);
-    decide(d, policy, &w->reading, &w->packet.key);
-    if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) {
-        count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, false);
-        return JUDGED_ALLOWED;
-    }
-    if (d->lacks_balance && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
-    return leave_to_daemon(w, settings);
-}
-
 STAGE int gather(const struct settings *settings, __u32 piece_length) {
     struct workspace *w = workspace_of(DECIDER_KERNEL); // not passed in, so that a map can take a value from it
     if (!w || !settings || settings->observing || !can_gather(w, piece_length)) return JUDGED_HOLD;
     return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? JUDGED_HOLD : JUDGED_UNFINISHED;
 }
 
-// The flow is claimed, and its snapshot taken. Leaves the head in w->in, and its seal in the snapshot.
-STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
-    const struct policy *policy = settings ? the_policy(settings) : NULL;
-    if (!w || !policy) return JUDGED_HOLD;
+// Leaves the head in w->in, and its seal in the snapshot.
+STAGE int read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                       const struct policy *policy) {
+    if (!w || !settings || !policy) return JUDGED_HOLD;
     struct packet *p = &w->packet;
     const struct request_head *head = &w->request_head;
     const struct flow_state *s = snapshot(w);
@@ -156,14 +129,47 @@ STAGE int judge_request(struct __sk_buff *skb, struct workspace *w, struct setti
     }
     seal_head(w, settings, head->length, piece_length);
     if (is_leaving(skb, settings, p->key.server_port)) return pass_unmetered(w, UNMETERED_NO);
-    if (!settings->serving || found == HEAD_ODD) return leave_to_daemon(w, settings);
+    return settings->serving && found == HEAD_PLAIN ? JUDGED_NOT_YET : leave_to_daemon(w, settings);
+}
 
-    enum judgement judgement = reach_verdict(skb, w, settings, policy, is_replayed);
+// Finds the caller and the route of a plain head, and so its charges.
+STAGE int classify_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                           const struct policy *policy) {
+    if (!w || !settings || !policy) return JUDGED_HOLD;
+    struct decision *d = &w->decision;
+    int roles = find_client(w, policy);
+    if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))
+        return leave_to_daemon(w, settings);
+    d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
+    d->observed = settings->observing;
+    d->request.has_waited = w->arrival.is_replayed;
+    d->request.can_reply = d->observed || can_reply(w, policy);
+
+    int route = match_route(policy, &w->reading);
+    __u32 needs = route == NO_ROUTE || (roles & ROLE_EXEMPT) ? 0 : policy->routes[within(route, ROUTES_MAX)].needs;
+    // With no daemon, a stale answer stands, and a new token is limited by its address.
+    if (!find_identity(w, settings, policy, needs) && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
+    begin_charges(d, policy, roles & ROLE_EXEMPT);
+    add_route(d, policy, &w->reading, route);
+    return JUDGED_NOT_YET;
+}
+
+// The flow is claimed, and its snapshot taken.
+INLINE enum judgement judge_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
+    const struct policy *policy = the_policy(settings);
+    enum judgement judgement = read_request(skb, w, settings, policy);
+    if (judgement == JUDGED_NOT_YET) judgement = classify_request(skb, w, settings, policy);
+    if (judgement != JUDGED_NOT_YET) return judgement;
+
     struct verdict *verdict = &w->decision.verdict;
-    if (judgement != JUDGED_ALLOWED) return judgement;
-    if (settings->observing) verdict->stamp.styles = verdict->mark = 0;
-    if (settings->observing || verdict->outcome == OUTCOME_PASS) return JUDGED_ALLOWED;
+    decide(&w->decision, policy, &w->reading, &w->packet.key);
+    if (verdict->outcome == OUTCOME_NEEDS_DAEMON) {
+        return w->decision.lacks_balance && daemon_is_alive(settings) ? ask_daemon(skb, w, settings)
+                                                                      : leave_to_daemon(w, settings);
+    }
+    count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, false);
+    if (w->decision.observed) verdict->stamp.styles = verdict->mark = 0;
+    if (w->decision.observed || verdict->outcome == OUTCOME_PASS) return JUDGED_ALLOWED;
     if (verdict->outcome == OUTCOME_DROP) return JUDGED_DROP;
-    write_reply(w, policy);
-    return keep_reply(w) ? JUDGED_REPLY : JUDGED_HOLD;
+    return write_reply(w, policy) ? JUDGED_REPLY : JUDGED_HOLD;
 }

@@ -14,8 +14,7 @@ enum following {
 // Unacknowledged bytes before a stamp can be resent in one packet with it, and must then fit a text beside it.
 enum { INTERIM_HEADS_MAX = 4, BEFORE_STAMP_MAX = TEXT_MAX - STAMP_MAX - 2 * SLACK, BODY_STEPS_MAX = 1 << 20 };
 
-STAGE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
-    if (!w) return FOLLOWING_NEEDS_DAEMON;
+INLINE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
     const struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     const struct response_head *head = &w->response_head;
@@ -75,7 +74,8 @@ STAGE int follow_response(struct __sk_buff *skb, struct workspace *w) {
         enum following following = follow_heads(skb, w);
         if (following != FOLLOWED) return following;
     }
-    if (!follow_body_step(skb, w)) {
+    progress->cursor += skip_body(&progress->framing, p->length - progress->cursor);
+    if (progress->framing.phase == PHASE_CHUNKED && progress->cursor < p->length) {
         struct body_walk walk = {skb, w};
         bpf_loop(BODY_STEPS_MAX, walk_body, &walk, 0);
     }

@@ -10,11 +10,10 @@ struct sum_block {
     __u8 bytes[SUM_BLOCK + WORD];
 } __attribute__((aligned(8)));
 
-// For a buffer that may have held a token. The helper clears it when it is asked for bytes that the packet lacks, which
-// is the only memset that BPF has.
-INLINE void clear(struct __sk_buff *skb, void *bytes, __u64 length) { bpf_skb_load_bytes(skb, ~0U, bytes, length); }
-INLINE void wipe(struct __sk_buff *skb, struct text *text, __u64 length) {
-    clear(skb, text->bytes, bounded(length, TEXT_MAX));
+// For a buffer that may have held a token.
+INLINE void wipe(struct text *text, __u64 length) {
+    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(length); i += SLACK)
+        __builtin_memset((__u64 *)&text->bytes[i], 0, SLACK);
 }
 
 INLINE __u16 fold(__u64 sum) {
@@ -25,13 +24,12 @@ INLINE __u16 fold(__u64 sum) {
 
 INLINE __u32 checksum_at(const struct packet *p) { return p->tcp_at + offsetof(struct tcphdr, check); }
 
-STAGE int store_headers(struct __sk_buff *skb, struct packet *p) {
-    return !p || bpf_skb_store_bytes(skb, 0, ethernet(p), bounded(payload_at(p), HEADERS_MAX), 0);
+INLINE int store_headers(struct __sk_buff *skb, struct packet *p) {
+    return bpf_skb_store_bytes(skb, 0, ethernet(p), bounded(payload_at(p), HEADERS_MAX), 0);
 }
 
 // For when the payload is unchanged, and any new addresses have the same sum as the old. Returns whether it failed.
-STAGE int write_headers(struct __sk_buff *skb, struct packet *p) {
-    if (!p) return true;
+INLINE int write_headers(struct __sk_buff *skb, struct packet *p) {
     __u32 change = fold(sum_tcp_header(p) + (__u16)~fold(p->header_sum));
     return store_headers(skb, p) || bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
 }
@@ -54,17 +52,16 @@ STAGE int sum_block(struct __sk_buff *skb, struct sum_block *block, __u32 at, __
 STAGE int sum_segment(struct __sk_buff *skb, const struct packet *p, struct sum_block *block) {
     if (!p) return 0;
     __u64 sum = 0;
-    for (__u32 i = 0; i < SUM_BLOCKS_MAX && i * SUM_BLOCK < p->tcp_length + p->length; i++) {
+    for (__u32 i = 0; i < SUM_BLOCKS_MAX && i * SUM_BLOCK < unlinked(p->tcp_length + p->length); i++) {
         sum += (__u16)sum_block(skb, block, p->tcp_at + i * SUM_BLOCK, payload_at(p) + p->length);
     }
-    if (block) clear(skb, block->bytes, SUM_BLOCK);
+    if (block) __builtin_memset(block, 0, sizeof(*block));
     return fold(sum);
 }
 
 // Whether the device is to finish the checksum, in which case the field holds only the pseudo-header's sum. No helper
 // says so, but this one leaves the field alone exactly then. Otherwise the field no longer equals p's.
-STAGE int is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
-    if (!p) return false;
+INLINE int is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
     __u16 now = 0;
     bpf_l4_csum_replace(skb, checksum_at(p), 0, 1, sizeof(now));
     bpf_skb_load_bytes(skb, checksum_at(p), &now, sizeof(now));
@@ -72,8 +69,7 @@ STAGE int is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
 }
 
 // A packet that fails this has been spoilt further and must be dropped.
-STAGE int is_intact(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
-    if (!p) return false;
+INLINE bool is_intact(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
     __u16 pseudo = pseudo_header_sum(p);
     return tcp_of(p)->check == pseudo || bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) >= 0 ||
            fold(pseudo + (__u16)sum_segment(skb, p, block)) == 0xffff || is_checksum_partial(skb, p);

@@ -15,7 +15,7 @@ INLINE __u64 seal_term(__u64 word, __u64 secret) {
 STAGE __u64 seal_sum(const struct text *text, const struct settings *settings, __u32 at, __u32 length) {
     if (!text || !settings) return 0;
     __u64 sum = 0, done = 0;
-    for (; done < TEXT_MAX - 4 * WORD && done + 4 * WORD <= opaque(length); done += 4 * WORD) {
+    for (; done < TEXT_MAX - 4 * WORD && done + 4 * WORD <= unlinked(length); done += 4 * WORD) {
         const char *words = text_at(text, at + done);
 #pragma unroll
         for (__u64 i = 0; i < 4; i++)
@@ -33,17 +33,15 @@ STAGE __u64 seal_sum(const struct text *text, const struct settings *settings, _
 }
 
 // Seals the head in w->in into the snapshot. The caller has checked that it has at most HEAD_PIECES_MAX pieces.
-STAGE int seal_head(struct workspace *w, const struct settings *settings, __u32 length, __u32 piece_length) {
-    if (!w) return 0;
+INLINE void seal_head(struct workspace *w, const struct settings *settings, __u32 length, __u32 piece_length) {
     struct head_seal *seal = &w->entry.record.seal;
     seal->at = snapshot(w)->client.next;
     seal->length = length;
     seal->piece_length = piece_length;
-    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < seal->length; i++) {
+    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < unlinked(seal->length); i++) {
         seal->sums[i] =
             seal_sum(&w->in, settings, i * piece_length, smaller(piece_length, seal->length - i * piece_length));
     }
-    return 0;
 }
 
 // Whether the packet, which overlaps the head of the snapshot's seal, holds whole pieces of that same head.
@@ -55,12 +53,12 @@ STAGE int matches_seal(struct __sk_buff *skb, struct workspace *w, const struct 
     if (offset >= seal->length || offset % seal->piece_length) return false;
     __u32 length = smaller(p->length, seal->length - offset);
     bool matches = !load_payload(skb, p, &w->in, length);
-    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * seal->piece_length < length; i++) {
+    for (__u32 i = 0; i < HEAD_PIECES_MAX && i * seal->piece_length < unlinked(length); i++) {
         __u32 at = i * seal->piece_length;
         __u32 piece_length = smaller(seal->piece_length, seal->length - offset - at);
         __u64 expected = seal->sums[within((offset + at) / seal->piece_length, HEAD_PIECES_MAX)];
         matches &= at + piece_length <= length && seal_sum(&w->in, settings, at, piece_length) == expected;
     }
-    wipe(skb, &w->in, length);
+    wipe(&w->in, length);
     return matches;
 }

@@ -40,9 +40,8 @@ STAGE int follow_leader(struct __sk_buff *skb, struct workspace *w, const struct
 
 // `kept` bytes of the payload come before the stamp. The first time, w->in and w->out are ready. Returns whether it
 // failed.
-STAGE int insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
-                       bool is_first) {
-    if (!w) return true;
+INLINE int insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
+                        bool is_first) {
     struct packet *p = &w->packet;
     if (!is_first) {
         if (kept > TEXT_MAX - STAMP_MAX - SLACK || load_payload(skb, p, &w->in, kept)) return true;

@@ -12,6 +12,9 @@ enum recognition {
     HEAD_UNSURE,
 };
 
+// A call is dear where returns are hardened, and a stage that read every line would be too much for the verifier.
+enum { FIELDS_AT_ONCE = 4 };
+
 enum { FIELDS_MAX = 128, FIELD_NAME_MAX = 64, LINE_UNFINISHED = -1, LINE_UNSURE = -2 };
 
 struct field {
@@ -43,22 +46,28 @@ INLINE __u64 flag_unprintable(__u64 word) {
     return ((word - EVERY_BYTE(0x20)) | (word + EVERY_BYTE(1))) & EVERY_BYTE(0x80);
 }
 
-STAGE int skip_printable(const struct text *text, __u32 from) {
-    if (!text) return 0;
-    __u64 at = from;
-    __u64 flags = 0;
-    for (int step = 0; step < TEXT_MAX / (4 * WORD); step++) {
-        const char *words = text_at(text, at);
-        if ((flags = flag_unprintable(load_word(words)))) break;
-        at += WORD;
-        if ((flags = flag_unprintable(load_word(words + WORD)))) break;
-        at += WORD;
-        if ((flags = flag_unprintable(load_word(words + 2 * WORD)))) break;
-        at += WORD;
-        if ((flags = flag_unprintable(load_word(words + 3 * WORD)))) break;
-        at += WORD;
+// Moves `at` over up to `steps` times four printable words, and returns the flags of the word that it stops at.
+INLINE __u64 skip_printable_words(const struct text *text, __u32 *at, int steps) {
+    for (int step = 0; step < steps; step++) {
+        const char *words = text_at(text, *at);
+#pragma unroll
+        for (__u64 i = 0; i < 4; i++, *at += WORD) {
+            __u64 flags = flag_unprintable(load_word(words + i * WORD));
+            if (flags) return flags;
+        }
     }
-    return (int)(at + first_flagged(flags));
+    return 0;
+}
+
+STAGE int skip_long_printable(const struct text *text, __u32 at) {
+    __u64 flags = text ? skip_printable_words(text, &at, TEXT_MAX / (4 * WORD)) : 0;
+    return (int)(at + (__u32)first_flagged(flags));
+}
+
+// Where the first byte from `at` on is that is not printable ASCII. Most lines are short enough to need no call.
+INLINE int skip_printable(const struct text *text, __u32 at) {
+    __u64 flags = skip_printable_words(text, &at, 2);
+    return flags ? (int)(at + (__u32)first_flagged(flags)) : skip_long_printable(text, at);
 }
 
 // What the unprintable byte at `at` means for its line: the line's end if it is the CR of a CRLF.
@@ -74,7 +83,7 @@ STAGE int find_unusual_value_end(const struct text *text, __u32 from) {
     for (int step = 0; step < 256; step++) {
         __u8 byte = *text_at(text, at);
         if (byte != '\t' && byte < 0x80) return judge_line_end(text, at);
-        at = skip_printable(text, at + 1);
+        at = skip_long_printable(text, at + 1);
     }
     return LINE_UNSURE;
 }
@@ -86,8 +95,7 @@ INLINE __u64 flag_outside_name(__u64 word) {
     return (~inside | word) & EVERY_BYTE(0x80);
 }
 
-STAGE int name_length(const struct text *text, __u32 at) {
-    if (!text) return 0;
+INLINE int name_length(const struct text *text, __u32 at) {
     const char *name = text_at(text, at);
     for (__u64 i = 0; i < FIELD_NAME_MAX; i += WORD) {
         __u64 flags = flag_outside_name(load_word(name + i));
@@ -97,12 +105,12 @@ STAGE int name_length(const struct text *text, __u32 at) {
 }
 
 // Reads the line at field->next_line. Returns HEAD_PLAIN if it is whole.
-STAGE int read_field(struct field *field, const struct text *text) {
-    if (!field || !text) return HEAD_UNSURE;
+INLINE int read_field(struct field *field, const struct text *text) {
     __u32 at = field->next_line;
     if (at >= text->length) return HEAD_UNFINISHED;
     field->at = at;
     field->name_length = name_length(text, at);
+    forget_stored();
     __u32 colon = at + field->name_length;
     if (colon >= text->length) return HEAD_UNFINISHED;
 
@@ -118,6 +126,7 @@ STAGE int read_field(struct field *field, const struct text *text) {
         return HEAD_UNSURE;
     }
     field->next_line = end + 2;
+    forget_stored();
     return end >= 0 ? HEAD_PLAIN : end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }
 
@@ -131,7 +140,7 @@ STAGE __s64 read_decimal(const struct text *text, __u32 at, __u32 length) {
     if (!text || !length || length > 15) return -1;
     const char *digits = text_at(text, at);
     __s64 number = 0;
-    for (__u32 i = 0; i < 15 && i < opaque(length); i++) {
+    for (__u32 i = 0; i < 15 && i < unlinked(length); i++) {
         __u8 digit = digits[i] - '0';
         if (digit > 9) return -1;
         number = number * 10 + digit;

@@ -65,7 +65,7 @@ STAGE int read_ipv6(struct address *address, const struct text *text, __u32 at, 
         found = read_groups(&back, text, (found >> 4) + 2);
         if (found < 0 || (__u32)(found & 15) >= missing) return false;
     }
-    for (__u32 i = 0; i < 8 && i < missing; i++) {
+    for (__u32 i = 0; i < 8 && i < unlinked(missing); i++) {
         front.words[0] = front.words[0] >> 16 | front.words[1] << 48;
         front.words[1] >>= 16;
     }

@@ -28,21 +28,27 @@ struct long_name {
     char text[LONG_NAME_SIZE];
 };
 
-// Fills in key->name: `text` itself, or its beginning, "~" and 96 bits of its digest. The digest has a fixed key so
-// that a name is the same on every host and after a reboot. Overwrites the bytes after the text.
-STAGE int name_key(struct bucket_key *key, struct text *text) {
-    if (!key || !text) return 0;
+// Appends the text's own beginning, "~" and 96 bits of its digest. The digest has a fixed key so that a name is the
+// same on every host and after a reboot.
+STAGE int put_shortened(struct text *text) {
+    if (!text) return 0;
+    struct digest digest = {{0, 0}};
+    digest_span(&digest, text, 0, text->length);
+    put_span(text, text, 0, KEY_PREFIX);
+    PUT(text, "~");
+    put_hex(text, digest.words[0] >> 32, 8);
+    put_hex(text, digest.words[0], 8);
+    put_hex(text, digest.words[1], 8);
+    return 0;
+}
+
+// Fills in key->name with `text`, shortened if need be. Overwrites the bytes after the text.
+INLINE void name_key(struct bucket_key *key, struct text *text) {
     __u64 length = text->length;
     __u64 at = 0;
     if (length > KEY_VERBATIM_MAX) {
-        struct digest digest = {{0, 0}};
-        digest_span(&digest, text, 0, length);
+        put_shortened(text);
         at = length;
-        put_span(text, text, 0, KEY_PREFIX);
-        PUT(text, "~");
-        put_hex(text, digest.words[0] >> 32, 8);
-        put_hex(text, digest.words[0], 8);
-        put_hex(text, digest.words[1], 8);
     }
     char *end = text_end(text);
     for (__u64 i = 0; i < KEY_NAME_SIZE; i += WORD) store_word(end + i, 0);
@@ -51,7 +57,6 @@ STAGE int name_key(struct bucket_key *key, struct text *text) {
     const char *name = text_at(text, at);
     store_word(key->name, load_word(name));
     for (__u64 i = KEY_NAME_SIZE % WORD; i < KEY_NAME_SIZE; i += WORD) store_word(key->name + i, load_word(name + i));
-    return 0;
 }
 
 INLINE bool is_shortened(const struct bucket_key *key) { return key->name[KEY_VERBATIM_MAX] != 0; }

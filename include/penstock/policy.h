@@ -192,7 +192,7 @@ STAGE int roles_of(const struct policy *policy, const struct address *address) {
     __u64 low = __builtin_bswap64(address->words[2] | (__u64)address->words[3] << 32);
     __u64 first = policy->range_count & RANGES_MAX << 2; // zero, but not a constant for the verifier to track
     __u64 count = policy->range_count;
-    for (int step = 0; step < 12 && opaque(count) > 1; step++) {
+    for (int step = 0; step < 12 && unlinked(count) > 1; step++) {
         __u64 half = count / 2;
         const struct address_range *range = &policy->ranges[within(first + half, RANGES_MAX)];
         if (range->high < high || (range->high == high && range->low <= low)) first += half;

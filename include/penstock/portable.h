@@ -38,6 +38,18 @@ INLINE __u64 opaque(__u64 value) {
     return value;
 }
 
+// A copy for a loop's condition. The verifier would otherwise learn the value from each way out of the loop, and check
+// all that follows once for each.
+INLINE __u64 unlinked(__u64 value) {
+#ifndef __cplusplus
+    asm volatile("%0 |= 0" : "+r"(value));
+#endif
+    return value;
+}
+
+// Has what was stored read from memory again, where the verifier knows nothing of it and so has fewer cases to check.
+INLINE void forget_stored(void) { asm volatile("" ::: "memory"); }
+
 // `index` itself for index < size (a power of two), in a form that the verifier can bound.
 INLINE __u64 within(__u64 index, __u64 size) { return opaque(opaque(index) & (size - 1)); }
 

@@ -64,7 +64,7 @@ STAGE int put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_aft
 
 STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
     if (!url || !text || url->length != length) return false;
-    for (__u64 i = 0; i < URL_MAX && i < opaque(length); i += WORD) {
+    for (__u64 i = 0; i < URL_MAX && i < unlinked(length); i += WORD) {
         if (lower_case(span_word(text, at, length, i)) != load_word(url->text + i)) return false;
     }
     return true;
@@ -73,7 +73,7 @@ STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32
 // Which of the policy's origins an Origin header names. A reply quotes the policy, never the client.
 STAGE int match_origin(const struct policy *policy, const struct text *text, __u32 at, __u32 length) {
     if (!policy) return NO_ORIGIN;
-    for (__u32 i = 0; i < ORIGINS_MAX && i < policy->origin_count; i++) {
+    for (__u32 i = 0; i < ORIGINS_MAX && i < unlinked(policy->origin_count); i++) {
         if (is_url(&policy->origins[i], text, at, length)) return (int)i;
     }
     return policy->any_origin ? ANY_ORIGIN : NO_ORIGIN;
@@ -84,8 +84,8 @@ STAGE int put_url(struct text *out, const struct url *url) {
     return 0;
 }
 
-STAGE int put_cors(struct text *out, const struct policy *policy, int origin) {
-    if (!out || !policy || origin == NO_ORIGIN) return 0;
+INLINE void put_cors(struct text *out, const struct policy *policy, int origin) {
+    if (origin == NO_ORIGIN) return;
     PUT(out, "Access-Control-Allow-Origin: ");
     if (origin == ANY_ORIGIN) {
         PUT(out, "*");
@@ -100,7 +100,6 @@ STAGE int put_cors(struct text *out, const struct policy *policy, int origin) {
     }
     if (policy->header_styles & STYLE_IETF) PUT(out, ", RateLimit, RateLimit-Policy");
     PUT(out, "\r\n");
-    return 0;
 }
 
 INLINE void put_uuid(struct text *out, const __u64 *random) {
@@ -128,14 +127,13 @@ STAGE int put_body_part(struct text *out, const struct policy *policy, const str
 }
 
 // Returns the body's length.
-STAGE int put_body(struct text *out, const struct policy *policy, const struct verdict *verdict,
-                   const struct reply_form *form) {
-    if (!out || !policy || !verdict) return 0;
+INLINE int put_body(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                    const struct reply_form *form) {
     __u64 start = out->length;
     if (verdict->outcome == OUTCOME_DENY) {
         PUT(out, "{\"statusCode\":403,\"message\":\"Forbidden\",\"error\":\"denied\"}");
     } else if (verdict->outcome == OUTCOME_REFUSE) {
-        for (__u32 i = 0; i < BODY_PARTS_MAX && i < policy->body_part_count; i++) {
+        for (__u32 i = 0; i < BODY_PARTS_MAX && i < unlinked(policy->body_part_count); i++) {
             put_body_part(out, policy, verdict, form, i);
         }
     }
@@ -143,8 +141,7 @@ STAGE int put_body(struct text *out, const struct policy *policy, const struct v
 }
 
 // A reply is begin_reply, then for a 307 the request's path and query, then end_reply.
-STAGE int begin_reply(struct text *out, const struct policy *policy, const struct verdict *verdict) {
-    if (!out || !policy || !verdict) return 0;
+INLINE void begin_reply(struct text *out, const struct policy *policy, const struct verdict *verdict) {
     if (verdict->outcome == OUTCOME_REDIRECT) {
         PUT(out, "HTTP/1.1 307 Temporary Redirect\r\nLocation: ");
         put_url(out, &policy->homes[within(verdict->home, HOMES_MAX)].url);
@@ -156,12 +153,11 @@ STAGE int begin_reply(struct text *out, const struct policy *policy, const struc
         PUT(out, "HTTP/1.1 429 Too Many Requests\r\n");
         PUT(out, "Content-Type: text/plain; charset=utf-8");
     }
-    return 0;
 }
 
 STAGE int end_reply(struct text *out, const struct policy *policy, const struct verdict *verdict,
                     const struct reply_form *form) {
-    if (!out || !verdict || !form) return 0;
+    if (!out || !policy || !verdict || !form) return 0;
     PUT(out, "\r\nContent-Length: ");
     __u32 body_length = put_body(out, policy, verdict, form); // only to measure it
     out->length -= body_length;

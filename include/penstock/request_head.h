@@ -39,9 +39,8 @@ INLINE __u32 read_method(struct reading *reading, __u64 word) {
     return 0;
 }
 
-STAGE int read_request_line(struct request_head *head, struct reading *reading, const struct policy *policy,
-                            const struct text *text) {
-    if (!head || !reading || !text) return HEAD_UNSURE;
+INLINE int read_request_line(struct request_head *head, struct reading *reading, const struct policy *policy,
+                             const struct text *text) {
     __u32 target_at = read_method(reading, load_word(text->bytes));
     if (!target_at || target_at > text->length) return HEAD_UNSURE;
     int end = judge_line_end(text, skip_printable(text, 0));
@@ -58,7 +57,8 @@ STAGE int read_request_line(struct request_head *head, struct reading *reading, 
     head->field.next_line = end + 2;
 
     head->is_odd = !read_path(&reading->path, text, target_at) ||
-                   !read_query(policy, text, target_at + reading->path.length, target_end, &head->token);
+                   (target_at + reading->path.length != target_end &&
+                    !read_query(policy, text, target_at + reading->path.length, target_end, &head->token));
     head->token_in_query = head->token.length != 0;
     return HEAD_PLAIN;
 }
@@ -76,18 +76,16 @@ INLINE void note_once(struct request_head *head, bool *seen, const struct text *
     *seen = true;
 }
 
-STAGE int note_authorization(struct request_head *head, const struct text *text) {
-    if (!head || !text) return 0;
+INLINE void note_authorization(struct request_head *head, const struct text *text) {
     note_once(head, &head->has_authorization, text);
     __u32 at = head->field.value_at;
     __u32 scheme = BEGINS(text, at, "bearer") ? 6 : BEGINS(text, at, "basic") ? 5 : 0;
-    if (!scheme) return 0;
+    if (!scheme) return;
     if (*text_at(text, at + scheme) == ' ') {
         keep_once(head, &head->token, text, scheme + 1);
     } else {
         head->is_odd = true;
     }
-    return 0;
 }
 
 STAGE int note_connection(struct request_head *head, const struct text *text) {
@@ -117,21 +115,19 @@ STAGE int note_accept(struct request_head *head, struct reading *reading, const 
     }
     const __u32 longest = 256;
     bool doubt = field->value_length > longest;
-    for (__u32 i = 0; i < longest && i + WORD < field->value_length && !doubt; i++) {
+    for (__u32 i = 0; i < longest && i + WORD < unlinked(field->value_length) && !doubt; i++) {
         doubt = BEGINS(text, field->value_at + i, "event-st");
     }
     head->is_odd |= doubt;
     return 0;
 }
 
-STAGE int note_configured_field(struct request_head *head, const struct policy *policy, const struct text *text) {
-    if (!head || !policy || !text) return 0;
+INLINE void note_configured_field(struct request_head *head, const struct policy *policy, const struct text *text) {
     __u32 at = head->field.at;
     __u32 length = head->field.name_length;
     if (is_name(&policy->org_header, text, at, length, true)) keep_once(head, &head->org, text, 0);
     if (is_name(&policy->token_header, text, at, length, true)) keep_once(head, &head->token, text, 0);
     if (is_name(&policy->connection_header, text, at, length, true)) keep_once(head, &head->connection, text, 0);
-    return 0;
 }
 
 // Some servers read '_' in a name as '-', so this takes any byte between the words.
@@ -142,9 +138,8 @@ INLINE bool overrides_method(const struct text *text, const struct field *field)
 }
 
 // Returns false if the field leaves the body's length in doubt.
-STAGE int note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
-                             const struct text *text) {
-    if (!head || !reading || !policy || !text) return false;
+INLINE int note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
+                              const struct text *text) {
     const struct field *field = &head->field;
     if (field->name_length == policy->org_header.length || field->name_length == policy->token_header.length ||
         field->name_length == policy->connection_header.length) {
@@ -188,8 +183,25 @@ STAGE int note_request_field(struct request_head *head, struct reading *reading,
     return true;
 }
 
+// Sets head->length if it reaches the head's end.
+STAGE int read_request_fields(struct request_head *head, struct reading *reading, const struct policy *policy,
+                              const struct text *text) {
+    if (!head || !reading || !policy || !text) return HEAD_UNSURE;
+#pragma nounroll
+    for (int line = 0; line < FIELDS_AT_ONCE; line++) {
+        int found = read_field(&head->field, text);
+        if (found != HEAD_PLAIN) return found;
+        if (!head->field.name_length) {
+            head->length = head->field.next_line;
+            break;
+        }
+        if (!note_request_field(head, reading, policy, text)) return HEAD_UNSURE;
+    }
+    return HEAD_PLAIN;
+}
+
 INLINE enum recognition finish_request_head(struct request_head *head, struct reading *reading) {
-    head->length = head->field.next_line;
+
     if (reading->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
         reading->method = METHOD_PREFLIGHT;
     }
@@ -199,17 +211,14 @@ INLINE enum recognition finish_request_head(struct request_head *head, struct re
 }
 
 // Reads the head that begins `text`, which must be followed by a zero byte. Returns an enum recognition.
-STAGE int recognise_request(struct request_head *head, struct reading *reading, const struct policy *policy,
-                            const struct text *text) {
-    if (!head || !reading) return HEAD_UNSURE;
+INLINE int recognise_request(struct request_head *head, struct reading *reading, const struct policy *policy,
+                             const struct text *text) {
     __builtin_memset(head, 0, sizeof(*head));
     reading->wants_stream = false;
     int found = read_request_line(head, reading, policy, text);
-    for (int line = 0; line < FIELDS_MAX && found == HEAD_PLAIN; line++) {
-        found = read_field(&head->field, text);
-        if (found != HEAD_PLAIN) break;
-        if (!head->field.name_length) return finish_request_head(head, reading);
-        if (!note_request_field(head, reading, policy, text)) break;
+    for (int line = 0; line < FIELDS_MAX && found == HEAD_PLAIN; line += FIELDS_AT_ONCE) {
+        found = read_request_fields(head, reading, policy, text);
+        if (found == HEAD_PLAIN && head->length) return finish_request_head(head, reading);
     }
     return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }

@@ -17,8 +17,7 @@ struct response_head {
 } __attribute__((aligned(8)));
 
 // Returns false if the field leaves the body's length in doubt.
-STAGE int note_response_field(struct response_head *head, const struct text *text) {
-    if (!head || !text) return false;
+INLINE int note_response_field(struct response_head *head, const struct text *text) {
     const struct field *field = &head->field;
     if (NAMED(text, field, "content-length")) {
         __s64 length = read_decimal(text, field->value_at, field->value_length);
@@ -37,23 +36,39 @@ STAGE int note_response_field(struct response_head *head, const struct text *tex
     return true;
 }
 
+// Returns whether they were plain. Sets head->end if it reaches the head's end.
+STAGE int read_response_fields(struct response_head *head, const struct text *text) {
+    if (!head || !text) return false;
+#pragma nounroll
+    for (int line = 0; line < 2 * FIELDS_AT_ONCE; line++) {
+        if (read_field(&head->field, text) != HEAD_PLAIN) return false;
+        if (!head->field.name_length) {
+            head->end = head->field.next_line;
+            break;
+        }
+        if (!note_response_field(head, text)) return false;
+    }
+    return true;
+}
+
 // Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
-STAGE int read_response_head(struct response_head *head, const struct text *text, __u32 at) {
-    if (!head || !text || at + sizeof("HTTP/1.1 200") > text->length) return false;
+INLINE int read_response_head(struct response_head *head, const struct text *text, __u32 at) {
+    if (at + sizeof("HTTP/1.1 200") > text->length) return false;
     __builtin_memset(head, 0, sizeof(*head));
     const char *line = text_at(text, at);
     head->is_http_1_0 = load_word(line) == LITERAL_WORD("HTTP/1.0", 0);
     if (!head->is_http_1_0 && load_word(line) != LITERAL_WORD("HTTP/1.1", 0)) return false;
-    __s64 status = read_decimal(text, at + 9, 3);
+    __u64 digits = load_word(line + 9) & 0xffffff;
+    __u32 status = (digits & 15) * 100 + (digits >> 8 & 15) * 10 + (digits >> 16 & 15);
     int end = judge_line_end(text, skip_printable(text, at));
-    if (line[8] != ' ' || status < 100 || (line[12] != ' ' && line[12] != '\r') || end < 0) return false;
+    if (line[8] != ' ' || flag_range(digits, '0', '9') != 0x808080 || status < 100 ||
+        (line[12] != ' ' && line[12] != '\r') || end < 0)
+        return false;
     head->status = status;
     head->fields_at = head->field.next_line = end + 2;
 
-    for (int count = 0; count < FIELDS_MAX && read_field(&head->field, text) == HEAD_PLAIN; count++) {
-        head->end = head->field.next_line;
-        if (!head->field.name_length) return true;
-        if (!note_response_field(head, text)) break;
+    for (int line = 0; line < FIELDS_MAX && read_response_fields(head, text); line += 2 * FIELDS_AT_ONCE) {
+        if (head->end) return true;
     }
     return false;
 }

@@ -35,23 +35,25 @@ INLINE __u64 span_word(const struct text *text, __u64 at, __u64 length, __u64 of
 
 STAGE int is_literal(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 literal) {
     if (!policy || !path) return false;
-    for (__u64 i = 0; i < SEGMENT_MAX && i < opaque(length); i += WORD) {
+    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked(length); i += WORD) {
         if (span_word(path, at, length, i) != policy->literals[within(literal + i / WORD, LITERAL_WORDS_MAX)])
             return false;
     }
     return true;
 }
 
-STAGE int follow_edge(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 from) {
-    if (!policy || !path) return STATE_DEAD;
+INLINE int follow_edge(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 from) {
     __u64 hash = from;
-    for (__u64 i = 0; i < SEGMENT_MAX && i < opaque(length); i += WORD) {
+    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked(length); i += WORD) {
         hash = segment_hash(hash, span_word(path, at, length, i));
     }
+    __u64 first_word = span_word(path, at, length, 0);
     for (__u64 probe = 0; probe < EDGE_PROBES_MAX; probe++) {
         const struct route_edge *edge = &policy->edges[edge_position(hash, probe)];
         if (edge->from == STATE_DEAD) break;
-        if (edge->from == from && edge->length == length && is_literal(policy, path, at, length, edge->literal)) {
+        if (edge->from == from && edge->length == length &&
+            policy->literals[within(edge->literal, LITERAL_WORDS_MAX)] == first_word &&
+            (length <= WORD || is_literal(policy, path, at, length, edge->literal))) {
             return edge->to;
         }
     }
@@ -59,9 +61,8 @@ STAGE int follow_edge(const struct policy *policy, const struct text *path, __u3
 }
 
 // Where the segment that begins at `at` ends, given that the path ends at `end`.
-STAGE int segment_end(const struct text *path, __u32 at, __u32 end) {
-    if (!path) return 0;
-    for (__u64 i = 0; i <= SEGMENT_MAX && at + i < opaque(end); i += WORD) {
+INLINE int segment_end(const struct text *path, __u32 at, __u32 end) {
+    for (__u64 i = 0; i <= SEGMENT_MAX && at + i < unlinked(end); i += WORD) {
         __u64 slashes = flag_byte(load_word(text_at(path, at + i)), '/');
         if (slashes) return (int)smaller(at + i + first_flagged(slashes), end);
     }
@@ -69,10 +70,9 @@ STAGE int segment_end(const struct text *path, __u32 at, __u32 end) {
 }
 
 // The path's length without a trailing slash and one of the policy's suffixes.
-STAGE int significant_length(const struct policy *policy, const struct text *path) {
-    if (!policy || !path) return 0;
+INLINE int significant_length(const struct policy *policy, const struct text *path) {
     __u64 length = path->length - (*text_at(path, path->length - 1) == '/');
-    for (__u32 i = 0; i < SUFFIXES_MAX && i < policy->suffix_count; i++) {
+    for (__u32 i = 0; i < SUFFIXES_MAX && i < unlinked(policy->suffix_count); i++) {
         const struct name *suffix = &policy->suffixes[i];
         __u64 at = length - suffix->length;
         if (suffix->length < length && span_word(path, at, suffix->length, 0) == load_word(suffix->text) &&
@@ -83,10 +83,9 @@ STAGE int significant_length(const struct policy *policy, const struct text *pat
     return (int)length;
 }
 
-STAGE int choose_candidate(const struct policy *policy, const struct reading *reading, __u32 final_state) {
-    if (!policy || !reading) return NO_ROUTE;
+INLINE int choose_candidate(const struct policy *policy, const struct reading *reading, __u32 final_state) {
     const struct route_state *state = &policy->states[within(final_state, STATES_MAX)];
-    for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < state->candidate_count; i++) {
+    for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < unlinked(state->candidate_count); i++) {
         const struct route_candidate *candidate =
             &policy->candidates[within(state->first_candidate + i, CANDIDATES_MAX)];
         if ((candidate->methods >> (reading->method & 63) & 1) && (reading->wants_stream || !candidate->streams_only)) {
@@ -96,19 +95,26 @@ STAGE int choose_candidate(const struct policy *policy, const struct reading *re
     return NO_ROUTE;
 }
 
+// Notes where the segment at `at` ends, and returns the state that it leads to.
+STAGE int follow_segment(const struct policy *policy, struct reading *reading, __u32 depth, __u32 from, __u32 end) {
+    if (!policy || !reading) return STATE_DEAD;
+    struct span *segment = &reading->segments[within(depth, SEGMENTS_SIZE)];
+    segment->length = segment_end(&reading->path, segment->at, end) - segment->at;
+    forget_stored();
+    const struct route_state *state = &policy->states[within(from, STATES_MAX)];
+    return state->has_edges ? follow_edge(policy, &reading->path, segment->at, segment->length, from)
+                            : state->otherwise;
+}
+
 // The index of the route that applies, or NO_ROUTE.
-STAGE int match_route(const struct policy *policy, struct reading *reading) {
-    if (!policy || !reading) return NO_ROUTE;
+INLINE int match_route(const struct policy *policy, struct reading *reading) {
     __u32 end = significant_length(policy, &reading->path);
     __u32 state = STATE_ROOT;
     __u32 at = 1;
-    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && opaque(at) < opaque(end); depth++) {
-        __u32 length = segment_end(&reading->path, at, end) - at;
-        const struct route_state *from = &policy->states[within(state, STATES_MAX)];
+    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && unlinked(at) < unlinked(end); depth++) {
         reading->segments[depth].at = at;
-        reading->segments[depth].length = length;
-        state = from->has_edges ? follow_edge(policy, &reading->path, at, length, state) : from->otherwise;
-        at += length + 1;
+        state = follow_segment(policy, reading, depth, state, end);
+        at += reading->segments[depth].length + 1;
     }
     return choose_candidate(policy, reading, state);
 }

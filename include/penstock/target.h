@@ -6,7 +6,7 @@
 
 SHARED_BEGIN
 
-enum { TARGET_STEPS_MAX = 256, ODD_TARGET = -1 };
+enum { TARGET_STEPS_MAX = 256, PATH_WORDS_AT_ONCE = 16, ODD_TARGET = -1 };
 
 // `word` begins after a slash, and the target ends in a space.
 INLINE bool begins_empty_or_dot_segment(__u64 word) {
@@ -18,8 +18,7 @@ INLINE bool begins_empty_or_dot_segment(__u64 word) {
 
 // Copies up to a word of the path, which begins at `start` and is printable. Returns how many bytes were plain: 0 at
 // its end, or ODD_TARGET.
-STAGE int copy_path_word(struct text *path, const struct text *text, __u32 start) {
-    if (!path || !text) return ODD_TARGET;
+INLINE int copy_path_word(struct text *path, const struct text *text, __u32 start) {
     const char *from = text_at(text, start + path->length);
     __u64 word = lower_case(load_word(from)) & EVERY_BYTE(0x7f);
     __u64 following = load_word(from + 1) & EVERY_BYTE(0x7f);
@@ -35,26 +34,42 @@ STAGE int copy_path_word(struct text *path, const struct text *text, __u32 start
     return is_plain_path_byte(byte) ? 1 : ODD_TARGET;
 }
 
+// A segment over SEGMENT_MAX covers this many whole words.
+enum { LONG_SEGMENT_WORDS = SEGMENT_MAX / WORD - 1 };
+
+// Errs toward yes. It has no branch for the verifier to follow both ways.
 STAGE int has_long_segment(const struct text *path) {
     if (!path) return true;
-    __u32 at = 1;
-    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && opaque(at) < path->length; depth++) {
-        __u32 end = segment_end(path, at, path->length);
-        if (end - at > SEGMENT_MAX) return true;
-        at = end + 1;
+    __u64 run = 0, too_long = 0;
+    for (__u64 i = 0; i < TARGET_STEPS_MAX * WORD && i + WORD <= unlinked(path->length); i += WORD) {
+        __u64 slashes = flag_byte(load_word(path->bytes + i), '/');
+        run = (run + 1) & (opaque((slashes | -opaque(slashes)) >> 63) - 1);
+        too_long |= (run + 1) / (LONG_SEGMENT_WORDS + 1);
     }
-    return false;
+    return (int)too_long;
+}
+
+// Returns what the last copy_path_word did.
+STAGE int copy_path_words(struct text *path, const struct text *text, __u32 start) {
+    if (!path || !text) return ODD_TARGET;
+#pragma nounroll
+    for (int step = 0; step < PATH_WORDS_AT_ONCE; step++) {
+        int plain = copy_path_word(path, text, start);
+        if (plain <= 0) return plain;
+        path->length += plain;
+        forget_stored();
+    }
+    return WORD;
 }
 
 // Fills in a reading's path from the one at `start`. Returns whether it was plain.
-STAGE int read_path(struct text *path, const struct text *text, __u32 start) {
-    if (!path || !text || *text_at(text, start) != '/') return false;
+INLINE bool read_path(struct text *path, const struct text *text, __u32 start) {
+    if (*text_at(text, start) != '/') return false;
     path->length = 0;
-    for (int step = 0; step < TARGET_STEPS_MAX; step++) {
-        int plain = copy_path_word(path, text, start);
-        if (plain == ODD_TARGET) return false;
+    for (int step = 0; step < TARGET_STEPS_MAX; step += PATH_WORDS_AT_ONCE) {
+        int plain = copy_path_words(path, text, start);
+        if (plain < 0) return false;
         if (!plain) return path->length <= SEGMENT_MAX || !has_long_segment(path);
-        path->length += plain;
     }
     return false;
 }
@@ -72,9 +87,9 @@ STAGE int parameter_end(const struct text *text, __u32 at, bool is_token) {
     return 0;
 }
 
-STAGE int is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {
-    if (!name || !text || name->length != length) return false;
-    for (__u64 i = 0; i < NAME_MAX_LENGTH && i < opaque(length); i += WORD) {
+INLINE int is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {
+    if (name->length != length) return false;
+    for (__u64 i = 0; i < NAME_MAX_LENGTH && i < unlinked(length); i += WORD) {
         __u64 word = span_word(text, at, length, i);
         if ((any_case ? lower_case(word) : word) != load_word(name->text + i)) return false;
     }

@@ -28,23 +28,23 @@ INLINE void put_literal(struct text *text, const char *padded, __u64 length) {
 
 // Appends `length` bytes of an array of `size` bytes, which is a multiple of WORD.
 INLINE void put_array(struct text *text, const char *array, __u64 size, __u64 length) {
-    for (__u64 i = 0; i < size && i < opaque(length); i += WORD) {
+    for (__u64 i = 0; i < size && i < unlinked(length); i += WORD) {
         store_word(&text->bytes[within(text->length + i, TEXT_MAX)], load_word(array + i));
     }
     text->length += length;
+    forget_stored();
 }
 
-STAGE int put_span(struct text *text, const struct text *from, __u32 at, __u32 length) {
-    if (!text || !from) return 0;
+INLINE void put_span(struct text *text, const struct text *from, __u32 at, __u32 length) {
     __u64 end = text->length;
-    for (__u64 i = 0; i < TEXT_MAX && i < opaque(length); i += 4ULL * WORD) {
+    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(length); i += 4ULL * WORD) {
         char *to = &text->bytes[within(end + i, TEXT_MAX)];
         const char *source = text_at(from, at + i);
 #pragma unroll
         for (__u64 word = 0; word < 4; word++) store_word(to + word * WORD, load_word(source + word * WORD));
     }
     text->length = end + length;
-    return 0;
+    forget_stored();
 }
 
 // The eight decimal digits of a number below 10^8, as values 0 to 9, the most significant in the first byte.
@@ -62,13 +62,12 @@ INLINE void put_digits(struct text *text, __u64 digits, __u64 skipped) {
     text->length += WORD - skipped;
 }
 
-STAGE int put_number(struct text *text, __u32 number) {
-    if (!text) return 0;
+INLINE void put_number(struct text *text, __u32 number) {
     const __u32 ninth_digit = 100000000;
     __u64 leading = eight_digits(number < ninth_digit ? number : number / ninth_digit);
     put_digits(text, leading, first_flagged(((leading + EVERY_BYTE(0x7f)) & EVERY_BYTE(0x80)) | 1ULL << 63));
     if (number >= ninth_digit) put_digits(text, eight_digits(number % ninth_digit), 0);
-    return 0;
+    forget_stored();
 }
 
 // Appends the last `count` hexadecimal digits of `number`, at most eight.
