@@ -21,8 +21,12 @@ std::size_t resident_bytes(const Process &process) {
     return mapped_pages * getpagesize() > SHADOW_MEMORY_BYTES ? 0 : resident_pages * getpagesize();
 }
 
-std::size_t open_descriptors(const Process &process) {
-    return std::distance(std::filesystem::directory_iterator(folder_of(process) / "fd"), {});
+std::size_t open_sockets(const Process &process) {
+    std::size_t count = 0;
+    std::error_code closed_meanwhile;
+    for (const auto &entry : std::filesystem::directory_iterator(folder_of(process) / "fd"))
+        count += entry.is_socket(closed_meanwhile);
+    return count;
 }
 
 } // namespace penstock::lab

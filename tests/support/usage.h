@@ -10,6 +10,6 @@ inline constexpr std::size_t MEGABYTE = 1 << 20;
 // Counts as 0 under AddressSanitizer, which keeps freed memory on purpose.
 std::size_t resident_bytes(const Process &process);
 
-std::size_t open_descriptors(const Process &process);
+std::size_t open_sockets(const Process &process);
 
 } // namespace penstock::lab

@@ -134,6 +134,25 @@ TEST_F(Loss, OfA429WithARequestBehindIt) {
     });
 }
 
+// The client resends both in one segment, of which the app needs the first part before the rest can be decided.
+TEST_F(Loss, OfARequestAtTheAppWithAnotherBehindIt) {
+    start();
+    for (const std::size_t upload : {0, 1500}) {
+        crowd(*this, 1, [&](Caller &caller) {
+            caller.call();
+            const std::uint64_t timeouts = lab.client.statistic("TcpExtTCPTimeouts");
+            drop_in_server({"tcp dport 8080 meta length 150-1000 drop"});
+            caller.send({.upload = upload});
+            caller.send({});
+            wait_for("a timeout", [&] { return lab.client.statistic("TcpExtTCPTimeouts") > timeouts; });
+            drop_in_server({});
+            caller.receive();
+            caller.receive();
+        });
+    }
+    verify();
+}
+
 // With bare acknowledgements lost, the app can learn only from the refused request that its response arrived.
 TEST_F(Loss, OfEveryAcknowledgementButThatOnARefusedRequest) {
     start();

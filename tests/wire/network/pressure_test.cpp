@@ -17,7 +17,7 @@ protected:
     void start(const std::string &top_level_keys = "") {
         penstock.start(top_level_keys + bucket_policy(1'000'000));
         idle_bytes = resident_bytes(penstock.daemon());
-        idle_descriptors = open_descriptors(penstock.daemon());
+        idle_sockets = open_sockets(penstock.daemon());
     }
 
     static void expect_served(Connection &connection) {
@@ -37,11 +37,11 @@ protected:
 
     void expect_everything_released() {
         EXPECT_TRUE(eventually([&] { return penstock.entries("flows") == 0; }));
-        EXPECT_TRUE(eventually([&] { return open_descriptors(penstock.daemon()) <= idle_descriptors; }));
+        EXPECT_TRUE(eventually([&] { return open_sockets(penstock.daemon()) <= idle_sockets; }));
     }
 
     const Host &neighbour = lab.add_host("neighbour");
-    std::size_t idle_bytes = 0, idle_descriptors = 0;
+    std::size_t idle_bytes = 0, idle_sockets = 0;
 };
 
 TEST_F(Pressure, AFullFlowTableAdmitsNobodyUnlimitedAndRecovers) {

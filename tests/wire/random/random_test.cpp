@@ -1,5 +1,7 @@
 // Seeded random traffic: request shapes, segmentations, refusals, endings and network faults, all mixed.
 #include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "tests/support/trial.h"
 #include "tests/support/usage.h"
@@ -57,12 +59,19 @@ void act(Caller &caller) {
     caller.call(any_shape(caller, roll < 30 ? Path::daemon : Path::kernel));
 }
 
+// Most connections are ordinary; some have small segments or a small window.
+void vary_peer(int socket, std::uint64_t roll) {
+    if (roll % 5 == 0) set_option(socket, IPPROTO_TCP, TCP_MAXSEG, 400 + static_cast<int>(roll * 97 % 1000));
+    if (roll % 7 == 0) set_option(socket, SOL_SOCKET, SO_RCVBUF, 4096);
+}
+
 class RandomTraffic : public testing::Test, public Trial {
 protected:
     void start_with(std::uint64_t chosen_seed, Offloads chosen_offloads) {
         seed = chosen_seed;
         random_.seed(seed);
         offloads = chosen_offloads;
+        connect_options.prepare = [this](int socket) { vary_peer(socket, seed + connections_++); };
         start();
         hasten_retransmission(lab);
         expect_disorder();
@@ -93,32 +102,33 @@ protected:
     }
 
     // With every connection closed and checked, nothing may be left in the kernel or the daemon.
-    void come_to_rest(std::size_t idle_descriptors) {
+    void come_to_rest(std::size_t idle_sockets) {
         for (Caller &caller : callers_) caller.finish();
         verify();
         // A reset that was lost leaves the app's socket open, as it would with no Penstock.
         app().close_connections();
         for (const char *map : {"flows", "receipts", "replies", "partial_heads"})
             EXPECT_TRUE(eventually([&] { return penstock.entries(map) == 0; })) << map << " has entries left";
-        EXPECT_TRUE(eventually([&] { return open_descriptors(penstock.daemon()) <= idle_descriptors; }));
+        EXPECT_TRUE(eventually([&] { return open_sockets(penstock.daemon()) <= idle_sockets; }));
     }
 
 private:
     Random random_;
     std::deque<Caller> callers_;
     std::uint64_t faulty_rounds_ = 0;
+    std::atomic<std::uint64_t> connections_ = 0;
 };
 
 class Seeded : public RandomTraffic {
 protected:
     void run_with(Offloads chosen) {
         start_with(setting("PENSTOCK_TEST_SEED", 1) * 3 + static_cast<int>(chosen), chosen);
-        const std::size_t idle_descriptors = open_descriptors(penstock.daemon());
+        const std::size_t idle_sockets = open_sockets(penstock.daemon());
         for (int round = 0; round < 3; round++) {
             run_round(60);
             run_faulty_round(15);
         }
-        come_to_rest(idle_descriptors);
+        come_to_rest(idle_sockets);
         EXPECT_GT(penstock.totals().rejoins, 0u);
         EXPECT_GT(penstock.totals().by_kernel, 0u);
     }
@@ -136,14 +146,14 @@ TEST_F(Soak, NothingGrows) {
     const std::uint64_t total = setting("PENSTOCK_SOAK_REQUESTS", 5000);
     const int actions = static_cast<int>(std::min<std::uint64_t>(total / STAGES / CALLERS, 1000));
     start_with(setting("PENSTOCK_TEST_SEED", 1), Offloads::off);
-    const std::size_t idle_descriptors = open_descriptors(penstock.daemon());
+    const std::size_t idle_sockets = open_sockets(penstock.daemon());
     std::size_t warm_bytes = 0;
     for (int stage = 1; stage <= STAGES && !HasFailure(); stage++) {
         while (requests() < total * stage / STAGES) {
             run_round(actions);
             run_faulty_round(actions / 25);
         }
-        come_to_rest(idle_descriptors);
+        come_to_rest(idle_sockets);
         const std::size_t bytes = resident_bytes(penstock.daemon());
         std::cout << requests() << " requests, " << penstock.totals().splits << " splits, " << bytes / 1024
                   << " KiB resident" << std::endl; // NOLINT(performance-avoid-endl): this shows progress
