@@ -46,7 +46,9 @@ shared::figures read_figures(const TomlTable &table) {
         return battery_figures(wait ? wait->parsed(parse_duration) : default_battery_wait);
     }
     const std::int64_t capacity = value.integer(1, count_max);
-    return table.need("refill", R"("10/s")").parsed([&](auto refill) { return bucket_figures(capacity, refill); });
+    return table.need("refill", R"("10/s")").parsed([&](std::string_view refill) {
+        return bucket_figures(capacity, refill);
+    });
 }
 
 KeyPart read_key_part(const TomlValue &item, const Policy &policy) {
@@ -198,6 +200,7 @@ Org read_org(const TomlValue &value, const Policy &policy) {
     Org org{.plan = table.text_or_empty("plan")};
     if (!org.plan.empty() && !policy.plans.contains(org.plan)) {
         std::vector<std::string_view> known;
+        known.reserve(policy.plans.size());
         for (const auto &[name, figures] : policy.plans) known.push_back(name);
         table.find("plan")->fail("there is no [plans." + org.plan + "]; " + suggestion(org.plan, known));
     }
