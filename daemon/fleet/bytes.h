@@ -1,8 +1,6 @@
 // Plain structures as the byte strings that Redis keeps, without the zeros that end them.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -17,7 +15,7 @@ std::string to_bytes(const Plain &value) {
 template <typename Plain>
 Plain from_bytes(std::string_view bytes) {
     Plain value{};
-    std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+    bytes.copy(reinterpret_cast<char *>(&value), sizeof value);
     return value;
 }
 

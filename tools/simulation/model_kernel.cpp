@@ -55,6 +55,7 @@ void ModelKernel::carry_out(shared::lease_order &order, std::uint64_t now_us) {
 
 std::vector<shared::bucket_key> ModelKernel::leased_keys() const {
     std::vector<shared::bucket_key> keys;
+    keys.reserve(leases_.size());
     for (const auto &[key, lease] : leases_) keys.push_back(key);
     return keys;
 }
