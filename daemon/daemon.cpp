@@ -80,9 +80,12 @@ std::vector<std::string> Daemon::reload() {
 }
 
 void Daemon::stop() {
+    const auto deadline = std::chrono::steady_clock::now() + drain_patience;
     kernel_.stop_serving();
     server_.close();
-    handover_->drain(drain_patience);
+    evictor_.reset();
+    saver_.stop();
+    handover_->drain(std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()));
     identities_.stop_calling_back();
     fleet_.leave();
     saver_.save();

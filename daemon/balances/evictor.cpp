@@ -1,9 +1,8 @@
 // Makes room in the bucket table.
 #include "daemon/balances/evictor.h"
 
-#include <utility>
-
 #include <atomic>
+#include <utility>
 
 #include "daemon/balances/gauge.h"
 #include "daemon/balances/orders.h"

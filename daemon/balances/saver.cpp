@@ -1,7 +1,7 @@
 // Keeps a recent copy of the balances in the database.
 //
 // The table is read in the kernel's own order, which is stable, and cut into parcels after certain keys. A parcel is
-// stored under the digest of its bytes. So one whose buckets have not changed is found there and is not written again,
+// stored with the digest of its bytes. So one whose buckets have not changed is found there and is not written again,
 // and no copy of the table is ever held in memory.
 #include "daemon/balances/saver.h"
 
@@ -25,9 +25,9 @@ class ParcelWriter {
 public:
     explicit ParcelWriter(Transaction &transaction)
         : insert_(transaction.prepare("INSERT INTO balances VALUES (?, ?)")),
-          remove_(transaction.prepare("DELETE FROM balances WHERE digest = ?")) {
-        for (Statement rows = transaction.prepare("SELECT digest FROM balances"); rows.next();) {
-            outdated_.insert(rows.integer(0));
+          remove_(transaction.prepare("DELETE FROM balances WHERE rowid = ?")) {
+        for (Statement rows = transaction.prepare("SELECT digest, rowid FROM balances"); rows.next();) {
+            outdated_.emplace(rows.integer(0), rows.integer(1));
         }
     }
 
@@ -38,7 +38,9 @@ public:
 
     void finish() {
         if (parcel_.size()) write();
-        for (const std::int64_t digest : outdated_) remove_.run(digest);
+        std::set<std::int64_t> rows; // in order, so that each page is written once
+        for (const auto &[digest, row] : outdated_) rows.insert(row);
+        for (const std::int64_t row : rows) remove_.run(row);
     }
 
 private:
@@ -49,7 +51,7 @@ private:
     }
 
     Statement insert_, remove_;
-    std::set<std::int64_t> outdated_;
+    std::unordered_map<std::int64_t, std::int64_t> outdated_; // rows by their digests
     Parcel parcel_;
 };
 

@@ -19,6 +19,7 @@ public:
 
     // Begins to save every few seconds. Each save replaces the last, so restore_balances() comes first.
     void start();
+    void stop() { periodic_.reset(); }
 
     void save();
 

@@ -44,6 +44,7 @@ public:
     BucketListing(Exchange &exchange, const Kernel &kernel, const Fleet &fleet)
         : exchange_(exchange), fleet_(fleet), maps_(kernel.maps()), gauge_(kernel), now_us_(kernel.now().now_us) {
         const json &arguments = exchange.arguments();
+        as_rows_ = arguments.value("as_rows", false);
         if (arguments.contains("limit")) only_ = &limit_with_buckets(gauge_.generation().policy, arguments.at("limit"));
     }
 
@@ -88,11 +89,14 @@ private:
     void send(const shared::bucket_key &key, const std::optional<CountedBalance> &counted) {
         if (!counted) return;
         const auto [figures, balance] = counted->at(now_us_);
+        const std::string &limit = gauge_.limit_of(key)->declared.name;
+        const std::string name = printable(shown_key(maps_, key));
+        const __u32 remaining = shared::remaining(&balance, &figures);
+        const __u32 reset = shared::whole_seconds(shared::time_until_full(&balance, &figures, now_us_));
         exchange_.send_serialized(
-            fmt::format(R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})",
-                        gauge_.limit_of(key)->declared.name, json_escaped(printable(shown_key(maps_, key))),
-                        figures.capacity, shared::remaining(&balance, &figures),
-                        shared::whole_seconds(shared::time_until_full(&balance, &figures, now_us_))));
+            as_rows_ ? fmt::format("{}\t{}\t{}\t{}\t{}", limit, name, figures.capacity, remaining, reset)
+                     : fmt::format(R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})", limit,
+                                   json_escaped(name), figures.capacity, remaining, reset));
     }
 
     Exchange &exchange_;
@@ -101,6 +105,7 @@ private:
     Gauge gauge_;
     __u64 now_us_;
     const Limit *only_ = nullptr;
+    bool as_rows_ = false;
     std::unordered_set<__u64> sent_from_fleet_;
     bool has_read_fleet_ = false;
 };

@@ -14,6 +14,10 @@ namespace {
 
 constexpr std::size_t block_size = 256 * 1024;
 
+// Input is stored far faster in large batches, so once some has come, a moment is allowed for more.
+constexpr std::chrono::milliseconds gathering_time(20);
+constexpr std::size_t batch_size = 8 * block_size;
+
 std::string_view cleaned(std::string_view line) { return trimmed(without_byte_order_mark(line)); }
 
 std::string serialized(const nlohmann::json &value) {
@@ -54,7 +58,7 @@ std::vector<InputLine> Exchange::read_lines() {
             rest.remove_prefix(length + 1);
         }
         input_ = std::string(rest.substr(0, input_line_max + 1));
-    } while (lines.empty() && receive());
+    } while (lines.empty() && receive_batch());
     return lines;
 }
 
@@ -67,7 +71,7 @@ void Exchange::send_serialized(std::string_view item) {
 
 bool Exchange::pause(std::chrono::milliseconds duration) {
     flush();
-    return !hangs_up_within(duration);
+    return !happens_within(POLLHUP, duration);
 }
 
 // False at the end of the input. A command that was killed must not pass for one whose input is complete.
@@ -76,8 +80,19 @@ bool Exchange::receive() {
     input_.resize(kept + block_size);
     const auto count = checked(::recv(socket_, &input_[kept], block_size, 0), "cannot read the command's input");
     input_.resize(kept + count);
-    if (count == 0 && hangs_up_within({})) throw std::runtime_error("the command was interrupted");
+    if (count == 0 && happens_within(POLLHUP, {})) throw std::runtime_error("the command was interrupted");
     return count > 0;
+}
+
+bool Exchange::receive_batch() {
+    if (!receive()) return false;
+    const auto deadline = std::chrono::steady_clock::now() + gathering_time;
+    const auto more_comes = [&] {
+        const auto left = std::chrono::floor<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+        return left.count() > 0 && happens_within(POLLIN, left);
+    };
+    for (bool open = true; open && input_.size() < batch_size && more_comes();) open = receive();
+    return true;
 }
 
 void Exchange::append(Tag tag, std::string_view json) {
@@ -100,8 +115,8 @@ void Exchange::flush() {
     if (!try_to_flush()) throw std::runtime_error("the command was interrupted");
 }
 
-bool Exchange::hangs_up_within(std::chrono::milliseconds duration) const {
-    pollfd watched{.fd = socket_};
+bool Exchange::happens_within(short event, std::chrono::milliseconds duration) const {
+    pollfd watched{.fd = socket_, .events = event};
     return ::poll(&watched, 1, static_cast<int>(duration.count())) > 0;
 }
 

@@ -35,7 +35,7 @@ public:
 
     const nlohmann::json &arguments() const { return *arguments_; }
 
-    // Waits for input and returns the lines that have come, up to a few thousand. Empty once the input has ended.
+    // Waits for input and returns the lines that have come, up to about 2 MB of them. Empty once the input has ended.
     std::vector<InputLine> read_lines();
 
     // Items are buffered until there are many, or the handler waits or returns.
@@ -47,10 +47,11 @@ public:
 
 private:
     bool receive();
+    bool receive_batch();
     void append(Tag tag, std::string_view json);
     bool try_to_flush();
     void flush();
-    bool hangs_up_within(std::chrono::milliseconds duration) const;
+    bool happens_within(short event, std::chrono::milliseconds duration) const;
 
     int socket_;
     std::unique_ptr<nlohmann::json> arguments_;

@@ -1,7 +1,7 @@
 // What the control command and the daemon say to each other on the control socket.
 //
 // The command sends one line, {"command": NAME, "arguments": {...}}, then any lines of input, and shuts its side down.
-// Each line of the daemon's answer is a Tag followed by JSON.
+// Each line of the daemon's answer is a Tag followed by JSON, or by a table's row if the arguments ask for that.
 #pragma once
 
 #include <sys/un.h>

@@ -73,4 +73,9 @@ void Pins::remove_all() const {
     for (const std::string &name : names()) remove(name);
 }
 
+bool is_pinned(const std::string &instance) {
+    std::error_code unreadable;
+    return std::filesystem::exists(all_instances / instance / settings_pin, unreadable);
+}
+
 } // namespace penstock

@@ -36,6 +36,9 @@ private:
     Descriptor lock_;
 };
 
+// Whether an instance has its state in the kernel, with or without a daemon. Only root can tell.
+bool is_pinned(const std::string &instance);
+
 // The pin that is made last and removed first. Without it, any others are the remains of an interrupted change.
 inline const std::string settings_pin = "settings";
 

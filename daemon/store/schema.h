@@ -68,7 +68,7 @@ CREATE TABLE chosen_mode (
 
 -- The buckets that were not full at the last save, as daemon/balances/parcel.h packs them.
 CREATE TABLE balances (
-    digest INTEGER PRIMARY KEY,
+    digest INTEGER NOT NULL,
     parcel BLOB NOT NULL
 );
 

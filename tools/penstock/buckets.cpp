@@ -2,16 +2,24 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/penstock/output.h"
+#include "tools/penstock/remote.h"
 
 namespace penstock {
 namespace {
 
 int list(const Arguments &arguments) {
-    nlohmann::json request = nlohmann::json::object();
+    nlohmann::json request{{"as_rows", !arguments.has(json_flag.name)}};
     if (arguments.has("--limit")) request["limit"] = arguments.get("--limit");
     if (arguments.has("--key")) request["key"] = arguments.get("--key");
-    return print_list(arguments, "buckets", request, {"limit", "key", "capacity", "remaining", "reset"},
-                      "no buckets; a key that has none has its whole allowance");
+    Remote remote(arguments.instance, "buckets", request);
+    if (arguments.has(json_flag.name)) {
+        remote.print_json_list();
+        return 0;
+    }
+    Table table({"limit", "key", "capacity", "remaining", "reset"});
+    remote.for_each_serialized([&](std::string_view row) { table.add_row(row); });
+    table.print_sorted("no buckets; a key that has none has its whole allowance");
+    return 0;
 }
 
 int reset(const Arguments &arguments) {

@@ -1,12 +1,12 @@
 // What the commands that talk to the daemon have in common when they print.
 #include "tools/penstock/output.h"
 
+#include <algorithm>
 #include <iostream>
 
 #include <nlohmann/json.hpp>
 
 #include "daemon/support/printable.h"
-#include "daemon/support/strings.h"
 #include "tools/penstock/remote.h"
 
 namespace penstock {
@@ -17,6 +17,12 @@ constexpr std::size_t width_max = 48;
 
 std::size_t width_of(std::string_view text) {
     return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string_view take_cell(std::string_view &row) {
+    const std::string_view cell = row.substr(0, row.find('\t'));
+    row.remove_prefix(std::min(cell.size() + 1, row.size()));
+    return cell;
 }
 
 std::string heading(std::string column) {
@@ -40,25 +46,32 @@ Table::Table(std::vector<std::string> columns) : columns_(std::move(columns)), w
 }
 
 void Table::add(const nlohmann::json &item) {
-    std::string &row = rows_.emplace_back();
-    for (std::size_t i = 0; i < columns_.size(); i++) {
-        const std::string cell = cell_text(item.at(columns_[i]));
-        widths_[i] = std::max(widths_[i], std::min(width_of(cell), width_max));
-        row += i ? "\t" : "";
-        row += cell;
+    std::string row = cell_text(item.at(columns_.front()));
+    for (std::size_t i = 1; i < columns_.size(); i++) row += '\t' + cell_text(item.at(columns_[i]));
+    add_row(row);
+}
+
+void Table::add_row(std::string_view row) {
+    rows_.emplace_back(row);
+    for (std::size_t &width : widths_) width = std::max(width, std::min(width_of(take_cell(row)), width_max));
+}
+
+void Table::print_sorted(std::string_view if_empty) {
+    std::sort(rows_.begin() + 1, rows_.end());
+    if (empty()) {
+        std::cout << if_empty << '\n';
+    } else {
+        print();
     }
 }
 
-void Table::sort() { std::sort(rows_.begin() + 1, rows_.end()); }
-
 void Table::print() const {
     std::string line;
-    for (const std::string &row : rows_) {
+    for (std::string_view row : rows_) {
         line.clear();
-        auto width = widths_.begin();
-        for (const std::string_view cell : split(row, "\t")) {
-            line.append(cell).append(*width - std::min(*width, width_of(cell)) + 2, ' ');
-            ++width;
+        for (const std::size_t width : widths_) {
+            const std::string_view cell = take_cell(row);
+            line.append(cell).append(width - std::min(width, width_of(cell)) + 2, ' ');
         }
         line.erase(line.find_last_not_of(' ') + 1);
         std::cout << line << '\n';
@@ -74,12 +87,7 @@ int print_list(const Arguments &arguments, const std::string &command, const nlo
     }
     Table table(std::move(columns));
     remote.for_each([&](const nlohmann::json &item) { table.add(item); });
-    table.sort();
-    if (table.empty()) {
-        std::cout << if_none << '\n';
-    } else {
-        table.print();
-    }
+    table.print_sorted(if_none);
     return 0;
 }
 

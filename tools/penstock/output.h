@@ -20,14 +20,15 @@ public:
     explicit Table(std::vector<std::string> columns);
 
     void add(const nlohmann::json &item);
-    void sort();
+    void add_row(std::string_view row); // printable cells, joined by tabs
     bool empty() const { return rows_.size() == 1; }
     void print() const;
+    void print_sorted(std::string_view if_empty);
 
 private:
     std::vector<std::string> columns_;
     std::vector<std::size_t> widths_;
-    std::vector<std::string> rows_; // cells joined by tabs, which printable text cannot hold
+    std::vector<std::string> rows_; // the headings first
 };
 
 // Runs a command that lists, and prints its items as JSON or as a sorted table. `if_none` stands for an empty table.

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/kernel/pins.h"
 #include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 
@@ -82,8 +83,19 @@ void print_report(const json &status) {
     for (const json &warning : status.at("warnings")) std::cout << "warning: " << cell_text(warning) << '\n';
 }
 
+json ask_for_status(const std::string &instance) {
+    try {
+        return Remote(instance, "status", json::object()).result();
+    } catch (const DaemonNotRunning &) {
+        if (!is_pinned(instance)) throw;
+        throw DaemonNotRunning(
+            "penstockd is not running, but its programs are still attached: after a crash they limit "
+            "what they can alone, and after a stop nothing; start it, or run `penstock detach`");
+    }
+}
+
 int show_status(const Arguments &arguments) {
-    const json status = Remote(arguments.instance, "status", json::object()).result();
+    const json status = ask_for_status(arguments.instance);
     if (arguments.has(json_flag.name)) {
         std::cout << status.dump(2, ' ', true) << '\n';
     } else {

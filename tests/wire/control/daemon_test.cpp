@@ -123,7 +123,7 @@ TEST_F(DaemonTest, AStopChargesNothingAndTheNextStartCarriesOn) {
     const std::string request = get("/", {"X-Org: acme"});
     EXPECT_EQ(client.call(request).remaining(), 9);
     EXPECT_EQ(penstock.stop(), 0);
-    expect_failure(1, {"status"}, "not running");
+    expect_failure(1, {"status"}, "not running, but its programs are still attached");
     EXPECT_EQ(client.call(request).raw, response());
 
     penstock.start();
