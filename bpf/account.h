@@ -34,6 +34,7 @@ STAGE int send_event(struct decision *d, const struct reading *reading, const st
     event->client = d->request.client;
     event->method = reading->method;
     event->result = result;
+    event->kind = charge ? charge->key.kind : KEY_ADDRESS;
     event->observed = d->observed;
     event->path_length = smaller(reading->path.length, EVENT_PATH_MAX);
     // What follows the path in its buffer can be the start of a query, and so of a token.

@@ -17,6 +17,8 @@ enum step {
     STEP_ANSWER_FIN,
     STEP_HOLD,
     STEP_PARK,
+    STEP_AGAIN, // through the hook, now that the daemon is known to be gone
+
     STEP_RELAY,
     STEP_RESET,
     STEP_CUT_OFF,

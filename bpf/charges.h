@@ -67,13 +67,16 @@ INLINE void choose_figures(struct figures *chosen, struct decision *d, const str
     *chosen = special ? *special : limit->figures;
 }
 
-// Returns the kind of key that the part makes.
-INLINE int put_key_part(struct decision *d, const struct reading *reading, __u32 part, __u32 segment) {
+enum part_source { FROM_PATH = 0, FROM_ADDRESS = 1, FROM_VOUCHER = 2 };
+
+INLINE enum part_source put_key_part(struct decision *d, const struct reading *reading, __u32 part, __u32 segment) {
     const struct identity *identity = &d->request.identity;
     if (part == PART_CAPTURE) {
         const struct span *capture = &reading->segments[within(segment, SEGMENTS_SIZE)];
         put_span(&d->key_text, &reading->path, capture->at, capture->length);
-    } else if (part == PART_ORG && identity->org_length) {
+        return FROM_PATH;
+    }
+    if (part == PART_ORG && identity->org_length) {
         put_org(&d->key_text, identity);
     } else if (part == PART_TOKEN && identity->org_length && identity->fingerprint) {
         put_hex(&d->key_text, identity->fingerprint >> 32, 8);
@@ -81,9 +84,9 @@ INLINE int put_key_part(struct decision *d, const struct reading *reading, __u32
     } else {
         d->unvouched |= part != PART_ADDRESS;
         put_subscriber(&d->key_text, &d->request.client);
-        return KEY_ADDRESS;
+        return FROM_ADDRESS;
     }
-    return KEY_NAMED;
+    return FROM_VOUCHER;
 }
 
 STAGE int keep_long_name(struct long_name *name, const struct text *text) {
@@ -100,11 +103,12 @@ INLINE void build_key(struct charge *charge, struct decision *d, const struct re
                       const struct limit *limit, const struct route_limit *use) {
     d->key_text.length = 0;
     charge->key.limit = limit->id;
-    charge->key.kind = KEY_NAMED;
+    __u32 sources = 0;
     for (int i = 0; i < KEY_PARTS_MAX && limit->parts[i] != PART_NONE; i++) {
         if (i) PUT(&d->key_text, " ");
-        charge->key.kind |= put_key_part(d, reading, limit->parts[i], use->segments[i]);
+        sources |= put_key_part(d, reading, limit->parts[i], use->segments[i]);
     }
+    charge->key.kind = sources == FROM_ADDRESS ? KEY_ADDRESS : KEY_NAMED;
     name_key(&charge->key, &d->key_text);
     if (is_shortened(&charge->key)) keep_long_name(&charge->long_name, &d->key_text);
 }

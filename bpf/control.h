@@ -26,6 +26,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         if (!can_split(s) || !same_positions(s, &c->positions)) return false;
         s->owner = OWNER_SPLIT;
         s->epoch = settings->epoch;
+        s->relay_acked = s->client.next;
         s->queueing = true;
         s->app_held = s->offered = false;
         record->seal.length = 0;

@@ -47,7 +47,7 @@ INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u3
         s->edit_length = stamp_length;
     }
     progress->refunds = s->may_refund && progress->status;
-    progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin);
+    progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin || s->unmetered);
     s->may_refund &= !progress->refunds;
     s->holds_slots &= !progress->releases;
     s->app.next = p->seq + p->length + tcp_of(p)->fin;
@@ -154,8 +154,11 @@ INLINE int send_onward(struct __sk_buff *skb, struct workspace *w, struct settin
         return reset_both_ends(skb, w);
     case STEP_HOLD:
         // If the daemon turns out to be gone, the packet comes round again and finds that known.
-        if (copy_to_daemon(skb, &w->packet, settings, FRAME_APP_HELD)) return STOLEN;
-        return redirect(skb, settings, skb->ifindex, NOTE_APP_REPLAYED, false);
+        if (!copy_to_daemon(skb, &w->packet, settings, FRAME_APP_HELD)) {
+            return redirect(skb, settings, skb->ifindex, NOTE_APP_REPLAYED, false);
+        }
+        if (!blocks_split(snapshot(w), &w->packet, snapshot(w)->app.next)) return STOLEN;
+        return resend_before(skb, w, settings, snapshot(w)->app.next, NOTE_APP_REPLAYED);
     case STEP_DROP:
         return is_only_watched(snapshot(w), settings) ? PASS : STOLEN;
     default:

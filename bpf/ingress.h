@@ -41,6 +41,7 @@ APART enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const stru
                 copy_mac(s->app.mac, ethernet(p)->h_dest);
             }
             has_rejoined = try_rejoin(record);
+            w->arrival.expected_daemon = s->owner == OWNER_HELD || s->queueing;
             step = admit(record, p, settings, is_believed, w->arrival.is_replayed, verified_at);
         }
     }
@@ -93,9 +94,10 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
     } else if (is_live(flow, w)) {
         s->owner = OWNER_KERNEL;
         s->queueing = s->app_held = false;
-        // After a loss the client sends it all again in order, and the kernel may well decide that alone.
-        if (after(p->seq, s->client.next + w->arrival.gathered) && obstacle != UNMETERED_OBSERVED) {
-            step = STEP_ACK_ONLY;
+        if (w->arrival.expected_daemon && !w->arrival.is_replayed && obstacle != UNMETERED_OBSERVED) {
+            step = STEP_AGAIN;
+        } else if (after(p->seq, s->client.next + w->arrival.gathered) && obstacle != UNMETERED_OBSERVED) {
+            step = STEP_ACK_ONLY; // the client sends it all again in order, and the kernel may well decide that alone
         } else if (must_reset(settings, obstacle)) {
             step = STEP_RESET;
         } else {
@@ -160,6 +162,11 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
     return DROP;
 }
 
+// Up to where a held flow's bytes may still pass.
+INLINE __u32 passable_end(const struct flow_state *s) {
+    return s->client.next + (s->app_held ? 0 : smaller(s->body_left, 1 << 30));
+}
+
 STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
     if (!w || !settings) return DROP;
     switch (step) {
@@ -176,6 +183,11 @@ STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct set
         return load_reply(w) ? bounce(skb, w, settings) : DROP;
     case STEP_REPLY:
         return bounce(skb, w, settings);
+    case STEP_AGAIN:
+        return redirect(skb, settings, skb->ifindex, NOTE_CLIENT_REPLAYED, false);
+    case STEP_HOLD:
+        if (!blocks_split(snapshot(w), &w->packet, passable_end(snapshot(w)))) break;
+        return resend_before(skb, w, settings, passable_end(snapshot(w)), NOTE_CLIENT_REPLAYED);
     case STEP_CUT_OFF:
         send_signal(skb, w, TO_APP, SIGNAL_RESET);
         return DROP;
@@ -222,7 +234,10 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
     if (step == STEP_INSPECT) step = inspect(skb, w, settings, flow);
     if (step == STEP_HOLD || step == STEP_PARK) {
         enum unmetered obstacle = obstacle_to_holding(settings);
-        if (!obstacle && !hand_to_daemon(skb, w, settings, step == STEP_PARK)) obstacle = UNMETERED_DAEMON_DOWN;
+        if (!obstacle && !hand_to_daemon(skb, w, settings, step == STEP_PARK)) {
+            obstacle = UNMETERED_DAEMON_DOWN;
+            w->arrival.expected_daemon = true;
+        }
         if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
     }
     int verdict = step == STEP_PASS ? pass_to_app(skb, w, settings) : carry_out(skb, w, settings, step);

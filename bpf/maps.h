@@ -47,7 +47,7 @@ struct receipt {
     } items[RECEIPT_ITEMS_MAX];
 };
 
-// The app never saw a refused request, so we keep the reply until the client acknowledges it.
+// The app never saw a refused request, so only we can send its reply again. The entry stays for the flow's next one.
 struct kept_reply {
     char bytes[REPLY_MAX];
 };
@@ -94,7 +94,7 @@ MAP(strangers, LRU_HASH, 0, 1 << 15, struct digest, struct stranger);
 MAP(handshakes, LRU_HASH, 0, 1 << 17, struct flow_key, struct handshake);
 TABLE(flows, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct flow);
 TABLE(receipts, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct receipt);
-TABLE(replies, 1 << 16, struct flow_key, struct kept_reply);
+TABLE(replies, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct kept_reply);
 TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
 
 // By narrow_to_subscriber() of the address.

@@ -84,15 +84,15 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     bool for_app = kind == FRAME_RELAYED ? state_of_port(settings, tcp_of(p)->dest) != PORT_IGNORED
                                          : kind == FRAME_CLIENT_REPLAYED;
     if (!read_segment(skb, p, for_app)) return DROP;
-    const struct flow *flow = FIND(flows, &p->key);
+    struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
     if (!flow && for_app && kind == FRAME_RELAYED) { // the client's own port may have the number of one of ours
         for_app = false;
         read_flow_key(p, for_app);
-        flow = FIND(flows, &p->key);
+        flow = bpf_map_lookup_elem(&flows, &p->key);
     }
     if (!flow) return DROP;
 
-    const struct flow_state *s = &flow->record.state;
+    struct flow_state *s = &flow->record.state;
     enum way way = for_app ? TO_APP : TO_CLIENT;
     __u32 note = for_app ? NOTE_CLIENT_REPLAYED : NOTE_APP_REPLAYED;
     // No peer may see a clock step back, whatever that clock's rate, or PAWS drops the packet.
@@ -101,6 +101,7 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     if (kind == FRAME_RELAYED) {
         if (s->owner != OWNER_SPLIT) return DROP;
         narrow_window(p, played, way);
+        if (!for_app && tcp_of(p)->ack) s->relay_acked = later(s->relay_acked, p->ack);
         note = note_for(way);
         skb->mark = s->mark;
     }

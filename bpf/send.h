@@ -110,7 +110,7 @@ STAGE int send_signal(struct __sk_buff *skb, struct workspace *w, __u32 way, __u
     const struct flow_state *s = snapshot(w);
     __u32 seq = way == TO_APP ? s->client.next - s->swallowed : to_wire(s, s->app.next);
     __u32 ack = way == TO_APP ? to_app(s, s->client.acked, false) : s->app.acked + s->swallowed;
-    if (s->owner == OWNER_SPLIT) ack = way == TO_APP ? s->app.next : s->client.next;
+    if (s->owner == OWNER_SPLIT) ack = way == TO_APP ? s->app.next : s->relay_acked;
     if (way == TO_CLIENT && s->refused_length) ack = s->refused_at;
     if (way == TO_CLIENT && s->closed_by_us && s->client.finished) ack = s->client.next;
     if (signal == SIGNAL_PROBE || signal == SIGNAL_RESET) seq = way == TO_APP ? s->app.acked : s->client.acked;
@@ -142,6 +142,23 @@ STAGE int become_spare(struct __sk_buff *skb, struct workspace *w, const struct 
     if (!w || !settings || replace_payload(skb, &w->spare, &w->out, &w->block)) return DROP;
     if (w->spare_way == TO_DAEMON) return bpf_redirect(settings->relay_ifindex, 0);
     return w->spare_way == TO_APP ? redirect(skb, settings, skb->ifindex, NOTE_FOR_APP, false) : PASS;
+}
+
+// A sender that times out joins its segments. If one that is held also has bytes before `limit`, the flow cannot grow
+// quiet until they have arrived, so they go through the hook again alone. Returns the program's verdict.
+STAGE int resend_before(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 limit,
+                        __u32 note) {
+    if (!w || !settings || !is_intact(skb, &w->packet, &w->block)) return STOLEN;
+    struct packet *p = &w->packet;
+    tcp_of(p)->fin = 0;
+    __u32 length = smaller(limit - p->seq, snapshot(w)->mss - (p->tcp_length - sizeof(struct tcphdr)));
+    if (resize_payload(skb, p, smaller(length, TEXT_MAX)) || seal_packet(skb, p, &w->block)) return STOLEN;
+    return redirect(skb, settings, skb->ifindex, note, false);
+}
+
+INLINE bool blocks_split(const struct flow_state *s, const struct packet *p, __u32 limit) {
+    return s->owner == OWNER_HELD && !can_split(s) && before(p->seq, limit) &&
+           before(limit, p->seq + p->length + p->headers.tcp.fin);
 }
 
 INLINE void label_as_held(struct packet *p, enum frame_kind kind) {

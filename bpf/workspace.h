@@ -30,7 +30,8 @@ struct arrival {
     __u32 gathered_at; // in wire numbering
     __u32 head_bytes;  // in `in`, to be wiped
     bool is_replayed;
-    bool has_news; // an acknowledgement that the app has not had
+    bool expected_daemon; // it was held on the belief that there is one
+    bool has_news;        // an acknowledgement that the app has not had
 };
 
 struct workspace {

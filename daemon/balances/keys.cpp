@@ -19,7 +19,7 @@ constexpr std::string_view address_overflow_word = "(address overflow)";
 // An address stands in for the organisation or token of a caller that nobody vouches for.
 std::string spelled_as_in_key(shared::key_part part, std::string_view typed, shared::key_kind kind) {
     if (part == shared::PART_CAPTURE) return normal_segment(typed);
-    if (kind == shared::KEY_ADDRESS) {
+    if (kind == shared::KEY_ADDRESS || part != shared::PART_ORG) {
         if (const auto address = parse_subscriber(typed)) return subscriber_text(*address);
     }
     return part == shared::PART_ORG ? bounded_org(typed) : lower_cased(typed);
@@ -44,7 +44,8 @@ std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view 
     typed = trimmed(typed);
     if (typed == overflow_word) return {make_key(limit.id, shared::KEY_NAMED_OVERFLOW, "")};
     if (typed == address_overflow_word) return {make_key(limit.id, shared::KEY_ADDRESS_OVERFLOW, "")};
-    if (limit.per.empty() && (typed.empty() || typed == global_word)) return {make_key(limit.id, shared::KEY_NAMED, "")};
+    if (limit.per.empty() && (typed.empty() || typed == global_word))
+        return {make_key(limit.id, shared::KEY_NAMED, "")};
 
     const std::vector<std::string_view> parts = key_parts(limit, typed);
     if (parts.empty()) return {};

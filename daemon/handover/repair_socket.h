@@ -49,6 +49,8 @@ public:
     bool sending_ended() const { return sending_ended_; }
     // Reset or timed out, and not after an orderly end.
     bool is_broken() const { return broken_; }
+    // Reset or timed out at all.
+    bool is_gone() const { return peer_gone_; }
     // Whether the peer has acknowledged everything, or never will.
     bool is_delivered() const;
 

@@ -186,6 +186,8 @@ void Session::finish_if_done() {
     if (has_ended_ || !filter_.to_client.empty()) return;
     // What the app said before it reset still reaches the client, as it would have without us.
     if (app_.is_broken() && app_.peer_ended() && client_.is_delivered()) return abort();
+    // An app that only writes learns from a reset that its client has closed.
+    if (client_.is_gone() && filter_.to_app.empty() && app_.is_delivered()) return abort();
     if (!client_.sending_ended() || !client_.is_delivered()) return;
 
     const bool has_lingered = !was_active_ && (context_.draining || boot_clock_us() - last_active_us_ > linger_us);

@@ -111,8 +111,8 @@ std::vector<bpf_map *> Programs::lasting_maps() const {
 
 void Programs::size_tables(const KernelOptions &options) {
     bpf_map__set_max_entries(find_map("buckets"), options.max_buckets + overflow_buckets_max);
-    bpf_map__set_max_entries(find_map("flows"), options.max_connections);
-    bpf_map__set_max_entries(find_map("receipts"), options.max_connections);
+    for (const char *name : {"flows", "receipts", "replies"})
+        bpf_map__set_max_entries(find_map(name), options.max_connections);
 }
 
 void Programs::reuse_pinned_maps() {

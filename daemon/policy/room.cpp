@@ -26,8 +26,7 @@ struct Claims {
 
 // Strangers get a quarter of a small share, but so little of a large one that a million callers fit the default.
 std::uint32_t room_for_addresses(const Limit &limit, std::uint32_t share) {
-    if (limit.is_per(shared::PART_ADDRESS)) return share;
-    if (!limit.is_per_caller()) return 0;
+    if (!limit.is_per_caller()) return limit.is_per(shared::PART_ADDRESS) ? share : 0;
     return std::max({share / 32, std::min(share / 4, ample_strangers), 1U});
 }
 

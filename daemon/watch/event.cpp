@@ -26,7 +26,7 @@ Event decode_event(const shared::event &raw, std::int64_t wall_offset_us) {
                 .wait = shared::whole_seconds(raw.wait_us),
                 .observed = raw.observed};
     event.result = event.limit.empty() ? "denied" : result_name(raw.result);
-    event.by_address = event.limit.empty() || event.key.find(subscriber_text(raw.client)) != std::string::npos;
+    event.by_address = raw.kind == shared::KEY_ADDRESS || raw.kind == shared::KEY_ADDRESS_OVERFLOW;
     return event;
 }
 

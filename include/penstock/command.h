@@ -1,6 +1,6 @@
-// How the daemon calls into the kernel: it fills in the `mailbox` map and runs the `control` program on a frame of
-// CONTROL_FRAME_SIZE zero bytes, whose EtherType is that of the flow's family. One caller at a time, from the network
-// namespace of the interfaces. The program returns 1 if the operation was done, and 0 if not.
+// How the daemon calls into the kernel: it fills in the `local_mailbox` map and runs the `control` program on a frame
+// of CONTROL_FRAME_SIZE zero bytes, whose EtherType is that of the flow's family. One caller at a time, from the
+// network namespace of the interfaces. The program returns 1 if the operation was done, and 0 if not.
 #pragma once
 
 #include "penstock/route.h"

@@ -70,6 +70,7 @@ struct flow_state {
     __u32 refused_at, refused_length; // while the edit is a reply: its request, in wire numbering
     __u32 app_told;                   // the highest acknowledgement passed to the app
     __u32 client_sent;                // like client.next, but with the bytes that were held
+    __u32 relay_acked;                // while split: what the daemon has acknowledged to the client
 
     __u32 id; // the number of the app's first byte, which tells two uses of one flow_key apart
     __u32 ifindex;

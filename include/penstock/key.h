@@ -14,7 +14,8 @@ enum {
     LONG_NAME_SIZE = 400,
 };
 
-// Keys that hold an address are counted apart, so that strangers cannot use up the room of vouched callers.
+// Keys that hold an address and no vouched caller are counted apart, so that strangers cannot use up the room of
+// vouched callers.
 enum key_kind : __u8 { KEY_NAMED, KEY_ADDRESS, KEY_NAMED_OVERFLOW, KEY_ADDRESS_OVERFLOW };
 
 struct bucket_key {

@@ -150,6 +150,7 @@ struct event {
     __u16 path_length;
     enum method method;
     enum result result;
+    enum key_kind kind; // KEY_ADDRESS for a 403
     bool observed;
 };
 

@@ -16,7 +16,7 @@ protected:
     verdict decide(const std::string &org, const std::vector<std::string> &paths = {"/"}) {
         verdict result{};
         const auto fill = [&](command &c) {
-            c.request = {.can_reply = true};
+            c.request = {.client = client, .can_reply = true};
             c.request.identity.org_length = org.copy(c.request.identity.org, ORG_MAX);
             for (const std::string &path : paths) fill_reading(c.readings[c.count++], {METHOD_PUT, path}, false);
         };
@@ -39,6 +39,8 @@ protected:
             [&](const command &c) { done = c.count; });
         return done;
     }
+
+    address client{};
 };
 
 // 7 tokens at 3 in 2 s, in millionths of half a token so that nothing is rounded, and 5 in each 10 s.
@@ -91,6 +93,22 @@ TEST_F(Decisions, AgreeWithAModelOfABucketAndAQuota) {
                       std::min(model.level / Model::token, meets_quota ? 5 - model.count : 7));
         }
     }));
+}
+
+TEST_F(Decisions, StrangersLeaveRoomForVouchedCallersInALimitPerOrgAndAddress) {
+    publish("max_buckets = 20\n" + identified + R"(
+        [limits]
+        calls = { per = ["org", "address"], quota = "1/h" }
+        [[routes]]
+        match = ["/"]
+        limits = ["calls"])");
+    for (uint32_t address = 0; address < 40; address++) {
+        set_ipv4(&client, address);
+        decide("");
+    }
+    EXPECT_EQ(decide("").outcome, OUTCOME_REFUSE);
+    EXPECT_EQ(decide("acme").outcome, OUTCOME_PASS);
+    EXPECT_EQ(decide("globex").outcome, OUTCOME_PASS);
 }
 
 const std::string by_capture = R"(

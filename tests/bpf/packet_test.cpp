@@ -82,6 +82,12 @@ protected:
         send({From::client, 0, 0, "", TH_ACK});
     }
 
+    // Held packets go to the sandbox's loopback device, and no further.
+    void pretend_daemon() {
+        kernel.settings().relay_ifindex = 1;
+        kernel.settings().alive_until_us = UINT64_MAX / 2;
+    }
+
     // Uses up the one token.
     void exchange_once() {
         shake_hands();
@@ -135,6 +141,24 @@ TEST_F(Packets, ASecondSynDoesNotMakeAConnectionUnlimited) {
     send({From::client, 5000, 0, "", TH_SYN});
     send({From::app, -1U, 0, "", TH_SYN | TH_ACK});
     EXPECT_EQ(send({From::client, 0, 0, asked}), TC_ACT_SHOT);
+}
+
+TEST_F(Packets, ASegmentThatJoinsAPassedRequestToAHeldOneIsCutBetweenThem) {
+    pretend_daemon();
+    shake_hands();
+    send({From::client, 0, 0, asked});
+    EXPECT_EQ(send({From::client, 0, 0, asked + asked}), TC_ACT_REDIRECT);
+    EXPECT_EQ(result, frame_of({From::client, 0, 0, asked}, window));
+}
+
+TEST_F(Packets, ASegmentThatJoinsAnInterimResponseToAHeldOneIsCutBetweenThem) {
+    pretend_daemon();
+    shake_hands();
+    send({From::client, 0, 0, asked});
+    const std::string hint = response_head(103);
+    send({From::app, 0, asked_size, hint});
+    EXPECT_EQ(send({From::app, 0, asked_size, hint + delivered}), TC_ACT_REDIRECT);
+    EXPECT_EQ(result, frame_of({From::app, 0, asked_size, hint}, window));
 }
 
 TEST_F(Packets, AFlowIsGoneOnceBothFinsAreAcknowledged) {

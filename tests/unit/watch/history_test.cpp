@@ -128,7 +128,7 @@ TEST(Events, AreDecodedAsPrintableText) {
     EXPECT_EQ(event.result + " " + event.address + " " + event.method + " " + event.path, "flagged 2001:db8::7 PUT /a");
     EXPECT_EQ(event.wait, 1U);
     EXPECT_FALSE(event.by_address);
-    std::ranges::copy("2001:db8::/64", raw.key);
+    raw.kind = shared::KEY_ADDRESS;
     EXPECT_TRUE(decode_event(raw, 0).by_address);
 }
 

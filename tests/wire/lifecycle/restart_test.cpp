@@ -95,6 +95,18 @@ TEST_F(Restart, AfterACrashTheKernelGoesOnLimiting) {
     EXPECT_EQ(penstock.status_number("/requests/allowed"), 3);
 }
 
+TEST_F(Restart, ARequestThatWasParkedAtACrashIsDecidedByTheKernel) {
+    penstock.start("[identity]\nregistered = true\n[limits.calls]\nper = \"org\"\nquota = \"2/h\"\n"
+                   "[[routes]]\nmatch = [\"/**\"]\nlimits = [\"calls\"]\n");
+    Connection client = connect();
+    penstock.daemon().signal(SIGSTOP);
+    client.send(get("/", {"Authorization: Bearer new"}));
+    wait_for("the request to be parked", [&] { return penstock.totals().parked == 1; });
+    penstock.kill();
+    EXPECT_EQ(client.read_response().remaining(), 1);
+    EXPECT_EQ(client.get("/").remaining(), 0);
+}
+
 TEST_F(Restart, WhatOnlyTheDaemonCanDecidePassesAndIsCountedWhileItIsDown) {
     penstock.start(slow_policy(5));
     penstock.kill();

@@ -56,6 +56,18 @@ TEST_P(Streams, ASlotComesBackOnceHoweverItsStreamEnds) {
     }
 }
 
+TEST_P(Streams, AnAppThatOnlyWritesLearnsThatItsClientHasClosed) {
+    app.on_request([](const Request &, Connection &connection) {
+        connection.send(stream_head + chunk("event: open\n\n"));
+        wait_for("the reset, which throws", [&] {
+            connection.send(chunk("event: put\n\n"));
+            return false;
+        });
+    });
+    for (int round = 0; round < 3; round++) open_when_possible().close();
+    EXPECT_TRUE(eventually([&] { return app.connections_open() == 0; }));
+}
+
 RUN_ON_BOTH_PATHS(Streams);
 
 using SilentStreams = WireTest;
