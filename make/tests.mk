@@ -28,13 +28,15 @@ test: deps
 	@$(RUN_TESTS) $(TEST_PROGRAMS)
 
 # The unit tests are built with the sanitizers; the wire tests are the usual ones, and run the sanitized daemon.
+# The recipes are left out: they trace it and take its privileges away, which the sanitizers cannot work under.
+SANITIZED_WIRE_PROGRAMS := $(filter-out %/wire-recipes,$(WIRE_PROGRAMS))
 SANITIZED_UNIT_PROGRAMS := $(UNIT_PROGRAMS:$(BUILD)/%=$(SANITIZED)/%)
 sanitize: deps
-	@$(MAKE) $(PARALLEL) $(WIRE_PROGRAMS)
+	@$(MAKE) $(PARALLEL) $(SANITIZED_WIRE_PROGRAMS)
 	@$(MAKE) $(PARALLEL) BUILD=$(SANITIZED) OPTIMIZE=-O0 \
 		CXXFLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only' \
 		all $(SANITIZED_UNIT_PROGRAMS)
-	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)) $(RUN_TESTS) $(SANITIZED_UNIT_PROGRAMS) $(WIRE_PROGRAMS)
+	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)) $(RUN_TESTS) $(SANITIZED_UNIT_PROGRAMS) $(SANITIZED_WIRE_PROGRAMS)
 
 SOAK_REQUESTS ?= 1000000
 soak: deps

@@ -1,11 +1,11 @@
 // HTTP messages as tests write and read them.
 #include "tests/support/message.h"
 
-#include <strings.h>
-
 #include <cstring>
 #include <random>
 #include <sstream>
+
+#include "daemon/support/strings.h"
 
 namespace penstock::lab {
 
@@ -22,7 +22,7 @@ std::vector<std::string_view> lines_of(std::string_view head) {
 }
 
 bool begins_with_any_case(std::string_view text, std::string_view prefix) {
-    return text.size() >= prefix.size() && strncasecmp(text.data(), prefix.data(), prefix.size()) == 0;
+    return equal_ignoring_case(text.substr(0, prefix.size()), prefix);
 }
 
 std::string head_of(std::string start_line, const Headers &headers) {

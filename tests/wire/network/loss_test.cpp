@@ -141,7 +141,7 @@ TEST_F(Loss, OfARequestAtTheAppWithAnotherBehindIt) {
         crowd(*this, 1, [&](Caller &caller) {
             caller.call();
             const std::uint64_t timeouts = lab.client.statistic("TcpExtTCPTimeouts");
-            drop_in_server({"tcp dport 8080 meta length 150-1000 drop"});
+            drop_in_server({"tcp dport 8080 meta length > 150 drop"});
             caller.send({.upload = upload});
             caller.send({});
             wait_for("a timeout", [&] { return lab.client.statistic("TcpExtTCPTimeouts") > timeouts; });
