@@ -92,9 +92,7 @@ void Gate::identify(const shared::policy &policy, Inquiry inquiry, std::function
 void Gate::conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done, int waits) {
     std::optional<Decision> decision = charge(inquiry, true);
     if (decision || waits == lease_waits_max) return done(std::move(decision).value_or(Decision{}));
-    Inquiry waiting = inquiry;
-    waiting.request.has_waited = true;
-    fleet_.await_leases([this, waiting = std::move(waiting), done, waits] { conclude(waiting, done, waits + 1); });
+    fleet_.await_leases([this, inquiry, done, waits] { conclude(inquiry, done, waits + 1); });
 }
 
 std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {

@@ -145,7 +145,7 @@ std::optional<Inquiry> read_inquiry(const shared::policy &policy, const Head &he
     shared::method method = is_preflight ? shared::METHOD_PREFLIGHT : head.method;
 
     Inquiry inquiry{.peer = peer,
-                    .request = {.through_proxy = through_proxy, .can_reply = true},
+                    .request = {.through_proxy = through_proxy, .can_reply = true, .has_waited = true},
                     .token = std::string(said.token),
                     .readings = readings_of(policy, method, head.target(), said.method_overrides),
                     .accepts_stream = said.accepts_stream,
