@@ -2,7 +2,6 @@
 #include "daemon/balances/parcel.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "daemon/policy/names.h"
 
@@ -34,7 +33,7 @@ std::string_view take_bytes(std::string_view &bytes, std::size_t count) {
 template <typename Value>
 Value take(std::string_view &bytes) {
     Value value;
-    std::memcpy(&value, take_bytes(bytes, sizeof(value)).data(), sizeof(value));
+    take_bytes(bytes, sizeof(value)).copy(reinterpret_cast<char *>(&value), sizeof(value));
     return value;
 }
 

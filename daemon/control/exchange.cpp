@@ -80,8 +80,19 @@ bool Exchange::receive() {
     input_.resize(kept + block_size);
     const auto count = checked(::recv(socket_, &input_[kept], block_size, 0), "cannot read the command's input");
     input_.resize(kept + count);
+    unify_line_ends(kept);
     if (count == 0 && happens_within(POLLHUP, {})) throw std::runtime_error("the command was interrupted");
     return count > 0;
+}
+
+// CRLF and a lone CR each become one LF, even if the pair arrives in two pieces.
+void Exchange::unify_line_ends(std::size_t from) {
+    std::size_t end = from;
+    for (const char byte : std::string_view(input_).substr(from)) {
+        if (byte != '\n' || !after_return_) input_[end++] = byte == '\r' ? '\n' : byte;
+        after_return_ = byte == '\r';
+    }
+    input_.resize(end);
 }
 
 bool Exchange::receive_batch() {

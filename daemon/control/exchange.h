@@ -47,6 +47,7 @@ public:
 
 private:
     bool receive();
+    void unify_line_ends(std::size_t from);
     bool receive_batch();
     void append(Tag tag, std::string_view json);
     bool try_to_flush();
@@ -57,6 +58,7 @@ private:
     std::unique_ptr<nlohmann::json> arguments_;
     std::string input_, output_;
     std::size_t lines_read_ = 0;
+    bool after_return_ = false;
 };
 
 // Each exchange has a thread of its own, so a handler may block and must be thread-safe. What it throws becomes the

@@ -31,7 +31,7 @@ void check(sqlite3 *connection, int result) {
 }
 
 // SQLite gives its side files the mode of the main one.
-const std::filesystem::path &created_private(const std::filesystem::path &file) {
+std::filesystem::path created_private(const std::filesystem::path &file) {
     if (std::filesystem::create_directories(file.parent_path())) {
         std::filesystem::permissions(file.parent_path(), std::filesystem::perms::owner_all);
     }

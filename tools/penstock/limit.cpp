@@ -16,7 +16,7 @@ const Parameter org_option{"--org", "For this organisation, rather than for ever
 const Parameter org_name{"ORG", "The organisation", Takes::required_value};
 
 // An empty name, as from a variable that was never set, must not come to mean everyone.
-const std::string &checked_org(const std::string &org) {
+std::string checked_org(const std::string &org) {
     if (!is_org_name(org)) throw UsageError("an organisation's name cannot be empty or hold control characters");
     return org;
 }

@@ -24,7 +24,7 @@ std::string flattened(const json &value) {
     if (!value.is_object()) return cell_text(value);
     std::string text;
     for (const auto &[key, member] : value.items()) {
-        if (member.is_null() || member == "") continue;
+        if (member.is_null() || cell_text(member).empty()) continue;
         const std::string entry =
             key + (member.is_object() ? " (" + flattened(member) + ")" : ": " + cell_text(member));
         text += (text.empty() ? "" : ", ") + entry;

@@ -56,7 +56,7 @@ TEST_F(Battery, AnOldReportIsListedButRefusesNothing) {
 TEST_F(Battery, BadLinesAreNumberedAndTheRestApplied) {
     penstock.start(guard_policy());
     const std::string input = "\xef\xbb\xbf"
-                              "a\t5%\r\n\r\nb lots\r\nc,6 \r\n" +
+                              "a\t5%\r\n\r\nb lots\rc,6 \r\n" +
                               std::string(300'000, 'x') + " 5\r\nd 150\r\ne 7";
     const Outcome outcome = penstock.command({"battery", "set", "-"}, input);
     EXPECT_EQ(outcome.status, 1);
