@@ -82,6 +82,7 @@ public:
     }
 
     void leave() {
+        broker_.membership_.save();
         book_.recall_all();
         work_down_to(0);
         redis_.call(bank_.leave());
