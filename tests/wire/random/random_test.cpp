@@ -85,16 +85,17 @@ protected:
         });
     }
 
+    // Nobody repeats a reset, nor the FIN that Penstock sends the app after a closing refusal, so those are spared.
     void run_faulty_round(int actions) {
         std::optional<DelayLine> line;
         const std::uint64_t fault = faulty_rounds_++ % 3;
         if (fault == 0) {
-            drop_in_server({random_loss(1 + random_() % 3)});
+            drop_in_server({"tcp flags fin,rst accept", random_loss(1 + random_() % 3)});
         } else if (fault == 1 && offloads == Offloads::off) {
             line.emplace(lab,
                          Disorder{.delay = 1ms, .jitter = 4ms, .loss = 0.02, .duplication = 0.05, .seed = random_()});
         } else {
-            drop_in_router({random_loss(1 + random_() % 6)});
+            drop_in_router({"tcp flags rst accept", random_loss(1 + random_() % 6)});
         }
         run_round(actions);
         drop_in_router({});
@@ -105,7 +106,7 @@ protected:
     void come_to_rest(std::size_t idle_sockets) {
         for (Caller &caller : callers_) caller.finish();
         verify();
-        // A reset that was lost leaves the app's socket open, as it would with no Penstock.
+        // A reset that the delay line lost leaves the app's socket open, as it would with no Penstock.
         app().close_connections();
         for (const char *map : {"flows", "receipts", "replies", "partial_heads"})
             EXPECT_TRUE(eventually([&] { return penstock.entries(map) == 0; })) << map << " has entries left";
