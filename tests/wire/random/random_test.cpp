@@ -107,10 +107,13 @@ protected:
         for (Caller &caller : callers_) caller.finish();
         verify();
         // A reset that the delay line lost leaves the app's socket open, as it would with no Penstock.
+        // The router's firewall has seen that reset, and would drop the app's FIN.
+        lab.router.firewall("forward", {});
         app().close_connections();
         for (const char *map : {"flows", "receipts", "replies", "partial_heads"})
             EXPECT_TRUE(eventually([&] { return penstock.entries(map) == 0; })) << map << " has entries left";
         EXPECT_TRUE(eventually([&] { return open_sockets(penstock.daemon()) <= idle_sockets; }));
+        drop_in_router({});
     }
 
 private:
