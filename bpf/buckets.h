@@ -104,8 +104,8 @@ INLINE enum answer take(struct charge *charge, const struct limit *limit, const 
     return visit_bucket(charge, limit, instant, true);
 }
 
-// A quota takes a charge back only in the window that it was made in.
-STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
+// A quota takes a charge back only in the window that it was made in. Returns whether a lease is owed the cost too.
+STAGE int give_back_to_bucket(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
     struct bucket *bucket = key ? FIND(buckets, key) : NULL;
     const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
     const struct settings *settings = the_settings();
@@ -120,8 +120,11 @@ STAGE int give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_
     if (is_due) unspend(&bucket->balance, counted_in, charged);
     bpf_spin_unlock(&bucket->lock);
 
-    if (is_due && is_leased) refund_to_lease(key, cost);
-    return 0;
+    return is_due && is_leased;
+}
+
+INLINE void give_back(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
+    if (give_back_to_bucket(key, cost, window_ends_us)) refund_to_lease(key, cost);
 }
 
 STAGE int evict_bucket(const struct bucket_order *order) {

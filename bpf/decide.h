@@ -57,6 +57,12 @@ STAGE int undo_charge(struct charge *charge) {
 // Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
 INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
     note_fleet(d);
+    if (d->charge_count == 1 && !d->fleet_hosts && !d->has_flagging) { // the usual case, with a call less
+        struct charge *only = &d->charges[0];
+        return take(only, limit_of(policy, only), &d->instant) == ASK_DAEMON ? FOUND_UNKNOWN
+               : only->wait_us                                               ? FOUND_SHORT
+                                                                             : 0;
+    }
     int findings = d->charge_count > 1 || d->fleet_hosts ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
     if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
     if (findings) return findings;

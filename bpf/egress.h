@@ -93,8 +93,8 @@ INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct 
     return accept_progress(s, w, plan->stamp_length);
 }
 
-APART enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                                  struct flow *flow) {
+INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                   struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
     struct flow_state *s = &record->state;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/if_ether.h>
+#include <linux/if_packet.h>
 #include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/ip.h>
@@ -77,6 +78,7 @@ struct packet {
         bool sack_permitted, multipath;
     } __attribute__((aligned(8))) found;
     bool is_ipv6;
+    bool is_surely_partial; // see is_checksum_partial, which this saves asking
 };
 
 INLINE struct ethhdr *ethernet(struct packet *p) { return p->is_ipv6 ? &p->headers.v6.eth : &p->headers.v4.eth; }
@@ -238,6 +240,7 @@ INLINE int read_segment(struct __sk_buff *skb, struct packet *p, bool from_clien
     __u32 stated = bpf_ntohs(p->is_ipv6 ? p->headers.v6.ip.payload_len : p->headers.v4.ip.tot_len);
     __u32 end = stated + (p->is_ipv6 ? IPV6_TCP_AT : ETH_HLEN);
     if (!stated && skb->gso_size) end = skb->len; // too long for the field
+    p->is_surely_partial = false;
     p->tcp_length = tcp_of(p)->doff * 4;
     if (p->tcp_length < sizeof(struct tcphdr) || end < payload_at(p) || end > skb->len) return false;
     p->length = end - payload_at(p);

@@ -1,5 +1,4 @@
 // The programs' entry points. To follow a request, read ingress.h, request.h and decide.h, then egress.h.
-#include <linux/if_packet.h>
 
 #include "control.h"
 #include "egress.h"

@@ -64,7 +64,12 @@ STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct sett
     tcp_of(p)->urg = 0;
     exchange_aliases(p);
     set_frame_kind(ethernet(p)->h_dest, FRAME_RELAYED);
-    return write_headers(skb, p) ? DROP : bpf_redirect(settings->relay_ifindex, 0);
+    if (write_headers(skb, p)) return DROP;
+    // Straight into the namespace saves a queue. Only an ingress hook may, and loopback's packets would keep their
+    // route.
+    if (!from_client || skb->ifindex == LOOPBACK_IFINDEX) return bpf_redirect(settings->relay_ifindex, 0);
+    bpf_skb_change_type(skb, PACKET_HOST);
+    return bpf_redirect_peer(settings->relay_ifindex, 0);
 }
 
 // Linux sizes segments by the widest window that it has seen, and after the rejoin would wait 200 ms before each one

@@ -12,13 +12,18 @@ enum following {
 };
 
 // Unacknowledged bytes before a stamp can be resent in one packet with it, and must then fit a text beside it.
-enum { INTERIM_HEADS_MAX = 4, BEFORE_STAMP_MAX = TEXT_MAX - STAMP_MAX - 2 * SLACK, BODY_STEPS_MAX = 1 << 20 };
+enum {
+    INTERIM_HEADS_MAX = 4,
+    USUAL_HEAD_MAX = 768,
+    BEFORE_STAMP_MAX = TEXT_MAX - STAMP_MAX - 2 * SLACK,
+    BODY_STEPS_MAX = 1 << 20
+};
 
-INLINE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
+INLINE enum following follow_heads(struct __sk_buff *skb, struct workspace *w, __u32 most) {
     const struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     const struct response_head *head = &w->response_head;
-    w->arrival.head_bytes = smaller(p->length, TEXT_MAX - SLACK);
+    w->arrival.head_bytes = smaller(p->length, most);
     if (load_payload(skb, p, &w->in, w->arrival.head_bytes)) return FOLLOWING_NEEDS_DAEMON;
 
     for (int i = 0; i < INTERIM_HEADS_MAX && read_response_head(&w->response_head, &w->in, progress->cursor); i++) {
@@ -31,6 +36,10 @@ INLINE int follow_heads(struct __sk_buff *skb, struct workspace *w) {
         return FOLLOWED;
     }
     return FOLLOWING_NEEDS_DAEMON;
+}
+
+STAGE int follow_long_heads(struct __sk_buff *skb, struct workspace *w) {
+    return w ? follow_heads(skb, w, TEXT_MAX - SLACK) : FOLLOWING_NEEDS_DAEMON;
 }
 
 // Returns whether to stop.
@@ -71,7 +80,9 @@ STAGE int follow_response(struct __sk_buff *skb, struct workspace *w) {
     if (progress->cursor >= p->length) return FOLLOWED;
 
     if (progress->framing.phase == PHASE_HEAD) {
-        enum following following = follow_heads(skb, w);
+        // Of a packet that is too big to grow, only the head is needed, and most are short.
+        enum following following = follow_heads(skb, w, p->length < TEXT_MAX ? TEXT_MAX - SLACK : USUAL_HEAD_MAX);
+        if (following != FOLLOWED && p->length >= TEXT_MAX) following = follow_long_heads(skb, w);
         if (following != FOLLOWED) return following;
     }
     progress->cursor += skip_body(&progress->framing, p->length - progress->cursor);

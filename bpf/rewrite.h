@@ -75,9 +75,18 @@ INLINE bool is_intact(struct __sk_buff *skb, struct packet *p, struct sum_block 
            fold(pseudo + (__u16)sum_segment(skb, p, block)) == 0xffff || is_checksum_partial(skb, p);
 }
 
-// Writes the headers with fresh lengths and checksums, after a change of payload. Returns whether it failed.
-STAGE int seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
+// For a packet whose checksum field holds the pseudo-header's sum. Returns whether it failed.
+STAGE int finish_checksum(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
     if (!p) return true;
+    if (is_checksum_partial(skb, p)) return false;
+    __u16 check = tcp_of(p)->check;
+    bpf_skb_store_bytes(skb, checksum_at(p), &check, sizeof(check), 0);
+    check = ~sum_segment(skb, p, block);
+    return bpf_skb_store_bytes(skb, checksum_at(p), &check, sizeof(check), 0) != 0;
+}
+
+// Writes the headers with fresh lengths and checksums, after a change of payload. Returns whether it failed.
+INLINE bool seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
     __u32 segment_length = p->tcp_length + p->length;
     if (p->is_ipv6) {
         p->headers.v6.ip.payload_len = segment_length > 0xffff ? 0 : bpf_htons(segment_length);
@@ -91,11 +100,7 @@ STAGE int seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block 
     __u16 pseudo = pseudo_header_sum(p);
     tcp_of(p)->check = pseudo;
     if (store_headers(skb, p)) return true;
-    if (is_checksum_partial(skb, p)) return false;
-
-    bpf_skb_store_bytes(skb, checksum_at(p), &pseudo, sizeof(pseudo), 0);
-    __u16 check = ~sum_segment(skb, p, block);
-    return bpf_skb_store_bytes(skb, checksum_at(p), &check, sizeof(check), 0) != 0;
+    return !p->is_surely_partial && finish_checksum(skb, p, block);
 }
 
 // Resizing makes one segment of a GSO packet, so the new length must fit the MSS.

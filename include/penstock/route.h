@@ -112,6 +112,9 @@ INLINE int match_route(const struct policy *policy, struct reading *reading) {
     __u32 state = STATE_ROOT;
     __u32 at = 1;
     for (int depth = 0; depth <= ROUTE_DEPTH_MAX && unlinked(at) < unlinked(end); depth++) {
+        // Only a final `**`, or nothing, is still matching.
+        const struct route_state *from = &policy->states[within(state, STATES_MAX)];
+        if (!from->has_edges && from->otherwise == state) break;
         reading->segments[depth].at = at;
         state = follow_segment(policy, reading, depth, state, end);
         at += reading->segments[depth].length + 1;
