@@ -101,14 +101,15 @@ INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, bool is
 }
 
 // `verified_at` is where the head begins that the packet has been found to match, if it has.
-INLINE enum step admit(struct flow_record *record, struct packet *p, const struct settings *settings, bool is_believed,
-                       bool is_replayed, __u32 verified_at) {
+INLINE enum step admit(struct flow_record *record, struct workspace *w, const struct settings *settings,
+                       bool is_believed, __u32 verified_at) {
+    struct packet *p = &w->packet;
     struct flow_state *s = &record->state;
-    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->client, p, is_replayed) ? STEP_HOLD : STEP_RELAY;
+    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->client, w) ? STEP_HOLD : STEP_RELAY;
     if (s->owner == OWNER_DROPPED) return STEP_DROP;
     if (tcp_of(p)->rst) return admit_reset(s, p);
     // An app that has closed for good would answer a needless ACK with a reset.
-    if (!p->length && !tcp_of(p)->fin) return s->closed_by_us && s->app.finished ? STEP_ACK_ONLY : STEP_PASS;
+    if (!p->length && !tcp_of(p)->fin) return s->closed_by_us ? STEP_ACK_ONLY : STEP_PASS;
     if (!is_believed) return STEP_DROP;
     // Any part of the refused request asks for the reply again: the client may have cut it anew.
     if (overlaps(p, s->refused_at, s->refused_length)) return STEP_REPEAT_REPLY;
@@ -117,7 +118,7 @@ INLINE enum step admit(struct flow_record *record, struct packet *p, const struc
         return ++s->mismatches < MISMATCHES_MAX ? STEP_MISMATCH : STEP_RESET;
     }
     if (!after(p->seq + p->length + tcp_of(p)->fin, s->client.next)) return STEP_PASS;
-    return admit_new_bytes(s, p, is_replayed);
+    return admit_new_bytes(s, p, w->arrival.is_replayed);
 }
 
 // Makes room in the app's numbering for a FIN that the client has not sent.

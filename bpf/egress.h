@@ -67,7 +67,7 @@ INLINE bool lies_within_content(const struct flow_state *s, struct workspace *w)
 INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct settings *settings,
                         const struct plan *plan, bool is_planned) {
     struct packet *p = &w->packet;
-    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->app, p, w->arrival.is_replayed) ? STEP_HOLD : STEP_RELAY;
+    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->app, w) ? STEP_HOLD : STEP_RELAY;
     if (s->owner == OWNER_DROPPED) return STEP_DROP;
     if (tcp_of(p)->rst)
         return p->seq == s->app.next || p->seq == s->app_told || s->app_held ? STEP_PASS_LAST : STEP_PASS;
@@ -149,7 +149,7 @@ INLINE int send_onward(struct __sk_buff *skb, struct workspace *w, struct settin
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_RELAY:
-        return relay_is_gone(snapshot(w), settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, false);
+        return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, false);
     case STEP_RESET:
         return reset_both_ends(skb, w);
     case STEP_HOLD:
@@ -173,6 +173,7 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
         return PASS;
     if (kind == PACKET_ODD || !read_segment(skb, p, false)) return meet_oddity(skb, w, settings, false);
     if (tcp_of(p)->syn) return note_app_syn(skb, w);
+    if (skb->sk && !is_replayed) note_own_checksum(p);
     struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
     if (!flow) return meet_stranger(skb, w, settings, false);
 

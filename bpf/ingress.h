@@ -42,7 +42,7 @@ APART enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const stru
             }
             has_rejoined = try_rejoin(record);
             w->arrival.expected_daemon = s->owner == OWNER_HELD || s->queueing;
-            step = admit(record, p, settings, is_believed, w->arrival.is_replayed, verified_at);
+            step = admit(record, w, settings, is_believed, verified_at);
         }
     }
     take_snapshot(w, s);
@@ -134,8 +134,11 @@ STAGE int hand_to_daemon(struct __sk_buff *skb, struct workspace *w, struct sett
     return copy_to_daemon(skb, &w->packet, settings, parks ? FRAME_PARKED : FRAME_CLIENT_HELD);
 }
 
+// Passes on the acknowledgement of a packet that does not pass itself, and repeats our FIN until the app has it.
 INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
-    if (w->arrival.has_news) send_signal(skb, w, TO_APP, SIGNAL_ACK);
+    const struct flow_state *s = snapshot(w);
+    bool owes_fin = s->closed_by_us && s->app.acked + s->swallowed != s->client.next;
+    if (owes_fin || w->arrival.has_news) send_signal(skb, w, TO_APP, owes_fin ? SIGNAL_FIN : SIGNAL_ACK);
 }
 
 STAGE int load_reply(struct workspace *w) {
@@ -158,7 +161,7 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
     if (!s->closed_by_us) return redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false);
 
     bpf_clone_redirect(skb, skb->ifindex, prepare_redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false));
-    if (!s->app.finished) send_signal(skb, w, TO_APP, SIGNAL_FIN);
+    tell_app(skb, w);
     return DROP;
 }
 
@@ -177,7 +180,7 @@ STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct set
         retire(w);
         return pass_to_app(skb, w, settings);
     case STEP_RELAY:
-        return relay_is_gone(snapshot(w), settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
+        return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
     case STEP_REPEAT_REPLY:
         COUNT(repeated_replies);
         return load_reply(w) ? bounce(skb, w, settings) : DROP;

@@ -30,16 +30,20 @@ INLINE bool try_rejoin(struct flow_record *record) {
 }
 
 // Notes a packet of a split flow. Returns whether it must wait behind those that the daemon holds.
-INLINE bool note_relayed(struct flow_state *s, struct end *sender, struct packet *p, bool is_replayed) {
+INLINE bool note_relayed(struct flow_state *s, struct end *sender, struct workspace *w) {
+    struct packet *p = &w->packet;
     if (!p->length && !tcp_of(p)->fin) return false;
-    if (s->queueing && !is_replayed) return true;
+    if (s->queueing && !w->arrival.is_replayed) return true;
+    w->arrival.is_repeat = before(p->seq, sender->next);
     sender->next = later(sender->next, p->seq + p->length + tcp_of(p)->fin);
     sender->finished |= tcp_of(p)->fin;
     return false;
 }
 
-INLINE bool relay_is_gone(const struct flow_state *s, const struct settings *settings) {
-    return s->epoch != settings->epoch || boot_time_us() > settings->alive_until_us + RELAY_PATIENCE_US;
+// Reading the clock can wait for a packet that is sent again.
+INLINE bool relay_is_gone(struct workspace *w, const struct settings *settings) {
+    return snapshot(w)->epoch != settings->epoch ||
+           (w->arrival.is_repeat && boot_time_us() > settings->alive_until_us + RELAY_PATIENCE_US);
 }
 
 INLINE void exchange_aliases(struct packet *p) {
@@ -105,6 +109,7 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at) = bpf_htonl(played->timestamp);
     if (kind == FRAME_RELAYED) {
         if (s->owner != OWNER_SPLIT) return DROP;
+        note_own_checksum(p);
         narrow_window(p, played, way);
         if (!for_app && tcp_of(p)->ack) s->relay_acked = later(s->relay_acked, p->ack);
         note = note_for(way);

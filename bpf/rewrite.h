@@ -28,17 +28,21 @@ INLINE int store_headers(struct __sk_buff *skb, struct packet *p) {
     return bpf_skb_store_bytes(skb, 0, ethernet(p), bounded(payload_at(p), HEADERS_MAX), 0);
 }
 
-// For when the payload is unchanged, and any new addresses have the same sum as the old. Returns whether it failed.
-INLINE int write_headers(struct __sk_buff *skb, struct packet *p) {
-    __u32 change = fold(sum_tcp_header(p) + (__u16)~fold(p->header_sum));
-    return store_headers(skb, p) || bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
-}
-
 INLINE __u16 pseudo_header_sum(struct packet *p) {
     __u64 sum = bpf_htons(IPPROTO_TCP) + (__u64)bpf_htonl(p->tcp_length + p->length);
     if (!p->is_ipv6) return fold(sum + p->headers.v4.ip.saddr + p->headers.v4.ip.daddr);
     for (int i = 0; i < 4; i++) sum += (__u64)ipv6_source(p)->words[i] + ipv6_destination(p)->words[i];
     return fold(sum);
+}
+
+// For a packet from this host's own TCP, which leaves all but its stateless resets for the device to finish.
+INLINE void note_own_checksum(struct packet *p) { p->is_surely_partial = tcp_of(p)->check == pseudo_header_sum(p); }
+
+// For when the payload is unchanged, and any new addresses have the same sum as the old. Returns whether it failed.
+INLINE int write_headers(struct __sk_buff *skb, struct packet *p) {
+    if (p->is_surely_partial) return store_headers(skb, p);
+    __u32 change = fold(sum_tcp_header(p) + (__u16)~fold(p->header_sum));
+    return store_headers(skb, p) || bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
 }
 
 STAGE int sum_block(struct __sk_buff *skb, struct sum_block *block, __u32 at, __u32 end) {

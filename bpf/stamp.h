@@ -43,8 +43,7 @@ STAGE int follow_leader(struct __sk_buff *skb, struct workspace *w, const struct
 INLINE int insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
                         bool is_first) {
     struct packet *p = &w->packet;
-    // This host's own TCP always leaves the checksum to the device.
-    p->is_surely_partial = skb->sk && tcp_of(p)->check == pseudo_header_sum(p);
+
     if (!is_first) {
         if (kept > TEXT_MAX - STAMP_MAX - SLACK || load_payload(skb, p, &w->in, kept)) return true;
         write_stamped_start(w, kept);

@@ -15,7 +15,9 @@ using std::chrono::seconds;
 constexpr seconds longest_inherited_pause{10};
 
 std::string call_name(const Request &request, const Url &base) { return request.method + " " + base.path(); }
-std::string turn_topic(const Request &request, const Url &base) { return "turn " + request.method + " " + base.origin(); }
+std::string turn_topic(const Request &request, const Url &base) {
+    return "turn " + request.method + " " + base.origin();
+}
 std::string host_topic(const Url &base) { return "host " + base.origin(); }
 
 bool is_redirect(const Response &response) {

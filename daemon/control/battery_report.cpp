@@ -38,7 +38,8 @@ double parse_percent(std::string_view text) {
 BatteryReport parse_battery_report(std::string_view device, std::string_view percent) {
     device = trimmed(device);
     if (device.empty() || device.size() > device_max || printable(device) != device) {
-        throw std::invalid_argument(excerpt(device) + " is not a device's name; give it as in the API's paths, in UTF-8");
+        throw std::invalid_argument(excerpt(device) +
+                                    " is not a device's name; give it as in the API's paths, in UTF-8");
     }
     return {normal_segment(device), parse_percent(percent)};
 }

@@ -20,7 +20,8 @@ constexpr std::size_t callers_max = 256;
 std::optional<gid_t> find_control_group(const std::string &name) {
     if (name.empty()) return std::nullopt;
     if (const group *found = ::getgrnam(name.c_str())) return found->gr_gid;
-    throw std::runtime_error("control_group " + in_quotes(name) + " is not a group on this host; create it with groupadd");
+    throw std::runtime_error("control_group " + in_quotes(name) +
+                             " is not a group on this host; create it with groupadd");
 }
 
 ControlServer::ControlServer(std::filesystem::path path, const Handlers &handlers)

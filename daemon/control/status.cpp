@@ -134,13 +134,13 @@ void StatusReport::add_requests() {
     report_["denied"] = counters_.denied;
     report_["events_skipped"] = counters_.events_skipped;
 
-    warn_of(counters_.unmetered[shared::UNMETERED_HTTP2],
-            "cleartext HTTP/2 connection", "passed unlimited; set http2 = \"refuse\" to make clients use HTTP/1.1");
-    warn_of(counters_.unmetered[shared::UNMETERED_DAEMON_DOWN],
-            "request", "passed unlimited while the daemon was down; set when_daemon_down = \"reset\" "
+    warn_of(counters_.unmetered[shared::UNMETERED_HTTP2], "cleartext HTTP/2 connection",
+            "passed unlimited; set http2 = \"refuse\" to make clients use HTTP/1.1");
+    warn_of(counters_.unmetered[shared::UNMETERED_DAEMON_DOWN], "request",
+            "passed unlimited while the daemon was down; set when_daemon_down = \"reset\" "
             "to turn them away");
-    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED],
-            "request", "could not be followed in observe mode; enforce mode limits those too");
+    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED], "request",
+            "could not be followed in observe mode; enforce mode limits those too");
 }
 
 void StatusReport::add_connections() {
@@ -154,15 +154,16 @@ void StatusReport::add_connections() {
                               {"splits", counters_.splits},
                               {"rejoins", counters_.rejoins}};
 
-    warn_of(census.by_reason[shared::UNMETERED_OPENED_BEFORE],
-            "connection", "opened before Penstock attached will go unlimited until closed; reload the app "
+    warn_of(census.by_reason[shared::UNMETERED_OPENED_BEFORE], "connection",
+            "opened before Penstock attached will go unlimited until closed; reload the app "
             "or its proxy to close such connections sooner");
-    warn_of(census.by_reason[shared::UNMETERED_STOPPED] + census.by_reason[shared::UNMETERED_DAEMON_DOWN],
-            "connection", "could not be followed while the daemon was away, and will go unlimited until closed; "
+    warn_of(census.by_reason[shared::UNMETERED_STOPPED] + census.by_reason[shared::UNMETERED_DAEMON_DOWN], "connection",
+            "could not be followed while the daemon was away, and will go unlimited until closed; "
             "reload the app or its proxy to close such connections sooner");
-    warn_of(counters_.flow_table_full, "connection", "found the table full and had to be turned away; raise max_connections");
-    warn_of(counters_.framing_lost,
-            "response", "could not be followed, and so got no rate headers; check that the app speaks valid HTTP/1.1");
+    warn_of(counters_.flow_table_full, "connection",
+            "found the table full and had to be turned away; raise max_connections");
+    warn_of(counters_.framing_lost, "response",
+            "could not be followed, and so got no rate headers; check that the app speaks valid HTTP/1.1");
 }
 
 void StatusReport::add_limits() {
@@ -214,7 +215,8 @@ void StatusReport::add_section(const std::string &name, json section) {
 
 } // namespace
 
-void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live) {
+void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment,
+                        const LivePolicy &live) {
     handlers.commands["status"] = [&](Exchange &exchange) {
         StatusReport status(kernel);
         status.add_mode(live);

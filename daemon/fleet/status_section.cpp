@@ -15,9 +15,10 @@ void add_fleet_status(Handlers &handlers, const Fleet &fleet) {
         if (!status) return nlohmann::json::object();
         nlohmann::json section{{"redis", status->redis}, {"up", status->up}, {"hosts", status->hosts}};
         if (!status->up) {
-            section["warnings"] = {fmt::format("the fleet is down ({}); this host is limiting alone on its share, 1/{} of "
-                                               "each limit, and will settle up when Redis is back",
-                                               status->problem, status->hosts)};
+            section["warnings"] = {
+                fmt::format("the fleet is down ({}); this host is limiting alone on its share, 1/{} of "
+                            "each limit, and will settle up when Redis is back",
+                            status->problem, status->hosts)};
         }
         return section;
     };

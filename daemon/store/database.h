@@ -103,7 +103,8 @@ private:
     std::vector<SqliteConnection> idle_readers_;
 };
 
-// Sees what was committed before its first row. Never waits for a Transaction or another DatabaseReader, and never delays one.
+// Sees what was committed before its first row. Never waits for a Transaction or another DatabaseReader, and never
+// delays one.
 class DatabaseReader {
 public:
     explicit DatabaseReader(Database &database);

@@ -14,7 +14,8 @@ using nlohmann::json;
 
 json request_for(const Arguments &arguments) {
     const bool from_input = arguments.get("DEVICE") == "-";
-    if (from_input == arguments.has("PERCENT")) throw UsageError("give DEVICE and PERCENT, or - to read them from stdin");
+    if (from_input == arguments.has("PERCENT"))
+        throw UsageError("give DEVICE and PERCENT, or - to read them from stdin");
     if (from_input) return json::object();
     const BatteryReport report =
         or_usage_error([&] { return parse_battery_report(arguments.get("DEVICE"), arguments.get("PERCENT")); });

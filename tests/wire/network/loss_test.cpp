@@ -109,6 +109,16 @@ TEST_F(Loss, OfA429ThatClosesTheConnection) {
     EXPECT_TRUE(eventually([&] { return app().connections_open() == 0; }));
 }
 
+TEST_F(Loss, OfTheFinThatTheAppIsSentAfterAClosing429) {
+    start();
+    Caller caller(*this);
+    caller.drain();
+    drop_in_server({"tcp dport 8080 tcp flags fin numgen inc mod 1000 0 drop"});
+    caller.call({.scarce = true, .style = Style::closing});
+    EXPECT_TRUE(eventually([&] { return app().connections_open() == 0; }));
+    verify();
+}
+
 TEST_F(Loss, OfA429WhileTheAppCloses) {
     start();
     for_drained_callers([&](Caller &caller, Path path) {

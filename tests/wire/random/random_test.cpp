@@ -85,7 +85,8 @@ protected:
         });
     }
 
-    // Nobody repeats a reset, nor the FIN that Penstock sends the app after a closing refusal, so those are spared.
+    // Nobody repeats a reset, and the FIN after a closing refusal is repeated only while the client speaks, so those
+    // are spared.
     void run_faulty_round(int actions) {
         std::optional<DelayLine> line;
         const std::uint64_t fault = faulty_rounds_++ % 3;

@@ -20,7 +20,8 @@ public:
     Pool(const Target &target, int size) : poller_(checked(::epoll_create1(0), "cannot make a poller")), due_(size) {
         for (int index = 0; index < size; ++index) {
             epoll_event event{.events = EPOLLIN, .data = {.fd = index}};
-            checked(::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, callers_.emplace_back(target).socket(), &event), "cannot poll");
+            checked(::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, callers_.emplace_back(target).socket(), &event),
+                    "cannot poll");
             idle_.push_back(index);
         }
     }
