@@ -38,7 +38,11 @@ TEST_F(Sharing, AnHourlyQuotaOfSixtyAdmitsSixty) {
 
 TEST_F(Sharing, TokensThatOneHostHoldsAreRecalledForAnother) {
     start(policy("quota = \"3000/h\""), 2);
-    EXPECT_EQ(offer(0, 1000) + offer({0, 2400}), 3000);
+    int admitted = offer(0, 1000) + offer({0, 2400});
+    EXPECT_GE(admitted, 2850);
+    // A recall that takes longer than a request may wait still loses no token.
+    EXPECT_TRUE(eventually([&] { return (admitted += offer(1, 5)) >= 3000; })) << admitted;
+    EXPECT_EQ(admitted + offer({20, 20}), 3000);
 }
 
 TEST_F(Sharing, HeadersAndBucketsShowTheFleetsBalance) {
