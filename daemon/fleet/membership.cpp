@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "daemon/control/unix_time.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/store/database.h"
 
@@ -21,17 +22,12 @@ Membership::Membership(const Kernel &kernel, Database &database) : kernel_(kerne
     if (row.next()) saved_ = {row.integer(0), row.integer(1), row.integer(2)};
     epoch_ = saved_.epoch;
     hosts_ = last_count_ = static_cast<unsigned>(saved_.hosts);
-    time_at_boot_us_ = own_time_us() + saved_.skew_s * second_us - since_boot_us();
-}
-
-std::int64_t Membership::own_time_us() const {
-    const shared::instant now = kernel_.now();
-    return static_cast<std::int64_t>(now.now_us) + now.wall_offset_us;
+    time_at_boot_us_ = unix_us(kernel_.now()) + saved_.skew_s * second_us - since_boot_us();
 }
 
 std::int64_t Membership::fleet_time_us() const { return time_at_boot_us_ + since_boot_us(); }
 
-std::int64_t Membership::skew_us() const { return fleet_time_us() - own_time_us(); }
+std::int64_t Membership::skew_us() const { return fleet_time_us() - unix_us(kernel_.now()); }
 
 void Membership::update(unsigned hosts, std::int64_t fleet_time_us) {
     // The first host back after an outage finds the roll empty, so a lower count holds only once it is repeated.

@@ -36,8 +36,6 @@ private:
         bool operator==(const Saved &) const = default;
     };
 
-    std::int64_t own_time_us() const;
-
     const Kernel &kernel_;
     Database &database_;
     std::atomic<unsigned> hosts_ = 1, last_count_ = 1;

@@ -8,6 +8,14 @@ constexpr size_t npos = std::string_view::npos;
 
 bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
 
+bool has_zero_weight(std::string_view parameters) {
+    while (!parameters.empty()) {
+        std::string_view parameter = take_element(parameters, ';');
+        if (begins_like(parameter, "q=0")) return parameter.find_first_not_of("0.", 2) == std::string_view::npos;
+    }
+    return false;
+}
+
 } // namespace
 
 std::optional<Field> take_field(std::string_view &lines) {
@@ -68,6 +76,14 @@ bool list_has(std::string_view list, std::string_view element) {
 
 bool is_http2_protocol(std::string_view protocol) {
     return equal_ignoring_case(protocol, "h2") || begins_like(protocol, "h2c") || begins_like(protocol, "http/2");
+}
+
+bool asks_for_stream(std::string_view accept) {
+    while (!accept.empty()) {
+        std::string_view range = take_element(accept);
+        if (equal_ignoring_case(take_element(range, ';'), "text/event-stream") && !has_zero_weight(range)) return true;
+    }
+    return false;
 }
 
 } // namespace penstock

@@ -36,6 +36,9 @@ bool list_has(std::string_view list, std::string_view element);
 // Whether an element of an Upgrade header names HTTP/2.
 bool is_http2_protocol(std::string_view protocol);
 
+// Whether an Accept header's value names text/event-stream, with a weight above zero.
+bool asks_for_stream(std::string_view accept);
+
 inline bool begins_like(std::string_view text, std::string_view prefix) {
     return equal_ignoring_case(text.substr(0, prefix.size()), prefix);
 }

@@ -43,22 +43,6 @@ bool overrides_method(std::string_view name) {
     return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
 }
 
-bool has_zero_weight(std::string_view parameters) {
-    while (!parameters.empty()) {
-        std::string_view parameter = take_element(parameters, ';');
-        if (begins_like(parameter, "q=0")) return parameter.find_first_not_of("0.", 2) == std::string_view::npos;
-    }
-    return false;
-}
-
-bool asks_for_stream(std::string_view accept) {
-    while (!accept.empty()) {
-        std::string_view range = take_element(accept);
-        if (equal_ignoring_case(take_element(range, ';'), "text/event-stream") && !has_zero_weight(range)) return true;
-    }
-    return false;
-}
-
 void note_proxy_field(Said &said, const shared::policy &policy, const Field &field) {
     if (field.is(view_of(policy.org_header))) said.keep(said.org, field.value);
     if (field.is(view_of(policy.connection_header))) said.connection = field.value;

@@ -16,7 +16,7 @@ public:
     explicit MetricsServer(std::function<std::string()> render);
     ~MetricsServer();
 
-    // Nothing closes it. If the address cannot be used, throws and goes on listening where it was.
+    // With no endpoint it stops listening. If the address cannot be used, throws and goes on listening where it was.
     void listen(const std::optional<Endpoint> &endpoint);
 
 private:

@@ -7,7 +7,6 @@
 #include <iterator>
 
 #include "client/client.h"
-#include "daemon/policy/figures.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/strings.h"
 #include "tools/penstock/command.h"
@@ -36,11 +35,8 @@ client::Options options_from(const Arguments &arguments) {
     client::Options options;
     if (arguments.has("--token-file")) options.token = read_token(arguments.get("--token-file"));
     options.ca_file = arguments.get_or("--cacert", "");
-    if (!arguments.has("--max-wait")) return options;
-    try {
-        options.longest_wait = std::chrono::floor<std::chrono::seconds>(parse_duration(arguments.get("--max-wait")));
-    } catch (const std::invalid_argument &error) {
-        throw UsageError(std::string("--max-wait: ") + error.what());
+    if (arguments.has("--max-wait")) {
+        options.longest_wait = std::chrono::floor<std::chrono::seconds>(arguments.duration("--max-wait"));
     }
     return options;
 }

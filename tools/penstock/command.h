@@ -1,6 +1,7 @@
 // How a command is added to `penstock`: its file defines a CommandEntry at namespace scope.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <stdexcept>
@@ -43,6 +44,7 @@ struct Arguments {
     std::string get_or(const std::string &name, const std::string &otherwise) const {
         return has(name) ? get(name) : otherwise;
     }
+    std::chrono::microseconds duration(const std::string &name) const; // throws UsageError unless it is a duration
 };
 
 struct Command {

@@ -6,7 +6,6 @@
 
 #include "daemon/kernel/detach.h"
 #include "daemon/kernel/pins.h"
-#include "daemon/policy/figures.h"
 #include "daemon/support/printable.h"
 #include "tools/penstock/command.h"
 #include "tools/penstock/remote.h"
@@ -18,10 +17,10 @@ using namespace std::chrono_literals;
 
 constexpr auto stopping_time_max = 20s; // twice what the daemon allows itself
 
-std::chrono::microseconds parse_wait(const std::string &text) try {
-    return text == "0" || text == "0s" ? 0s : parse_duration(text);
-} catch (const std::invalid_argument &fault) {
-    throw UsageError(std::string("--wait: ") + fault.what());
+std::chrono::microseconds wait_of(const Arguments &arguments) {
+    if (!arguments.has("--wait")) return 30s;
+    const std::string &text = arguments.get("--wait");
+    return text == "0" || text == "0s" ? 0s : arguments.duration("--wait");
 }
 
 bool is_busy(const std::string &instance) try {
@@ -63,7 +62,7 @@ void report(const std::string &instance, const Detached &result) {
 }
 
 int detach(const Arguments &arguments) {
-    const auto wait = parse_wait(arguments.get_or("--wait", "30s"));
+    const auto wait = wait_of(arguments);
     stop_daemon(arguments.instance);
     report(arguments.instance, detach_instance(arguments.instance, wait));
     return 0;

@@ -5,7 +5,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/policy/figures.h"
 #include "tools/penstock/command.h"
 #include "tools/penstock/remote.h"
 
@@ -29,11 +28,7 @@ void print_event(const nlohmann::json &event) {
 nlohmann::json request_for(const Arguments &arguments) {
     auto request = nlohmann::json::object();
     if (arguments.has("--key")) request["key"] = arguments.get("--key");
-    try {
-        if (arguments.has("--since")) request["since_us"] = parse_duration(arguments.get("--since")).count();
-    } catch (const std::invalid_argument &error) {
-        throw UsageError(std::string("--since ") + error.what());
-    }
+    if (arguments.has("--since")) request["since_us"] = arguments.duration("--since").count();
     return request;
 }
 

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/http/fields.h"
 #include "daemon/policy/compile.h"
 #include "daemon/policy/explanation.h"
 #include "daemon/policy/names.h"
@@ -55,8 +56,7 @@ std::vector<Match> matches_of(const Policy &policy, const Arguments &arguments) 
     if (!target.starts_with('/') && target.find("://") == std::string::npos) {
         throw UsageError("PATH begins with a slash, or is a whole URL");
     }
-    const bool wants_stream =
-        lower_cased(arguments.get_or("--accept", "")).find("text/event-stream") != std::string::npos;
+    const bool wants_stream = asks_for_stream(arguments.get_or("--accept", ""));
 
     const CompiledPolicy compiled = compile(policy);
     std::vector<Match> matches;

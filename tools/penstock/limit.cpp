@@ -40,10 +40,8 @@ json checked_figures(const Arguments &arguments) {
 
 int set_limit(const Arguments &arguments) {
     json request = whose_limit(arguments);
-    or_usage_error([&] {
-        request.update(checked_figures(arguments));
-        if (arguments.has("--for")) request["for"] = duration_text(parse_duration(arguments.get("--for")));
-    });
+    request.update(or_usage_error([&] { return checked_figures(arguments); }));
+    if (arguments.has("--for")) request["for"] = duration_text(arguments.duration("--for"));
     return print_answer(arguments, "limit set", request);
 }
 

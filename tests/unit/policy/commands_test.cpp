@@ -54,6 +54,17 @@ TEST(Explain, SaysWhenNoRouteApplies) {
     EXPECT_EQ(outcome.out, "request  GET /health\nroute    none, so no limit and no headers\n");
 }
 
+TEST(Explain, ReadsAcceptAsTheDaemonDoes) {
+    const std::string policy = listeners + "[[routes]]\nmatch = ['/**']\naccept = 'text/event-stream'\nlimits = []\n";
+    const auto meets_the_route = [&](const std::string &accept) {
+        const Outcome outcome = run_penstock({"explain", "/dev/stdin", "GET", "/", "--accept", accept}, policy);
+        EXPECT_EQ(outcome.status, 0) << outcome;
+        return outcome.out.find("for streams") != std::string::npos;
+    };
+    EXPECT_TRUE(meets_the_route("text/html, Text/Event-Stream;q=0.5"));
+    EXPECT_FALSE(meets_the_route("text/event-stream;q=0"));
+}
+
 TEST(Explain, RefusesWrongUsage) {
     EXPECT_EQ(explain("/", "GET").status, 2);
     EXPECT_EQ(explain("GET", "devices").status, 2);
