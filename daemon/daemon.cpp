@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <csignal>
+#include <future>
 
 #include <nlohmann/json.hpp>
 
@@ -18,8 +19,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A stop takes at most ten seconds, and the balances are saved after this.
+// With leaving the fleet, these two stay within the ten seconds that a stop may take.
 constexpr auto drain_patience = 7s;
+constexpr auto quick_save = 500ms;
 
 nlohmann::json relay_section(const Handover::Figures &figures) {
     return {{"relayed", figures.relayed}, {"held", figures.held}, {"held_bytes", figures.held_bytes}};
@@ -36,8 +38,8 @@ Daemon::Daemon(const Policy &policy)
       database_(checked_database_path(policy)), facts_(database_), live_(kernel_, database_, facts_),
       batteries_(kernel_, facts_), saver_(kernel_, database_), identities_(kernel_, database_),
       fleet_(kernel_, database_, facts_, identities_.registered()), gate_(kernel_, identities_, fleet_),
-      host_watcher_([this](const std::set<std::string> &down) { live_.set_hosts_down(down); }), tls_lookout_(kernel_),
-      watch_(kernel_, database_, fleet_, identities_),
+      host_watcher_(std::in_place, [this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
+      tls_lookout_(kernel_), watch_(kernel_, database_, fleet_, identities_),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
       server_(socket_path(policy.name), handlers_) {
     add_commands();
@@ -46,8 +48,7 @@ Daemon::Daemon(const Policy &policy)
     if (kernel_.is_fresh()) restore_balances(kernel_, database_);
     fleet_.configure(policy);
     handover_.emplace(kernel_, gate_);
-    kernel_.start_serving();
-    follow(policy);
+    begin_serving(policy);
 
     saver_.start();
     evictor_.emplace(kernel_);
@@ -80,15 +81,27 @@ std::vector<std::string> Daemon::reload() {
 }
 
 void Daemon::stop() {
-    const auto deadline = std::chrono::steady_clock::now() + drain_patience;
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = Clock::now() + drain_patience;
     kernel_.stop_serving();
     server_.close();
+
+    // A large table takes seconds to save, so whatever is slow is done while the relay drains.
+    std::future<void> drained = std::async(std::launch::async, [&] {
+        handover_->drain(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()));
+        identities_.stop_calling_back();
+        fleet_.leave();
+    });
     evictor_.reset();
     saver_.stop();
-    handover_->drain(std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()));
-    identities_.stop_calling_back();
-    fleet_.leave();
+    const auto save_began = Clock::now();
     saver_.save();
+    const bool saves_quickly = Clock::now() - save_began < quick_save;
+    host_watcher_.reset();
+    drained.get();
+
+    // Without this, what the last relayed requests were charged or refunded is only in the pinned maps.
+    if (saves_quickly) saver_.save();
 }
 
 // No file is created for a policy that cannot work on this host.
@@ -117,8 +130,21 @@ void Daemon::publish(const Policy &policy) {
 }
 
 void Daemon::follow(const Policy &policy) {
-    host_watcher_.configure(policy);
+    host_watcher_->configure(policy);
     attachment_.configure(policy);
+}
+
+// After a failure, programs that a stop had left idle are idle again.
+void Daemon::begin_serving(const Policy &policy) {
+    const bool was_serving = kernel_.settings().serving;
+    kernel_.start_serving();
+    try {
+        follow(policy);
+    } catch (const std::exception &) {
+        if (!was_serving) kernel_.stop_serving();
+        identities_.stop_calling_back(); // the gate and the fleet are about to go
+        throw;
+    }
 }
 
 void Daemon::add_commands() {

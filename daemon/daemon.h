@@ -38,6 +38,7 @@ private:
     void check_reloadable(const Policy &next) const;
     void publish(const Policy &policy);
     void follow(const Policy &policy);
+    void begin_serving(const Policy &policy);
     void add_commands();
 
     std::mutex reload_mutex_;
@@ -55,7 +56,7 @@ private:
     Fleet fleet_;
     Gate gate_;
     std::optional<Handover> handover_;
-    HostWatcher host_watcher_;
+    std::optional<HostWatcher> host_watcher_;
     std::optional<Evictor> evictor_;
     std::optional<FlowSweeper> flow_sweeper_;
     TlsLookout tls_lookout_;

@@ -194,7 +194,7 @@ void StatusReport::add_limits() {
 
 void StatusReport::add_blocks() {
     json &entries = report_["blocks"] = json::array();
-    const std::uint64_t now_us = boot_clock_us();
+    const std::uint64_t now_us = kernel_.now().now_us;
     std::size_t count = 0;
     kernel_.maps().blocks.for_each([&](const shared::address &address, const shared::block &block) {
         if (block.until_us <= now_us || ++count > blocks_shown_max) return;

@@ -16,7 +16,7 @@ void unblock(Exchange &exchange, const Kernel &kernel) {
     KeySet<shared::address>(kernel.map_descriptor("strikes")).erase(address);
     kernel.maps().blocks.erase(address);
 
-    const bool was_blocked = block && block->until_us > boot_clock_us();
+    const bool was_blocked = block && block->until_us > kernel.now().now_us;
     const std::string sentence =
         subscriber_text(address) + (was_blocked ? " is no longer blocked" : " was not blocked");
     if (was_blocked) log_info(sentence);

@@ -1,6 +1,10 @@
 // Turns a request head into a decision.
 #include "daemon/http/gate.h"
 
+#include <arpa/inet.h>
+
+#include <algorithm>
+
 #include "daemon/fleet/fleet.h"
 #include "daemon/http/forwarded.h"
 #include "daemon/http/inquiry.h"
@@ -17,6 +21,16 @@ using Action = Decision::Action;
 constexpr int lease_waits_max = 500;
 
 Decision bad_request() { return {.action = Action::reply_and_close, .reply = bad_request_reply()}; }
+
+// Whether the policy no longer names the connection's port or interface.
+bool is_leaving(const Kernel &kernel, const Peer &peer) {
+    const shared::settings &settings = kernel.settings();
+    if (settings.ports[ntohs(peer.flow.server_port)] == shared::PORT_LEAVING) return true;
+    return std::ranges::any_of(settings.leaving_interfaces, [&](uint32_t index) {
+        const auto flow = index ? kernel.maps().flows.find(peer.flow) : std::nullopt;
+        return flow && flow->record.state.ifindex == index;
+    });
+}
 
 std::optional<Inquiry> read_inquiry(const shared::policy &policy, std::string_view head_bytes, const Peer &peer) {
     std::optional<Head> head = parse_head(head_bytes);
@@ -53,7 +67,7 @@ Terms Gate::terms_for(const Peer &peer) const {
 }
 
 void Gate::decide(const Head &head, const Peer &peer, std::function<void(Decision)> done) {
-    if (!kernel_.settings().serving) return done({});
+    if (!kernel_.settings().serving || is_leaving(kernel_, peer)) return done({});
     const auto generation = kernel_.generation();
     std::optional<Inquiry> inquiry = read_inquiry(*generation->block, head, peer);
     if (!inquiry) return done(kernel_.settings().observing ? Decision{} : bad_request());
@@ -70,6 +84,7 @@ void Gate::prepare(std::string_view head_bytes, const Peer &peer, std::function<
 }
 
 void Gate::observe(std::string_view head_bytes, const Peer &peer) {
+    if (is_leaving(kernel_, peer)) return;
     const auto generation = kernel_.generation();
     std::optional<Inquiry> inquiry = read_inquiry(*generation->block, head_bytes, peer);
     if (!inquiry) return;

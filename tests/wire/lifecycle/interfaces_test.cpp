@@ -82,6 +82,21 @@ TEST_F(Interfaces, OneThatAReloadRemovesStaysUntilItsEditedConnectionsClose) {
     EXPECT_EQ(call_once().remaining(), 4);
 }
 
+TEST_F(Interfaces, TheDaemonChargesNothingOnAnInterfaceOrPortThatLeft) {
+    penstock.start(both_interfaces + slow_policy(5));
+    Connection by_side(side, {side.ipv4(1)}), by_eth0 = connect();
+    EXPECT_EQ(by_side.get("/").remaining(), 4);
+    EXPECT_EQ(by_eth0.get("/").remaining(), 4);
+
+    penstock.reload(slow_policy(5));
+    EXPECT_EQ(by_side.call(via_daemon(get("/"))).raw, response());
+    EXPECT_EQ(by_eth0.call(via_daemon(get("/"))).remaining(), 3);
+
+    penstock.reload("ports = [81]\n" + slow_policy(5));
+    EXPECT_EQ(by_eth0.call(via_daemon(get("/"))).raw, response());
+    EXPECT_EQ(penstock.status_number("/requests/allowed"), 3);
+}
+
 TEST_F(Interfaces, APortThatLeavesAndReturnsBreaksNoConnection) {
     const App second_app(lab.server, 81);
     penstock.start(slow_policy(9));

@@ -4,6 +4,7 @@
 #include <future>
 #include <thread>
 
+#include "penstock/state.h"
 #include "tests/wire/lifecycle/lifecycle_test.h"
 
 namespace penstock::lab {
@@ -80,6 +81,19 @@ TEST_F(Restart, AStopResetsOnlyWhatIsStillBeingRelayedAtTheDeadline) {
     EXPECT_EQ(penstock.stop(), 0);
     EXPECT_EQ(stuck.ending(), Ending::reset);
     EXPECT_EQ(idle.get("/").raw, response());
+}
+
+TEST_F(Restart, AStartThatCannotAttachLeavesAStoppedInstanceStopped) {
+    const App second_app(lab.server, 81);
+    penstock.start("max_connections = 16\n" + slow_policy(5));
+    penstock.stop();
+    std::vector<Connection> too_many;
+    too_many.reserve(20);
+    while (too_many.size() < 20) too_many.emplace_back(lab.client, lab.server.at(81));
+
+    penstock.write_policy("ports = [80, 81]\n" + slow_policy(5));
+    EXPECT_THAT(penstock.run_daemon().err, HasSubstr("raise max_connections"));
+    EXPECT_FALSE(penstock.settings().serving);
 }
 
 TEST_F(Restart, AfterACrashTheKernelGoesOnLimiting) {
