@@ -128,11 +128,11 @@ shared::figures bucket_figures(std::int64_t capacity, std::string_view refill) {
         throw std::invalid_argument("refill " + in_quotes(refill) +
                                     " cannot be counted exactly; use fewer digits or a shorter period");
     }
-    const Wide period_us = (tokens * token_units + refill_units - 1) / refill_units;
-    if (tokens * token_units > CAPACITY_UNITS_MAX || period_us > PERIOD_US_MAX) {
+    if (tokens * token_units > CAPACITY_UNITS_MAX) {
         throw std::invalid_argument("capacity " + std::to_string(tokens) + " is too large for refill " +
                                     in_quotes(refill) + "; lower the capacity, or use a faster or rounder refill");
     }
+    const Wide period_us = (tokens * token_units + refill_units - 1) / refill_units;
     return {.token_units = static_cast<__u64>(token_units),
             .refill_units = static_cast<__u64>(refill_units),
             .period_us = static_cast<__u64>(period_us),

@@ -51,7 +51,18 @@ shared::figures read_figures(const TomlTable &table) {
     });
 }
 
-KeyPart read_key_part(const TomlValue &item, const Policy &policy) {
+void check_callers_are_known(const TomlValue &per, Policy &policy) {
+    const IdentityPolicy &identity = policy.identity;
+    if (identity.has_sources()) return;
+    const std::string remedy = R"(give it org_header, registered = true, jwt or introspection, or use per = "address")";
+    if (identity.token_header.empty() && identity.token_query.empty()) {
+        per.fail(fmt::format(R"(per = "{}" needs [identity] to say who is calling; {})", per.text(), remedy));
+    }
+    policy.warnings.push_back(
+        per.warning("[identity] vouches for no token, so every caller is limited by address; " + remedy));
+}
+
+KeyPart read_key_part(const TomlValue &item, Policy &policy) {
     const std::string text = item.text();
     if (const auto capture = capture_name(text)) return {shared::PART_CAPTURE, *capture};
     if (text == "address") return {.kind = shared::PART_ADDRESS};
@@ -60,15 +71,11 @@ KeyPart read_key_part(const TomlValue &item, const Policy &policy) {
         item.fail(fmt::format(R"(per cannot be "{}"; use "org", "token", "address", "global" or a capture such as {})",
                               text, R"("{device}")"));
     }
-    if (!policy.identity.has_sources()) {
-        item.fail(fmt::format(R"(per = "{}" needs [identity] to say who is calling; give it org_header, )"
-                              R"(registered = true, jwt or introspection, or use per = "address")",
-                              text));
-    }
+    check_callers_are_known(item, policy);
     return {.kind = text == "org" ? shared::PART_ORG : shared::PART_TOKEN};
 }
 
-std::vector<KeyPart> read_per(const TomlValue &value, const Policy &policy) {
+std::vector<KeyPart> read_per(const TomlValue &value, Policy &policy) {
     const std::vector<TomlValue> items = value.one_or_list();
     if (items.empty() || items.size() > shared::KEY_PARTS_MAX) {
         value.fail(fmt::format("per has {} parts; use 1 to {}", items.size(), +shared::KEY_PARTS_MAX));

@@ -175,5 +175,11 @@ password_file = "/nonexistent/secret"
     }
 }
 
+TEST(PolicyWarnings, SayThatTokensWithNoSourceAreLimitedByAddress) {
+    const Policy policy = policy_of("[identity]\ntoken_header = 'X-Key'\n[limits.a]\nper = 'token'\nquota = '1/h'");
+    ASSERT_FALSE(policy.warnings.empty());
+    EXPECT_TRUE(policy.warnings[0].starts_with("policy.toml:6: [identity] vouches for no token")) << policy.warnings[0];
+}
+
 } // namespace
 } // namespace penstock

@@ -36,6 +36,17 @@ TEST(Refills, AreExactFractions) {
     }
 }
 
+TEST(Refills, MayTakeLongerToFillABucketThanAHeaderCanSay) {
+    const shared::figures figures = bucket_figures(1000000, "1/d");
+    const shared::instant instant{};
+    EXPECT_EQ(shared::window_seconds(&figures, &instant), 4294967295U);
+
+    shared::balance balance{.spent = shared::capacity_units(&figures)};
+    EXPECT_EQ(shared::time_until_affords(&balance, &figures, 1, 0), 86400 * SECOND_US);
+    shared::advance(&balance, &figures, 3 * SECOND_US * 86400);
+    EXPECT_EQ(shared::remaining(&balance, &figures), 3U);
+}
+
 TEST(Refills, AreWrittenSoThatTheyReadBackTheSame) {
     EXPECT_EQ(rate_text(bucket_figures(1, "10 / s")), "10/s");
     EXPECT_EQ(rate_text(bucket_figures(1, "1/7s")), "1/7s");
