@@ -18,9 +18,10 @@ verify: $(VERIFIER_REPORT)
 $(KERNELS:%=verify-%): verify-%: $(BUILD)/kernels/%/vmlinuz $(VERIFIER_REPORT)
 	@$(call in_vm,$*) $(VERIFIER_REPORT)
 
-# FILTER chooses tests, as --gtest_filter does. An emulated processor is slow, hence the patience.
+# FILTER chooses tests, as --gtest_filter does. An emulated processor is slow, hence the patience,
+# and too slow for a fleet, which would take its Redis for down.
 FILTER ?= *
-VM_PROGRAMS ?= $(filter $(BUILD)/tests/bpf,$(TEST_PROGRAMS)) $(WIRE_PROGRAMS)
+VM_PROGRAMS ?= $(filter $(BUILD)/tests/bpf,$(TEST_PROGRAMS)) $(filter-out %/wire-fleet,$(WIRE_PROGRAMS))
 .PHONY: test-kernels $(KERNELS:%=test-kernel-%) smoke-oldest-kernel
 $(KERNELS:%=test-kernel-%): test-kernel-%: deps
 	@$(MAKE) $(PARALLEL) all $(VM_PROGRAMS) verify-$*

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <optional>
 
 #include "penstock/command.h"
@@ -10,12 +9,6 @@
 namespace penstock {
 
 class Kernel;
-
-struct FlowKeyOrder {
-    bool operator()(const shared::flow_key &a, const shared::flow_key &b) const {
-        return std::memcmp(&a, &b, sizeof(a)) < 0;
-    }
-};
 
 // What the kernel is to know of a flow once it has it back.
 struct Offer {

@@ -13,6 +13,7 @@
 #include "daemon/handover/held_frames.h"
 #include "daemon/handover/relay_context.h"
 #include "daemon/handover/split_budget.h"
+#include "daemon/kernel/open_connections.h"
 
 namespace penstock {
 

@@ -3,6 +3,8 @@
 #include <asio/dispatch.hpp>
 #include <asio/post.hpp>
 
+#include <cstring>
+
 #include "daemon/handover/relay_context.h"
 #include "daemon/http/gate.h"
 #include "daemon/kernel/kernel.h"
