@@ -117,11 +117,10 @@ TEST(Room, HoldsAMillionCallersOfOneLimitBesideStrangers) {
 }
 
 TEST(Room, AndOverflowBucketsAlwaysFitTheTable) {
-    const std::string limits = limit_on_route("a", "'org'") + limit_on_route("b", "'address'") +
-                               limit_on_route("c", "'{id}'") + limit_on_route("d", "'global'");
+    const std::string rest = "\n" + identity + limit_on_route("a", "'org'") + limit_on_route("b", "'address'") +
+                             limit_on_route("c", "'{id}'") + limit_on_route("d", "'global'");
     for (const unsigned size : {13U, 14U, 20U, 1000U, 1U << 20}) {
-        const CompiledPolicy compiled =
-            compile(policy_of("max_buckets = " + std::to_string(size) + "\n" + identity + limits));
+        const CompiledPolicy compiled = compile(policy_of("max_buckets = " + std::to_string(size) + rest));
         const shared::limit *limit = compiled.block->limits;
         EXPECT_TRUE(limit[0].room[shared::KEY_NAMED] && limit[0].room[shared::KEY_ADDRESS] &&
                     limit[1].room[shared::KEY_ADDRESS] && limit[2].room[shared::KEY_NAMED] &&

@@ -39,7 +39,7 @@ TEST(PolicyErrors, InTheToml) {
     expect_fault("mode = \u201cenforce\u201d #!\n", "straight quotes");
     expect_fault("ports = [80] #!\n", "redefine");
     expect_whole_file_fault("\xff\xfei\x01 #!", "save it as UTF-8");
-    expect_fault(repeated(100000, [](auto) { return "a."; }) + "a = 1 #!", "nests too deeply");
+    expect_fault(repeated(100000, [](const auto &) { return "a."; }) + "a = 1 #!", "nests too deeply");
     expect_fault("a = " + std::string(100000, '[') + " #!", "correct the TOML");
 }
 
@@ -198,7 +198,8 @@ TEST(PolicyErrors, InHostsAndReplies) {
 
 TEST(PolicyErrors, SizesPastTheTables) {
     const auto items = [](int count, const std::string &before, const std::string &after = "") {
-        return "[" + repeated(count, [&](auto number) { return "'" + before + number + after + "', "; }) + "] #!\n";
+        return "[" + repeated(count, [&](const auto &number) { return "'" + before + number + after + "', "; }) +
+               "] #!\n";
     };
     expect_fault("strip_suffixes = " + items(5, "."), "at most 4");
     expect_fault("exempt = " + items(2100, "2001:db8:", "::1"), "too many networks");
@@ -210,7 +211,7 @@ TEST(PolicyErrors, SizesPastTheTables) {
     expect_fault(by_address + "capacity = 1\nrefill = '0.000001/d' #!", "cannot be counted exactly");
     expect_fault("[[routes]]\nmatch = ['/']\nlimits = " + items(9, "l"), "at most 8");
     expect_fault("[[routes]] #!\nlimits = []\nmatch = " + items(4097, "/"), "more than 4096");
-    expect_fault("[[routes]]\nlimits = []\nmatch = ['" + repeated(25, [](auto) { return "/a"; }) + "'] #!",
+    expect_fault("[[routes]]\nlimits = []\nmatch = ['" + repeated(25, [](const auto &) { return "/a"; }) + "'] #!",
                  "24 segments");
     expect_fault("[[routes]]\nlimits = []\nmatch = " + items(2000, "/" + std::string(100, 'a')), "no longer fit");
     expect_fault(identity + "[orgs." + std::string(129, 'o') + "] #!", "1 to 128");
@@ -218,10 +219,10 @@ TEST(PolicyErrors, SizesPastTheTables) {
     expect_fault("[redirect]\nhosts = " + items(1, "http://" + std::string(128, 'h')), "at most 128");
     expect_fault("[response]\ncors_origins = " + items(17, "http://h"), "at most 16");
     expect_fault("[response]\nbody = '" + std::string(1025, 'x') + "' #!", "at most 1024");
-    expect_fault("[response]\nbody = '" + repeated(16, [](auto) { return "{uuid}"; }) + "' #!", "at most 15");
+    expect_fault("[response]\nbody = '" + repeated(16, [](const auto &) { return "{uuid}"; }) + "' #!", "at most 15");
 
     const std::string limits =
-        repeated(1024, [](auto n) { return "l" + n + " = { per = 'global', quota = '1/h' }\n"; });
+        repeated(1024, [](const auto &n) { return "l" + n + " = { per = 'global', quota = '1/h' }\n"; });
     EXPECT_EQ(error_in(listeners + "[limits]\n" + limits), "");
     expect_fault("[limits]\n" + limits + "z = { per = 'global', quota = '1/h' } #!", "more than 1024");
 }
