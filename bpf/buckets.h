@@ -18,7 +18,7 @@ INLINE void overflow(struct charge *charge, const struct limit *limit) {
     charge->figures = limit->figures;
 }
 
-INLINE long insert_bucket(const struct charge *charge) {
+INLINE int insert_bucket(const struct charge *charge) {
     struct bucket full = {.figures = charge->figures.id, .tag = key_hash(&charge->key)};
     return STORE(buckets, &charge->key, &full, BPF_NOEXIST);
 }
@@ -35,7 +35,7 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
     if (charge->key.kind <= KEY_ADDRESS) {
         __u64 kind = within(charge->key.kind, 2);
         if (ledger->buckets[kind] < limit->room[kind]) {
-            long error = creates ? insert_bucket(charge) : -EEXIST;
+            int error = creates ? insert_bucket(charge) : -EEXIST;
             if (!error) __sync_fetch_and_add(&ledger->buckets[kind], 1);
             if (!error && is_shortened(&charge->key)) store_long_name(charge);
             if (error != -E2BIG) return 0;

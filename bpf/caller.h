@@ -52,8 +52,8 @@ STAGE int look_up_token(struct workspace *w, const struct settings *settings) {
 }
 
 // `needs` is the route's. Returns false if the daemon should be asked about the token first.
-INLINE int find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
-                         __u32 needs) {
+INLINE bool find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
+                          __u32 needs) {
     const struct request_head *head = &w->request_head;
     struct identity *identity = &w->decision.request.identity;
     identity->fingerprint = identity->plan = identity->org_length = 0;

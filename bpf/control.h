@@ -171,7 +171,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     return true;
 }
 
-INLINE int run_command(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
+INLINE bool run_command(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     __u32 zero = 0;
     struct command *c = bpf_map_lookup_elem(&local_mailbox, &zero);
     if (!c) return false;

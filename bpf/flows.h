@@ -76,9 +76,9 @@ STAGE int reset_sender(struct __sk_buff *skb, struct workspace *w, bool from_cli
 }
 
 // Inserts the snapshot.
-INLINE long insert_flow(void) {
+INLINE int insert_flow(void) {
     struct workspace *w = workspace_of(DECIDER_KERNEL); // not passed in, so that a map can take a value from it
-    long error = w ? bpf_map_update_elem(&flows, &w->packet.key, &w->entry, BPF_NOEXIST) : -ENOMEM;
+    int error = w ? bpf_map_update_elem(&flows, &w->packet.key, &w->entry, BPF_NOEXIST) : -ENOMEM;
     if (!error) COUNT(flows_opened);
     return error;
 }
@@ -179,7 +179,7 @@ STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct set
         adopt(skb, w, true);
         count_unmetered(DECIDER_KERNEL, UNMETERED_OBSERVED);
     } else {
-        long error = insert_flow();
+        int error = insert_flow();
         if (error == -E2BIG) COUNT(flow_table_full);
         if (error == -ENOMEM) return settings->observing;
     }

@@ -15,6 +15,7 @@
     })
 #define FIND(map, key) WITH_KEY(key, bpf_map_lookup_elem(&(map), &key_copy))
 #define ERASE(map, key) WITH_KEY(key, bpf_map_delete_elem(&(map), &key_copy))
+// Keep an update's result in an int: Linux 6.1 does not extend an error's sign to a long.
 #define STORE(map, key, value, flags) WITH_KEY(key, bpf_map_update_elem(&(map), &key_copy, value, flags))
 
 // Maps named local_* belong to one loaded copy of the programs, and are not pinned.

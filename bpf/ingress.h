@@ -170,10 +170,10 @@ INLINE __u32 passable_end(const struct flow_state *s) {
     return s->client.next + (s->app_held ? 0 : smaller(s->body_left, 1 << 30));
 }
 
+// Every step but the usual one, STEP_PASS. Returns the program's verdict.
 STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
     if (!w || !settings) return DROP;
     switch (step) {
-
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_PASS_LAST:

@@ -236,7 +236,7 @@ INLINE void read_flow_key(struct packet *p, bool from_client) {
 }
 
 // After read_headers. Returns whether the segment is well formed.
-INLINE int read_segment(struct __sk_buff *skb, struct packet *p, bool from_client) {
+INLINE bool read_segment(struct __sk_buff *skb, struct packet *p, bool from_client) {
     __u32 stated = bpf_ntohs(p->is_ipv6 ? p->headers.v6.ip.payload_len : p->headers.v4.ip.tot_len);
     __u32 end = stated + (p->is_ipv6 ? IPV6_TCP_AT : ETH_HLEN);
     if (!stated && skb->gso_size) end = skb->len; // too long for the field

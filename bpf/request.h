@@ -22,10 +22,12 @@ enum judgement {
 // One request may wait for its token and then for a lease. If it still cannot be decided, the daemon takes it over.
 enum { PARKS_MAX = 3 };
 
-// Less than this, and a stamp might not fit one segment.
-enum { KERNEL_MSS_MIN = 500, REPLY_FRAME_MAX = 200, CORS_MAX = 240 + URL_MAX };
-
-enum { TLS_SIGNATURE_LENGTH = 6 };
+enum {
+    KERNEL_MSS_MIN = 500,  // with less, a stamp might not fit one segment
+    REPLY_FRAME_MAX = 200, // a reply without its stamp, CORS headers and body or Location
+    CORS_MAX = 240 + URL_MAX,
+    TLS_SIGNATURE_LENGTH = 6,
+};
 
 // A handshake record that holds a ClientHello.
 INLINE bool begins_tls(const struct text *text) {
@@ -42,7 +44,7 @@ INLINE __u64 longest_reply(const struct request_head *head, const struct policy 
 
 // The whole request must be here to be swallowed, and the reply must fit one segment. A Location that holds a token
 // must not be kept in a map.
-INLINE int can_reply(struct workspace *w, const struct policy *policy) {
+INLINE bool can_reply(struct workspace *w, const struct policy *policy) {
     const struct request_head *head = &w->request_head;
     const struct flow_state *s = snapshot(w);
     __u64 room = smaller(smaller(s->mss - 12, s->client.window), REPLY_MAX);
@@ -51,8 +53,7 @@ INLINE int can_reply(struct workspace *w, const struct policy *policy) {
            longest_reply(head, policy) <= room;
 }
 
-// Returns whether the reply is now in `replies`.
-INLINE int keep_reply(struct workspace *w) {
+INLINE bool keep_reply(struct workspace *w) {
     struct kept_reply *kept = snapshot(w)->has_reply ? FIND(replies, &w->packet.key) : NULL;
     if (!kept && !(kept = INSERT_BLANK(replies, &w->packet.key))) return false;
     for (__u64 i = 0; i < REPLY_MAX && i < unlinked(w->out.length); i += WORD)
@@ -60,7 +61,7 @@ INLINE int keep_reply(struct workspace *w) {
     return true;
 }
 
-// Likewise.
+// Returns whether the reply is now in w->out and in `replies`.
 STAGE int write_reply(struct workspace *w, const struct policy *policy) {
     if (!w || !policy) return false;
     const struct request_head *head = &w->request_head;
@@ -105,7 +106,7 @@ STAGE int gather(const struct settings *settings, __u32 piece_length) {
     return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? JUDGED_HOLD : JUDGED_UNFINISHED;
 }
 
-// Leaves the head in w->in, and its seal in the snapshot.
+// This and the next return an enum judgement. Leaves the head in w->in, and its seal in the snapshot.
 STAGE int read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
                        const struct policy *policy) {
     if (!w || !settings || !policy) return JUDGED_HOLD;

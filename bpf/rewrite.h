@@ -24,7 +24,7 @@ INLINE __u16 fold(__u64 sum) {
 
 INLINE __u32 checksum_at(const struct packet *p) { return p->tcp_at + offsetof(struct tcphdr, check); }
 
-INLINE int store_headers(struct __sk_buff *skb, struct packet *p) {
+INLINE bool store_headers(struct __sk_buff *skb, struct packet *p) {
     return bpf_skb_store_bytes(skb, 0, ethernet(p), bounded(payload_at(p), HEADERS_MAX), 0);
 }
 
@@ -39,7 +39,7 @@ INLINE __u16 pseudo_header_sum(struct packet *p) {
 INLINE void note_own_checksum(struct packet *p) { p->is_surely_partial = tcp_of(p)->check == pseudo_header_sum(p); }
 
 // For when the payload is unchanged, and any new addresses have the same sum as the old. Returns whether it failed.
-INLINE int write_headers(struct __sk_buff *skb, struct packet *p) {
+INLINE bool write_headers(struct __sk_buff *skb, struct packet *p) {
     if (p->is_surely_partial) return store_headers(skb, p);
     __u32 change = fold(sum_tcp_header(p) + (__u16)~fold(p->header_sum));
     return store_headers(skb, p) || bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
@@ -65,7 +65,7 @@ STAGE int sum_segment(struct __sk_buff *skb, const struct packet *p, struct sum_
 
 // Whether the device is to finish the checksum, in which case the field holds only the pseudo-header's sum. No helper
 // says so, but this one leaves the field alone exactly then. Otherwise the field no longer equals p's.
-INLINE int is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
+INLINE bool is_checksum_partial(struct __sk_buff *skb, struct packet *p) {
     __u16 now = 0;
     bpf_l4_csum_replace(skb, checksum_at(p), 0, 1, sizeof(now));
     bpf_skb_load_bytes(skb, checksum_at(p), &now, sizeof(now));

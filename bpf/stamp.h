@@ -40,8 +40,8 @@ STAGE int follow_leader(struct __sk_buff *skb, struct workspace *w, const struct
 
 // `kept` bytes of the payload come before the stamp. The first time, w->in and w->out are ready. Returns whether it
 // failed.
-INLINE int insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
-                        bool is_first) {
+INLINE bool insert_stamp(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
+                         bool is_first) {
     struct packet *p = &w->packet;
 
     if (!is_first) {

@@ -138,8 +138,8 @@ INLINE bool overrides_method(const struct text *text, const struct field *field)
 }
 
 // Returns false if the field leaves the body's length in doubt.
-INLINE int note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
-                              const struct text *text) {
+INLINE bool note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
+                               const struct text *text) {
     const struct field *field = &head->field;
     if (field->name_length == policy->org_header.length || field->name_length == policy->token_header.length ||
         field->name_length == policy->connection_header.length) {

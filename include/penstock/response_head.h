@@ -17,7 +17,7 @@ struct response_head {
 } __attribute__((aligned(8)));
 
 // Returns false if the field leaves the body's length in doubt.
-INLINE int note_response_field(struct response_head *head, const struct text *text) {
+INLINE bool note_response_field(struct response_head *head, const struct text *text) {
     const struct field *field = &head->field;
     if (NAMED(text, field, "content-length")) {
         __s64 length = read_decimal(text, field->value_at, field->value_length);
@@ -52,7 +52,7 @@ STAGE int read_response_fields(struct response_head *head, const struct text *te
 }
 
 // Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
-INLINE int read_response_head(struct response_head *head, const struct text *text, __u32 at) {
+INLINE bool read_response_head(struct response_head *head, const struct text *text, __u32 at) {
     if (at + sizeof("HTTP/1.1 200") > text->length) return false;
     __builtin_memset(head, 0, sizeof(*head));
     const char *line = text_at(text, at);

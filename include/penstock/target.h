@@ -87,7 +87,7 @@ STAGE int parameter_end(const struct text *text, __u32 at, bool is_token) {
     return 0;
 }
 
-INLINE int is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {
+INLINE bool is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {
     if (name->length != length) return false;
     for (__u64 i = 0; i < NAME_MAX_LENGTH && i < unlinked(length); i += WORD) {
         __u64 word = span_word(text, at, length, i);
