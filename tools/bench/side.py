@@ -20,10 +20,10 @@ OTHER_CORE = _other_cores[-1] if _other_cores else SERVER_CORE
 
 
 def idle_seconds(core: int) -> float:
-    """A tickless kernel times idleness exactly, where it only samples everything else."""
+    """Includes the time of niced processes, of which the benchmark has only the one that keeps a core awake."""
     lines = Path("/proc/stat").read_text().splitlines()
     fields = next(line.split() for line in lines if line.startswith(f"cpu{core} "))
-    return (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
+    return sum(int(fields[column]) for column in (2, 4, 5)) / os.sysconf("SC_CLK_TCK")
 
 
 class Tally:

@@ -1,5 +1,7 @@
 // Packets that are lost, late, doubled or out of order.
+#include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "penstock/state.h"
 #include "tests/wire/network/network_test.h"
@@ -189,6 +191,13 @@ TEST_F(Loss, OfEachPacketOfTheHandshakeAndTheClose) {
     EXPECT_TRUE(eventually([&] { return penstock.entries("flows") == 0; }));
 }
 
+bool is_stopped(const Process &process) {
+    const std::string threads = "/proc/" + std::to_string(process.pid()) + "/task";
+    return std::ranges::all_of(std::filesystem::directory_iterator(threads), [](const auto &thread) {
+        return read_file(thread.path() / "status").find("State:\tT") != std::string::npos;
+    });
+}
+
 // Held bytes go unacknowledged, so the client sends them again while the daemon is busy.
 TEST_F(Loss, OfTimeInTheDaemon) {
     start();
@@ -196,15 +205,16 @@ TEST_F(Loss, OfTimeInTheDaemon) {
     Caller caller(*this);
     caller.drain();
     for (const bool scarce : {false, true}) {
+        const std::uint64_t resent = lab.client.statistic("TcpRetransSegs");
         penstock.daemon().signal(SIGSTOP);
+        wait_for("the daemon to stand still", [&] { return is_stopped(penstock.daemon()); });
         caller.send(on_path(Path::daemon, {.scarce = scarce}));
-        std::this_thread::sleep_for(150ms); // several of the client's timeouts, but less than a heartbeat's
+        wait_for("the client to send again", [&] { return lab.client.statistic("TcpRetransSegs") > resent; });
         penstock.daemon().signal(SIGCONT);
         caller.receive();
         caller.mix(10, Path::kernel);
     }
     verify();
-    EXPECT_GT(lab.client.statistic("TcpRetransSegs"), 0u);
 }
 
 } // namespace

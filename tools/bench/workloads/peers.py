@@ -63,6 +63,9 @@ def refusal_cpu(session: Session) -> Iterator[Figure]:
     sides = with_client_apart(session.all_sides(REFUSED))
     for side in sides:
         side.host.steer_packets(server_core=SERVER_CORE, client_core=OTHER_CORE)
+    # Packets that interrupt a sleeping core are counted as idleness, so this keeps it awake.
+    sides[0].host.start("taskset", "-c", SERVER_CORE, "nice", "-n", 19, "chrt", "--idle", 0,
+                        "timeout", 600, "sh", "-c", "echo 19 >/proc/self/autogroup; while :; do :; done")
     result = session.compare("Refused, packets steered", sides)
     yield Figure("CPU for a refusal on the server's core", result.samples(measure="server_us"), " µs")
     ratios = result.ratios(result.peer("server_us"), measure="server_us")
