@@ -68,7 +68,7 @@ TEST_F(Retries, WritesOnANewConnectionIfTheIdleOneWasClosed) {
         connection.close();
     });
     get();
-    wait_for("the app to close", [&] { return base.connections_open() == 0; });
+    wait_for("the app's FIN to arrive", [&] { return lab.server.sh("ss -Htn state established").empty(); });
     EXPECT_EQ(put().status, 200);
 }
 
