@@ -64,7 +64,8 @@ TEST_F(Faults, RedisIsSlow) {
     int admitted = spend_two_hundred();
     std::jthread hindrance(hinder);
     admitted += flood();
-    for (int host = 0; host < hosts; host++) EXPECT_NE(penstock(host).log().find("slow to answer"), std::string::npos);
+    // A host that had all its answers between two pauses meets one at a later roll call.
+    for (int host = 0; host < hosts; host++) penstock(host).daemon().wait_for_output("slow to answer");
     hindrance = {};
     await_fleet();
     admitted += flood();
