@@ -115,7 +115,7 @@ TEST_F(Start, StateOfAnotherLayoutIsRefusedAndLeftAsItIs) {
     EXPECT_EQ(client.get("/").remaining(), 3);
 
     EXPECT_THAT(penstock.command({"detach"}).err, HasSubstr("another version"));
-    EXPECT_EQ(traces(), "");
+    EXPECT_TRUE(eventually([&] { return traces().empty(); })) << traces();
 }
 
 TEST_F(Start, TablesKeepTheirSizeAndStatusSaysSo) {
