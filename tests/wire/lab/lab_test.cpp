@@ -55,7 +55,8 @@ TEST(Sandbox, LeavesNoFileOrProcessBehind) {
         lab.server.sh("mkdir /var/lib/" + marker + " /sys/fs/bpf/" + marker + " /run/" + marker);
         lab.server.sh("setsid -f sh -c 'sleep 100; :' " + marker);
         EXPECT_TRUE(std::filesystem::exists("/var/lib/" + marker));
-        EXPECT_EQ(Process({"pgrep", "-f", marker}).finish().status, 0);
+        // A process that is in the middle of an exec has no command line.
+        EXPECT_TRUE(eventually([&] { return Process({"pgrep", "-f", marker}).finish().status == 0; }));
     }
     for (const char *folder : {"/var/lib/", "/sys/fs/bpf/", "/run/"})
         EXPECT_FALSE(std::filesystem::exists(folder + marker));
