@@ -42,10 +42,15 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
 
 TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
     keep("known", forever_us, forever_us);
-    for (__u64 i = 0; i < 2ULL * kernel.maps().strangers.capacity(); i++)
-        cache.keep_stranger({{i, 0}}, {forever_us, i});
+    const __u64 capacity = kernel.maps().strangers.capacity();
+    for (__u64 i = 0; i < 2 * capacity; i++) cache.keep_stranger({{i, 0}}, {forever_us, i});
     EXPECT_TRUE(holds("known"));
-    EXPECT_FALSE(cache.fresh({{0, 0}}));
+
+    // Each CPU keeps its latest entries out of the LRU's reach, so no one old entry is sure to have gone.
+    __u64 old_ones_kept = 0;
+    for (__u64 i = 0; i < capacity; i++) old_ones_kept += cache.fresh({{i, 0}}).has_value();
+    EXPECT_LT(old_ones_kept, capacity / 2);
+    EXPECT_TRUE(cache.fresh({{2 * capacity - 1, 0}}));
 }
 
 TEST_F(TokenCacheTest, AFullTableMakesRoomAndKeepsMost) {
