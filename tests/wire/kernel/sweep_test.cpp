@@ -4,6 +4,7 @@
 
 #include <bpf/bpf.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "daemon/kernel/flow_sweeper.h"
@@ -36,6 +37,22 @@ protected:
             kernel->settings().tick += Sweep::interval;
             sweep.run();
             std::this_thread::sleep_for(1ms); // for the answers
+        }
+    }
+
+    // A client is given up after so few probes that a late answer must be waited for.
+    void pass_while_clients_answer(uint32_t seconds) {
+        const auto all_have_answered = [&] {
+            uint32_t longest_silence = 0;
+            kernel->maps().flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
+                longest_silence =
+                    std::max(longest_silence, kernel->settings().tick - flow.record.state.client.heard_at);
+            });
+            return longest_silence < Sweep::client_silence;
+        };
+        for (uint32_t gone = 0; gone < seconds; gone += Sweep::interval) {
+            pass(Sweep::interval);
+            wait_for("the answer to a probe", all_have_answered);
         }
     }
 
@@ -124,7 +141,7 @@ TEST_F(Sweeping, AQuietStreamKeepsItsSlotUntilItsClientStopsAnswering) {
     Connection client(lab.client, lab.server.at());
     Connection app = accept();
     ASSERT_EQ(exchange(client, app, response_head(200, {"Transfer-Encoding: chunked"})).status, 200);
-    pass(600);
+    pass_while_clients_answer(600);
     app.send(chunk("still here"));
     EXPECT_EQ(client.read_chunk(), "still here");
     EXPECT_EQ(call(lab.router, lab.server.at(), get("/")).status, 429);
