@@ -39,7 +39,8 @@ TEST_F(Loss, TenPercentEachWay) {
     start();
     drop_in_router({random_loss(10)});
     mix_on_both_paths(24, 12);
-    EXPECT_GT(penstock.counters().repeated_replies, 0u);
+    EXPECT_GT(lab.client.statistic("TcpRetransSegs"), 0u);
+    EXPECT_GT(lab.server.statistic("TcpRetransSegs"), 0u);
 }
 
 TEST_F(Loss, BetweenPenstockAndTheApp) {
