@@ -12,8 +12,10 @@ struct sum_block {
 
 // For a buffer that may have held a token.
 INLINE void wipe(struct text *text, __u64 length) {
-    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(length); i += SLACK)
-        __builtin_memset((__u64 *)&text->bytes[i], 0, SLACK);
+    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(length); i += SLACK) {
+#pragma unroll
+        for (__u64 word = 0; word < SLACK; word += WORD) store_word(&text->bytes[i + word], 0);
+    }
 }
 
 INLINE __u16 fold(__u64 sum) {
