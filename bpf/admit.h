@@ -153,7 +153,7 @@ INLINE enum step commit_reply(struct flow_state *s, const struct workspace *w, _
     s->refused_at = s->client.next;
     s->refused_length = length;
     s->edit_at = s->app.next;
-    s->edit_length = w->out.length;
+    s->edit_length = w->out.payload.length;
     s->swallowed += length;
     s->client.next += length;
     s->mark = w->decision.verdict.mark;

@@ -32,7 +32,7 @@ INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const str
         *plan = (struct plan){.following = FOLLOWING_NEEDS_DAEMON, .obstacle = UNMETERED_OBSERVED};
     } else if (styles) {
         write_stamped_start(w, progress->fields_at);
-        plan->stamp_length = w->out.length - progress->fields_at;
+        plan->stamp_length = w->out.payload.length - progress->fields_at;
     }
 }
 
@@ -182,7 +182,7 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
     int verdict = send_onward(skb, w, settings, step);
     if (w->arrival.head_bytes) { // a response can hold a token too
         wipe(&w->in, w->arrival.head_bytes);
-        wipe(&w->out, larger(w->out.length, w->progress.fields_at) + SLACK);
+        wipe(&w->out.payload, larger(w->out.payload.length, w->progress.fields_at) + SLACK);
     }
     if (step == STEP_PASS_LAST || is_over(snapshot(w))) retire(w);
     return verdict;

@@ -122,7 +122,7 @@ STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct sett
     if (settings->observing) return PASS;
     read_options(p, true);
     // The client sends a SYN's data again once it is connected.
-    if (p->length) return replace_payload(skb, p, NULL, &w->block) ? DROP : PASS;
+    if (p->length) return replace_payload(skb, p, &w->out, 0) ? DROP : PASS;
     return sum_tcp_header(p) != p->header_sum && write_headers(skb, p) ? DROP : PASS;
 }
 

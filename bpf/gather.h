@@ -27,10 +27,10 @@ STAGE int load_gathered_head(struct __sk_buff *skb, struct workspace *w) {
     ERASE(partial_heads, &p->key);
     w->in.length = gathered;
     if (!is_next_piece(snapshot(w), p)) return false;
-    if (load_payload(skb, p, &w->out, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
-    put_span(&w->in, &w->out, 0, w->out.length);
+    if (load_payload(skb, p, &w->out.payload, smaller(p->length, TEXT_MAX - SLACK - gathered))) return true;
+    put_span(&w->in, &w->out.payload, 0, w->out.payload.length);
     store_word(text_end(&w->in), 0);
-    wipe(&w->out, w->out.length);
+    wipe(&w->out.payload, w->out.payload.length);
     return false;
 }
 
@@ -63,10 +63,10 @@ STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct
         tcp_of(&w->spare)->seq = bpf_htonl(first_seq + i * piece_length);
         tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;
         if (way == TO_DAEMON) label_as_held(&w->spare, FRAME_EARLIER_PIECE);
-        w->out.length = 0;
-        put_span(&w->out, &w->in, i * piece_length, piece_length);
+        w->out.payload.length = 0;
+        put_span(&w->out.payload, &w->in, i * piece_length, piece_length);
         spin_off(skb, w, settings, way);
     }
-    wipe(&w->out, piece_length + 4 * WORD);
+    wipe(&w->out.payload, piece_length + 4 * WORD);
     return 0;
 }

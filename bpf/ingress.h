@@ -144,8 +144,8 @@ INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
 STAGE int load_reply(struct workspace *w) {
     const struct kept_reply *kept = w ? FIND(replies, &w->packet.key) : NULL;
     if (!kept) return false;
-    w->out.length = 0;
-    put_array(&w->out, kept->bytes, REPLY_MAX, snapshot(w)->edit_length);
+    w->out.payload.length = 0;
+    put_array(&w->out.payload, kept->bytes, REPLY_MAX, snapshot(w)->edit_length);
     return true;
 }
 
@@ -157,7 +157,7 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
     if (!s->closed_by_us) tell_app(skb, w);
     compose(p, s, TO_CLIENT, s->edit_at + s->inserted, s->refused_at + s->refused_length);
     tcp_of(p)->psh = 1;
-    if (replace_payload(skb, p, &w->out, &w->block)) return DROP;
+    if (write_draft(skb, p, &w->out, w->out.payload.length)) return DROP;
     if (!s->closed_by_us) return redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false);
 
     bpf_clone_redirect(skb, skb->ifindex, prepare_redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false));

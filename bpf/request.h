@@ -56,8 +56,8 @@ INLINE bool can_reply(struct workspace *w, const struct policy *policy) {
 INLINE bool keep_reply(struct workspace *w) {
     struct kept_reply *kept = snapshot(w)->has_reply ? FIND(replies, &w->packet.key) : NULL;
     if (!kept && !(kept = INSERT_BLANK(replies, &w->packet.key))) return false;
-    for (__u64 i = 0; i < REPLY_MAX && i < unlinked(w->out.length); i += WORD)
-        store_word(&kept->bytes[i], load_word(&w->out.bytes[i]));
+    for (__u64 i = 0; i < REPLY_MAX && i < unlinked(w->out.payload.length); i += WORD)
+        store_word(&kept->bytes[i], load_word(&w->out.payload.bytes[i]));
     return true;
 }
 
@@ -72,10 +72,10 @@ STAGE int write_reply(struct workspace *w, const struct policy *policy) {
     for (int i = 0; i < 2 && policy->body_parts[0].then != PLACEHOLDER_NONE; i++) {
         form.random[i] = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
     }
-    w->out.length = 0;
-    begin_reply(&w->out, policy, verdict);
-    if (verdict->outcome == OUTCOME_REDIRECT) put_span(&w->out, &w->in, head->target.at, head->target.length);
-    end_reply(&w->out, policy, verdict, &form);
+    w->out.payload.length = 0;
+    begin_reply(&w->out.payload, policy, verdict);
+    if (verdict->outcome == OUTCOME_REDIRECT) put_span(&w->out.payload, &w->in, head->target.at, head->target.length);
+    end_reply(&w->out.payload, policy, verdict, &form);
     return keep_reply(w);
 }
 

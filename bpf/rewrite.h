@@ -91,8 +91,8 @@ STAGE int finish_checksum(struct __sk_buff *skb, struct packet *p, struct sum_bl
     return bpf_skb_store_bytes(skb, checksum_at(p), &check, sizeof(check), 0) != 0;
 }
 
-// Writes the headers with fresh lengths and checksums, after a change of payload. Returns whether it failed.
-INLINE bool seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
+// Gives the headers fresh lengths after a change of payload, and the checksum field the pseudo-header's sum.
+INLINE void refresh_headers(struct packet *p) {
     __u32 segment_length = p->tcp_length + p->length;
     if (p->is_ipv6) {
         p->headers.v6.ip.payload_len = segment_length > 0xffff ? 0 : bpf_htons(segment_length);
@@ -103,10 +103,13 @@ INLINE bool seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_bloc
         ip->check = 0;
         ip->check = ~fold((__u64)words[0] + words[1] + words[2] + words[3] + words[4]);
     }
-    __u16 pseudo = pseudo_header_sum(p);
-    tcp_of(p)->check = pseudo;
-    if (store_headers(skb, p)) return true;
-    return !p->is_surely_partial && finish_checksum(skb, p, block);
+    tcp_of(p)->check = pseudo_header_sum(p);
+}
+
+// Writes the headers after a change to part of the payload. Returns whether it failed.
+INLINE bool seal_packet(struct __sk_buff *skb, struct packet *p, struct sum_block *block) {
+    refresh_headers(p);
+    return store_headers(skb, p) || (!p->is_surely_partial && finish_checksum(skb, p, block));
 }
 
 // Resizing makes one segment of a GSO packet, so the new length must fit the MSS.
@@ -128,10 +131,55 @@ INLINE bool load_payload(struct __sk_buff *skb, const struct packet *p, struct t
     return bpf_skb_load_bytes(skb, payload_at(p), text->bytes, size);
 }
 
-// Makes `text`, which may be empty, the whole payload. Returns whether it failed.
-STAGE int replace_payload(struct __sk_buff *skb, struct packet *p, const struct text *text, struct sum_block *block) {
-    if (!p) return true;
-    __u32 length = text ? text->length : 0;
-    return resize_payload(skb, p, length) || (text && length && store_payload(skb, p, text, length)) ||
-           seal_packet(skb, p, block);
+// A payload with room before it for the headers, so that one helper call writes the whole packet.
+struct draft {
+    char headers[HEADERS_MAX];
+    struct text payload;
+};
+
+// The last `length` bytes of the draft's headers.
+INLINE char *draft_tail(struct draft *draft, __u64 length) {
+    return (char *)draft + within(HEADERS_MAX - length, HEADERS_MAX);
+}
+
+INLINE void draft_headers(struct draft *draft, const struct packet *p) {
+    const __u64 shortest = offsetof(struct headers, options) / WORD * WORD;
+    const char *from = (const char *)&p->headers;
+    __u64 length = offsetof(struct headers, tcp) + p->tcp_length;
+    char *to = draft_tail(draft, length);
+    copy_words(to, from, shortest);
+    for (__u64 i = shortest; i < HEADERS_MAX - WORD && i < unlinked(length); i += sizeof(__u32)) {
+        *(__u32 *)(to + i) = *(const __u32 *)(from + i);
+    }
+}
+
+// The sum of the draft's TCP header and payload.
+STAGE int sum_draft(struct draft *draft, __u32 tcp_length, __u32 length) {
+    if (!draft) return 0;
+    const char *segment = draft_tail(draft, tcp_length);
+    __u64 whole = (tcp_length + length) & ~(WORD - 1ULL), sum = 0, high = 0;
+    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(whole); i += WORD) {
+        sum += load_word(segment + i);
+        high += load_word(segment + i) >> 32;
+    }
+    __u64 last = first_bytes(load_word(segment + within(whole, TEXT_MAX)), (tcp_length + length) % WORD);
+    return fold(sum - (high << 32) + high + (last & 0xffffffff) + (last >> 32));
+}
+
+// Makes the draft's first `length` bytes, if any, the whole payload. Returns whether it failed.
+INLINE bool write_draft(struct __sk_buff *skb, struct packet *p, struct draft *draft, __u32 length) {
+    if (payload_at(p) + length > TEXT_MAX || resize_payload(skb, p, length)) return true;
+    refresh_headers(p);
+    draft_headers(draft, p);
+    if (bpf_skb_store_bytes(skb, 0, draft_tail(draft, payload_at(p)), bounded(payload_at(p) + length, TEXT_MAX), 0))
+        return true;
+    if (p->is_surely_partial) return false;
+    // The helper leaves the field alone if the device is to finish the checksum, and otherwise this completes it.
+    __u32 change = fold(tcp_of(p)->check + (__u16)sum_draft(draft, p->tcp_length, length));
+    return bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
+}
+
+// write_draft, for where a call costs nothing that matters.
+STAGE int replace_payload(struct __sk_buff *skb, struct packet *p, struct draft *draft, __u32 length) {
+    return !p || !draft || write_draft(skb, p, draft, length);
 }

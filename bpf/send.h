@@ -119,7 +119,7 @@ STAGE int send_signal(struct __sk_buff *skb, struct workspace *w, __u32 way, __u
     tcp_of(p)->fin = signal == SIGNAL_FIN;
     tcp_of(p)->rst = signal == SIGNAL_RESET;
     if (signal == SIGNAL_RESET) tcp_of(p)->ack = tcp_of(p)->ack_seq = 0;
-    if (replace_payload(skb, p, NULL, &w->block)) return 0;
+    if (replace_payload(skb, p, &w->out, 0)) return 0;
 
     bool is_foreign = w->decision.decider == DECIDER_DAEMON;
     bpf_clone_redirect(skb, s->ifindex, prepare_redirect(skb, settings, s->ifindex, note_for(way), is_foreign));
@@ -139,7 +139,7 @@ INLINE void spin_off(struct __sk_buff *skb, struct workspace *w, const struct se
 // The egress hook's half of spin_off.
 STAGE int become_spare(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     erase_note(skb);
-    if (!w || !settings || replace_payload(skb, &w->spare, &w->out, &w->block)) return DROP;
+    if (!w || !settings || replace_payload(skb, &w->spare, &w->out, w->out.payload.length)) return DROP;
     if (w->spare_way == TO_DAEMON) return bpf_redirect(settings->relay_ifindex, 0);
     return w->spare_way == TO_APP ? redirect(skb, settings, skb->ifindex, NOTE_FOR_APP, false) : PASS;
 }

@@ -8,9 +8,9 @@ enum { SAFE_MSS = 1220 };
 
 // Sets w->out to the payload's first `kept` bytes and the stamp. Needs those bytes in w->in.
 INLINE void write_stamped_start(struct workspace *w, __u32 kept) {
-    w->out.length = 0;
-    put_span(&w->out, &w->in, 0, kept);
-    put_stamp(&w->out, &w->entry.record.stamp, 0);
+    w->out.payload.length = 0;
+    put_span(&w->out.payload, &w->in, 0, kept);
+    put_stamp(&w->out.payload, &w->entry.record.stamp, 0);
 }
 
 // A packet that is sent again may have been too big the first time, so only a first one grows.
@@ -28,11 +28,11 @@ STAGE int follow_leader(struct __sk_buff *skb, struct workspace *w, const struct
     struct packet *p = &w->packet;
     __u32 added = snapshot(w)->edit_length;
     w->in.length = 0;
-    put_span(&w->in, &w->out, added, kept);
+    put_span(&w->in, &w->out.payload, added, kept);
 
     w->spare = *p;
     tcp_of(&w->spare)->fin = tcp_of(&w->spare)->psh = 0;
-    w->out.length = added;
+    w->out.payload.length = added;
     spin_off(skb, w, settings, TO_CLIENT);
     tcp_of(p)->seq = bpf_htonl(bpf_ntohl(tcp_of(p)->seq) + added);
     return store_payload(skb, p, &w->in, kept) || seal_packet(skb, p, &w->block);
@@ -49,6 +49,6 @@ INLINE bool insert_stamp(struct __sk_buff *skb, struct workspace *w, const struc
         write_stamped_start(w, kept);
     }
     if (!can_grow(skb, w, is_first)) return follow_leader(skb, w, settings, kept);
-    put_span(&w->out, &w->in, kept, p->length - kept);
-    return replace_payload(skb, p, &w->out, &w->block);
+    put_span(&w->out.payload, &w->in, kept, p->length - kept);
+    return write_draft(skb, p, &w->out, w->out.payload.length);
 }

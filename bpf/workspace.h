@@ -45,7 +45,8 @@ struct workspace {
     struct request_head request_head;
     struct response_head response_head;
     struct progress progress;
-    struct text in, out;
+    struct text in;
+    struct draft out;
     struct reading reading;
     struct decision decision;
     struct sum_block block;

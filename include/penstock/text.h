@@ -8,8 +8,8 @@ SHARED_BEGIN
 enum { TEXT_MAX = 4096 };
 
 struct text {
-    __u64 length;
     char bytes[TEXT_MAX + SLACK];
+    __u64 length;
 };
 
 INLINE const char *text_at(const struct text *text, __u64 at) { return &text->bytes[within(at, TEXT_MAX)]; }
