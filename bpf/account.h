@@ -4,8 +4,7 @@
 #include "charges.h"
 
 // A share for each key, so that one caller's flood does not hide another's refusals.
-STAGE int may_send_event(struct decision *d, __u64 hash) {
-    if (!d) return false;
+INLINE int may_send_event(struct decision *d, __u64 hash) {
     __u64 second = d->instant.now_us / SECOND_US;
     if (second != d->event_second) {
         d->event_second = second;
@@ -19,16 +18,11 @@ STAGE int may_send_event(struct decision *d, __u64 hash) {
     return true;
 }
 
-// `charge` and `limit` are null for a 403.
-STAGE int send_event(struct decision *d, const struct reading *reading, const struct charge *charge,
-                     const struct limit *limit, __u32 result) {
-    if (!d || !reading) return 0;
-    bool may_send = may_send_event(d, charge ? key_hash(&charge->key) : scramble(d->request.client.words[3]));
-    struct event *event = may_send ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
-    if (!event) {
-        COUNT_AS(d->decider, events_skipped);
-        return 0;
-    }
+// Returns whether there was room.
+STAGE int write_event(const struct decision *d, const struct reading *reading, const struct charge *charge,
+                      const struct limit *limit, __u32 result) {
+    struct event *event = d && reading ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
+    if (!event) return false;
     __builtin_memset(event, 0, sizeof(*event));
     event->time_us = d->instant.now_us;
     event->client = d->request.client;
@@ -52,7 +46,14 @@ STAGE int send_event(struct decision *d, const struct reading *reading, const st
         }
     }
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
-    return 0;
+    return true;
+}
+
+// `charge` and `limit` are null for a 403.
+INLINE void send_event(struct decision *d, const struct reading *reading, const struct charge *charge,
+                       const struct limit *limit, __u32 result) {
+    bool may_send = may_send_event(d, charge ? key_hash(&charge->key) : scramble(d->request.client.words[3]));
+    if (!may_send || !write_event(d, reading, charge, limit, result)) COUNT_AS(d->decider, events_skipped);
 }
 
 STAGE int add_strike(const struct decision *d, const struct policy *policy) {

@@ -48,8 +48,7 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
 
 INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_elem(&figures, &id); }
 
-STAGE int visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant, bool takes) {
-    if (!charge || !limit || !instant) return ASK_DAEMON;
+INLINE int visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant, bool takes) {
     struct bucket *bucket = FIND(buckets, &charge->key);
     if (!bucket) {
         make_room(charge, limit, takes);
@@ -87,21 +86,27 @@ STAGE int visit_bucket(struct charge *charge, const struct limit *limit, const s
     return ANSWERED;
 }
 
+STAGE int visit_any_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
+                           bool takes) {
+    return charge && limit && instant ? visit_bucket(charge, limit, instant, takes) : ASK_DAEMON;
+}
+
 INLINE void peek_battery(struct charge *charge, const struct instant *instant) {
     const struct low_battery *low = FIND(low_batteries, &charge->key);
     charge->wait_us = low && instant->now_us < low->until_us ? charge->figures.period_us : 0;
 }
 
 INLINE enum answer peek(struct charge *charge, const struct limit *limit, const struct instant *instant) {
-    if (charge->figures.kind != LIMIT_BATTERY) return visit_bucket(charge, limit, instant, false);
+    if (charge->figures.kind != LIMIT_BATTERY) return visit_any_bucket(charge, limit, instant, false);
     peek_battery(charge, instant);
     return ANSWERED;
 }
 
+INLINE bool spends(const struct charge *charge) { return charge->figures.kind != LIMIT_BATTERY && charge->cost; }
+
 // Sets charge->taken if the balance affords the cost and has been charged.
 INLINE enum answer take(struct charge *charge, const struct limit *limit, const struct instant *instant) {
-    if (charge->figures.kind == LIMIT_BATTERY || !charge->cost) return peek(charge, limit, instant);
-    return visit_bucket(charge, limit, instant, true);
+    return spends(charge) ? visit_any_bucket(charge, limit, instant, true) : peek(charge, limit, instant);
 }
 
 // A quota takes a charge back only in the window that it was made in. Returns whether a lease is owed the cost too.

@@ -57,11 +57,10 @@ STAGE int undo_charge(struct charge *charge) {
 // Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
 INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
     note_fleet(d);
-    if (d->charge_count == 1 && !d->fleet_hosts && !d->has_flagging) { // the usual case, with a call less
-        struct charge *only = &d->charges[0];
-        return take(only, limit_of(policy, only), &d->instant) == ASK_DAEMON ? FOUND_UNKNOWN
-               : only->wait_us                                               ? FOUND_SHORT
-                                                                             : 0;
+    struct charge *first = &d->charges[0];
+    if (d->charge_count == 1 && !d->fleet_hosts && !d->has_flagging && spends(first)) { // the usual case, with no call
+        if (visit_bucket(first, limit_of(policy, first), &d->instant, true) == ASK_DAEMON) return FOUND_UNKNOWN;
+        return first->wait_us ? FOUND_SHORT : 0;
     }
     int findings = d->charge_count > 1 || d->fleet_hosts ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
     if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
@@ -116,18 +115,16 @@ INLINE void fill_stamp(struct decision *d, const struct policy *policy) {
         smaller(whole_seconds(time_until_full(&charge->balance, &charge->figures, d->instant.now_us)), stamp->window);
 }
 
-STAGE int note_shortage(struct decision *d, const struct policy *policy, __u32 index) {
-    if (!d || !policy) return 0;
+INLINE void note_shortage(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     struct verdict *verdict = &d->verdict;
-    if (!charge->wait_us) return 0;
+    if (!charge->wait_us) return;
     if (limit->action == ACTION_DROP && !d->request.through_proxy) verdict->outcome = OUTCOME_DROP;
-    if (whole_seconds(charge->wait_us) <= verdict->retry_after) return 0;
+    if (whole_seconds(charge->wait_us) <= verdict->retry_after) return;
     verdict->retry_after = whole_seconds(charge->wait_us);
     copy_words(verdict->refused_by, limit->name, LIMIT_NAME_MAX);
     verdict->refused_by_length = limit->name_length;
-    return 0;
 }
 
 INLINE void remember_charge(struct decision *d, const struct policy *policy, __u32 index) {
@@ -167,14 +164,13 @@ INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
 }
 
 // Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
-STAGE int decide(struct decision *d, const struct policy *policy, const struct reading *reading,
-                 const struct flow_key *flow) {
-    if (!d || !policy || !reading) return 0;
+INLINE void decide(struct decision *d, const struct policy *policy, const struct reading *reading,
+                   const struct flow_key *flow) {
     struct verdict *verdict = &d->verdict;
     __u32 result = settle_outcome(d, policy);
     bool needs_reply = result == RESULT_REFUSED;
     if (needs_reply && !d->request.can_reply) verdict->outcome = OUTCOME_NEEDS_DAEMON;
-    if (verdict->outcome == OUTCOME_NEEDS_DAEMON) return 0;
+    if (verdict->outcome == OUTCOME_NEEDS_DAEMON) return;
 
     fill_stamp(d, policy);
     account(d, policy, reading, result);
@@ -184,5 +180,4 @@ STAGE int decide(struct decision *d, const struct policy *policy, const struct r
         release_slots(&d->receipt);
         verdict->may_refund = verdict->holds_slots = false;
     }
-    return 0;
 }

@@ -125,8 +125,7 @@ INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, c
     return step;
 }
 
-STAGE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
-    if (!w || !settings) return DROP;
+INLINE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     struct packet *p = &w->packet;
     const struct flow_state *s = snapshot(w);
     const struct progress *progress = &w->progress;

@@ -14,8 +14,8 @@ INLINE void take_snapshot(struct workspace *w, struct flow_state *s) {
     *snapshot(w) = *s;
 }
 
-APART enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                          struct flow *flow) {
+INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                           struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
     struct flow_state *s = &record->state;
@@ -61,6 +61,7 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
     w->in.length = 0;
     enum judgement judgement = judge_request(skb, w, settings);
     w->arrival.head_bytes = w->in.length;
+    if (judgement == JUDGED_ALLOWED || judgement == JUDGED_TLS) seal_inspected(w, settings, judgement);
 
     bpf_spin_lock(&flow->lock);
     bool is_claimed = is_live(flow, w) && record->state.owner == OWNER_DECIDING;
@@ -113,8 +114,7 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
     return step;
 }
 
-STAGE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
-    if (!w || !settings) return DROP;
+INLINE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     struct packet *p = &w->packet;
     const struct flow_state *s = snapshot(w);
     if (is_only_watched(s, settings) && !w->arrival.gathered) return PASS;
@@ -141,7 +141,8 @@ INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
     if (owes_fin || w->arrival.has_news) send_signal(skb, w, TO_APP, owes_fin ? SIGNAL_FIN : SIGNAL_ACK);
 }
 
-STAGE int load_reply(struct workspace *w) {
+STAGE int recall_reply(struct workspace *w) {
+    COUNT(repeated_replies);
     const struct kept_reply *kept = w ? FIND(replies, &w->packet.key) : NULL;
     if (!kept) return false;
     w->out.payload.length = 0;
@@ -170,22 +171,15 @@ INLINE __u32 passable_end(const struct flow_state *s) {
     return s->client.next + (s->app_held ? 0 : smaller(s->body_left, 1 << 30));
 }
 
-// Every step but the usual one, STEP_PASS. Returns the program's verdict.
-STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
+STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
     if (!w || !settings) return DROP;
     switch (step) {
     case STEP_PASS_UNCHANGED:
         return PASS;
-    case STEP_PASS_LAST:
-        retire(w);
-        return pass_to_app(skb, w, settings);
+
     case STEP_RELAY:
         return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
-    case STEP_REPEAT_REPLY:
-        COUNT(repeated_replies);
-        return load_reply(w) ? bounce(skb, w, settings) : DROP;
-    case STEP_REPLY:
-        return bounce(skb, w, settings);
+
     case STEP_AGAIN:
         return redirect(skb, settings, skb->ifindex, NOTE_CLIENT_REPLAYED, false);
     case STEP_HOLD:
@@ -201,6 +195,15 @@ STAGE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct set
     if (snapshot(w)->owner != OWNER_DROPPED) tell_app(skb, w);
     if (step == STEP_ANSWER_FIN) send_signal(skb, w, TO_CLIENT, SIGNAL_ACK);
     return DROP;
+}
+
+// Returns the program's verdict.
+INLINE int carry_out(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, enum step step) {
+    if (step == STEP_PASS_LAST) retire(w);
+    if (step == STEP_PASS || step == STEP_PASS_LAST) return pass_to_app(skb, w, settings);
+    if (step == STEP_REPEAT_REPLY && !recall_reply(w)) return DROP;
+    if (step == STEP_REPLY || step == STEP_REPEAT_REPLY) return bounce(skb, w, settings);
+    return carry_out_unusual(skb, w, settings, step);
 }
 
 // Passing the first fragment would let a request round us, and the rest cannot be translated.
@@ -243,7 +246,7 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
         }
         if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
     }
-    int verdict = step == STEP_PASS ? pass_to_app(skb, w, settings) : carry_out(skb, w, settings, step);
+    int verdict = carry_out(skb, w, settings, step);
     if (w->arrival.head_bytes) wipe(&w->in, w->arrival.head_bytes);
     if (is_over(snapshot(w))) retire(w);
     return verdict;

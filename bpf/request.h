@@ -106,10 +106,9 @@ STAGE int gather(const struct settings *settings, __u32 piece_length) {
     return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? JUDGED_HOLD : JUDGED_UNFINISHED;
 }
 
-// This and the next return an enum judgement. Leaves the head in w->in, and its seal in the snapshot.
-STAGE int read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                       const struct policy *policy) {
-    if (!w || !settings || !policy) return JUDGED_HOLD;
+// This and the next return an enum judgement. Leaves the head in w->in.
+INLINE int read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                        const struct policy *policy) {
     struct packet *p = &w->packet;
     const struct request_head *head = &w->request_head;
     const struct flow_state *s = snapshot(w);
@@ -117,10 +116,7 @@ STAGE int read_request(struct __sk_buff *skb, struct workspace *w, const struct 
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
     if (!is_next_piece(s, p)) return JUDGED_HOLD;
-    if (!s->started && begins_tls(&w->in)) {
-        seal_head(w, settings, TLS_SIGNATURE_LENGTH, TLS_SIGNATURE_LENGTH); // or a request could be sent in its place
-        return JUDGED_TLS;
-    }
+    if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
     if (found == HEAD_UNFINISHED) return gather(settings, piece_length);
@@ -128,15 +124,13 @@ STAGE int read_request(struct __sk_buff *skb, struct workspace *w, const struct 
         head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
         return JUDGED_HOLD;
     }
-    seal_head(w, settings, head->length, piece_length);
     if (is_leaving(skb, settings, p->key.server_port)) return pass_unmetered(w, UNMETERED_NO);
     return settings->serving && found == HEAD_PLAIN ? JUDGED_NOT_YET : leave_to_daemon(w, settings);
 }
 
 // Finds the caller and the route of a plain head, and so its charges.
-STAGE int classify_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
-                           const struct policy *policy) {
-    if (!w || !settings || !policy) return JUDGED_HOLD;
+INLINE int classify_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                            const struct policy *policy) {
     struct decision *d = &w->decision;
     int roles = find_client(w, policy);
     if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))
@@ -155,9 +149,16 @@ STAGE int classify_request(struct __sk_buff *skb, struct workspace *w, struct se
     return JUDGED_NOT_YET;
 }
 
+// Seals into the snapshot what is about to pass. A request could be sent in the place of TLS, too.
+INLINE void seal_inspected(struct workspace *w, const struct settings *settings, enum judgement judgement) {
+    if (judgement == JUDGED_TLS) w->entry.record.seal.piece_length = TLS_SIGNATURE_LENGTH;
+    seal_head(w, settings, judgement == JUDGED_TLS ? TLS_SIGNATURE_LENGTH : w->request_head.length);
+}
+
 // The flow is claimed, and its snapshot taken.
 INLINE enum judgement judge_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
     const struct policy *policy = the_policy(settings);
+    if (!policy) return JUDGED_HOLD;
     enum judgement judgement = read_request(skb, w, settings, policy);
     if (judgement == JUDGED_NOT_YET) judgement = classify_request(skb, w, settings, policy);
     if (judgement != JUDGED_NOT_YET) return judgement;

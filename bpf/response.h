@@ -19,27 +19,39 @@ enum {
     BODY_STEPS_MAX = 1 << 20
 };
 
-INLINE enum following follow_heads(struct __sk_buff *skb, struct workspace *w, __u32 most) {
-    const struct packet *p = &w->packet;
+// Moves past the head at the cursor, if it is whole in w->in and plain. Returns whether it was.
+INLINE bool follow_head(struct workspace *w) {
     struct progress *progress = &w->progress;
     const struct response_head *head = &w->response_head;
-    w->arrival.head_bytes = smaller(p->length, most);
-    if (load_payload(skb, p, &w->in, w->arrival.head_bytes)) return FOLLOWING_NEEDS_DAEMON;
-
-    for (int i = 0; i < INTERIM_HEADS_MAX && read_response_head(&w->response_head, &w->in, progress->cursor); i++) {
-        progress->cursor = head->end;
-        if (is_interim(head) && head->end == p->length) return FOLLOWED;
-        if (is_interim(head)) continue;
-        progress->status = head->status;
-        progress->fields_at = head->fields_at;
-        begin_body(&progress->framing, head);
-        return FOLLOWED;
-    }
-    return FOLLOWING_NEEDS_DAEMON;
+    if (!read_response_head(&w->response_head, &w->in, progress->cursor)) return false;
+    progress->cursor = head->end;
+    if (is_interim(head)) return true;
+    progress->status = head->status;
+    progress->fields_at = head->fields_at;
+    begin_body(&progress->framing, head);
+    return true;
 }
 
-STAGE int follow_long_heads(struct __sk_buff *skb, struct workspace *w) {
-    return w ? follow_heads(skb, w, TEXT_MAX - SLACK) : FOLLOWING_NEEDS_DAEMON;
+STAGE int follow_further_head(struct workspace *w) { return w && follow_head(w); }
+
+// Returns whether it failed.
+INLINE bool load_heads(struct __sk_buff *skb, struct workspace *w, __u32 most) {
+    w->arrival.head_bytes = smaller(w->packet.length, most);
+    return load_payload(skb, &w->packet, &w->in, w->arrival.head_bytes);
+}
+
+// Returns whether it got past a final head, or past interim ones to the packet's end.
+INLINE bool follow_heads(struct __sk_buff *skb, struct workspace *w) {
+    const struct progress *progress = &w->progress;
+    // Of a packet that is too big to grow, only the head is needed, and most are short.
+    if (load_heads(skb, w, w->packet.length < TEXT_MAX ? TEXT_MAX - SLACK : USUAL_HEAD_MAX)) return false;
+    if (follow_head(w) && progress->status) return true;
+
+    if (w->packet.length >= TEXT_MAX && load_heads(skb, w, TEXT_MAX - SLACK)) return false;
+    for (int i = 0; i < INTERIM_HEADS_MAX && !progress->status && progress->cursor < w->packet.length; i++) {
+        if (!follow_further_head(w)) return false;
+    }
+    return progress->status || progress->cursor == w->packet.length;
 }
 
 // Returns whether to stop.
@@ -65,8 +77,7 @@ static long walk_body(__u32 step, struct body_walk *walk) {
 }
 
 // For a packet with new bytes or a new FIN. w->progress holds the flow's framing and app.next.
-STAGE int follow_response(struct __sk_buff *skb, struct workspace *w) {
-    if (!w) return FOLLOWING_NEEDS_DAEMON;
+INLINE int follow_response(struct __sk_buff *skb, struct workspace *w) {
     const struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     w->in.length = 0;
@@ -79,12 +90,7 @@ STAGE int follow_response(struct __sk_buff *skb, struct workspace *w) {
     }
     if (progress->cursor >= p->length) return FOLLOWED;
 
-    if (progress->framing.phase == PHASE_HEAD) {
-        // Of a packet that is too big to grow, only the head is needed, and most are short.
-        enum following following = follow_heads(skb, w, p->length < TEXT_MAX ? TEXT_MAX - SLACK : USUAL_HEAD_MAX);
-        if (following != FOLLOWED && p->length >= TEXT_MAX) following = follow_long_heads(skb, w);
-        if (following != FOLLOWED) return following;
-    }
+    if (progress->framing.phase == PHASE_HEAD && !follow_heads(skb, w)) return FOLLOWING_NEEDS_DAEMON;
     progress->cursor += skip_body(&progress->framing, p->length - progress->cursor);
     if (progress->framing.phase == PHASE_CHUNKED && progress->cursor < p->length) {
         struct body_walk walk = {skb, w};

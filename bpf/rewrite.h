@@ -154,8 +154,7 @@ INLINE void draft_headers(struct draft *draft, const struct packet *p) {
 }
 
 // The sum of the draft's TCP header and payload.
-STAGE int sum_draft(struct draft *draft, __u32 tcp_length, __u32 length) {
-    if (!draft) return 0;
+INLINE int sum_draft(struct draft *draft, __u32 tcp_length, __u32 length) {
     const char *segment = draft_tail(draft, tcp_length);
     __u64 whole = (tcp_length + length) & ~(WORD - 1ULL), sum = 0, high = 0;
     for (__u64 i = 0; i < TEXT_MAX && i < unlinked(whole); i += WORD) {

@@ -33,11 +33,11 @@ STAGE __u64 seal_sum(const struct text *text, const struct settings *settings, _
 }
 
 // Seals the head in w->in into the snapshot. The caller has checked that it has at most HEAD_PIECES_MAX pieces.
-INLINE void seal_head(struct workspace *w, const struct settings *settings, __u32 length, __u32 piece_length) {
+INLINE void seal_head(struct workspace *w, const struct settings *settings, __u32 length) {
     struct head_seal *seal = &w->entry.record.seal;
+    __u32 piece_length = seal->piece_length;
     seal->at = snapshot(w)->client.next;
     seal->length = length;
-    seal->piece_length = piece_length;
     for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < unlinked(seal->length); i++) {
         seal->sums[i] =
             seal_sum(&w->in, settings, i * piece_length, smaller(piece_length, seal->length - i * piece_length));
@@ -46,7 +46,7 @@ INLINE void seal_head(struct workspace *w, const struct settings *settings, __u3
 
 // Whether the packet, which overlaps the head of the snapshot's seal, holds whole pieces of that same head.
 STAGE int matches_seal(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
-    if (!w) return false;
+    if (!w || !settings) return false;
     const struct packet *p = &w->packet;
     const struct head_seal *seal = &w->entry.record.seal;
     __u32 offset = p->seq - seal->at;

@@ -56,8 +56,7 @@ INLINE void address_frame(struct packet *p, const struct flow_state *s, enum way
 
 // Begins a bare ACK for p->key, in the numbering of the end that it goes to. It carries the latest timestamp of the
 // end that it claims to be from, or PAWS would drop it.
-STAGE int compose(struct packet *p, const struct flow_state *s, __u32 way, __u32 seq, __u32 ack) {
-    if (!p || !s) return 0;
+INLINE void compose(struct packet *p, const struct flow_state *s, __u32 way, __u32 seq, __u32 ack) {
     bool for_app = way == TO_APP;
     const struct address *source = for_app ? &p->key.client : &p->key.server;
     const struct address *destination = for_app ? &p->key.server : &p->key.client;
@@ -91,7 +90,6 @@ STAGE int compose(struct packet *p, const struct flow_state *s, __u32 way, __u32
     *option_word(p, 0) = TIMESTAMP_PREAMBLE;
     *option_word(p, 4) = bpf_htonl(sender->timestamp);
     *option_word(p, 8) = bpf_htonl(receiver->timestamp);
-    return 0;
 }
 
 enum signal {

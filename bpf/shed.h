@@ -23,7 +23,8 @@ INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *s
 
 // A block covers an IPv6 /64, in which a trusted proxy or an exempt address may live too.
 INLINE bool is_spared(const struct address *source, const struct settings *settings) {
-    return !is_ipv4(source) && roles_of(the_policy(settings), source);
+    const struct policy *policy = is_ipv4(source) ? NULL : the_policy(settings);
+    return policy && roles_of(policy, source);
 }
 
 INLINE int shed(const struct xdp_md *xdp, const struct settings *settings) {

@@ -13,6 +13,13 @@ INLINE void write_stamped_start(struct workspace *w, __u32 kept) {
     put_stamp(&w->out.payload, &w->entry.record.stamp, 0);
 }
 
+// The same for a packet that is sent again. Returns whether it failed.
+STAGE int stamp_again(struct __sk_buff *skb, struct workspace *w, __u32 kept) {
+    if (!w || kept > TEXT_MAX - STAMP_MAX - SLACK || load_payload(skb, &w->packet, &w->in, kept)) return true;
+    write_stamped_start(w, kept);
+    return false;
+}
+
 // A packet that is sent again may have been too big the first time, so only a first one grows.
 INLINE bool can_grow(const struct __sk_buff *skb, struct workspace *w, bool is_first) {
     const struct packet *p = &w->packet;
@@ -44,10 +51,7 @@ INLINE bool insert_stamp(struct __sk_buff *skb, struct workspace *w, const struc
                          bool is_first) {
     struct packet *p = &w->packet;
 
-    if (!is_first) {
-        if (kept > TEXT_MAX - STAMP_MAX - SLACK || load_payload(skb, p, &w->in, kept)) return true;
-        write_stamped_start(w, kept);
-    }
+    if (!is_first && stamp_again(skb, w, kept)) return true;
     if (!can_grow(skb, w, is_first)) return follow_leader(skb, w, settings, kept);
     put_span(&w->out.payload, &w->in, kept, p->length - kept);
     return write_draft(skb, p, &w->out, w->out.payload.length);

@@ -135,17 +135,26 @@ INLINE bool is_trimmed(const struct text *text, __u64 at, __u64 length) {
     return length && (__u8)*text_at(text, at) > ' ' && (__u8)*text_at(text, at + length - 1) > ' ';
 }
 
+// The value of a word's first 1 to 8 bytes as decimal digits; -1 if they are not.
+INLINE __s64 digits_value(__u64 word, __u64 count) {
+    word = (word ^ EVERY_BYTE('0')) << ((WORD - count) * 8 & 63);
+    if ((word | (word + EVERY_BYTE(0x80 - 10))) & EVERY_BYTE(0x80)) return -1;
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffULL;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffULL;
+    return (__u32)(word * 10000 + (word >> 32));
+}
+
+STAGE __s64 read_long_decimal(const struct text *text, __u32 at, __u32 length) {
+    if (!text || length <= WORD || length > 15) return -1;
+    __s64 high = digits_value(load_word(text_at(text, at)), length - WORD);
+    __s64 low = digits_value(load_word(text_at(text, at + length - WORD)), WORD);
+    return high < 0 || low < 0 ? -1 : high * 100000000 + low;
+}
+
 // The value of 1 to 15 decimal digits; -1 for anything else.
-STAGE __s64 read_decimal(const struct text *text, __u32 at, __u32 length) {
-    if (!text || !length || length > 15) return -1;
-    const char *digits = text_at(text, at);
-    __s64 number = 0;
-    for (__u32 i = 0; i < 15 && i < unlinked(length); i++) {
-        __u8 digit = digits[i] - '0';
-        if (digit > 9) return -1;
-        number = number * 10 + digit;
-    }
-    return number;
+INLINE __s64 read_decimal(const struct text *text, __u32 at, __u32 length) {
+    if (length - 1 >= WORD) return read_long_decimal(text, at, length);
+    return digits_value(load_word(text_at(text, at)), length);
 }
 
 SHARED_END

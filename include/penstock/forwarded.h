@@ -88,7 +88,7 @@ STAGE int entry_start(const struct text *text, __u32 first, __u32 end) {
 // line comes before this one. Returns false for what the daemon must read.
 STAGE int read_forwarded_for(struct address *client, const struct policy *policy, const struct text *text,
                              const struct span *value, bool is_whole) {
-    if (!text || !value) return false;
+    if (!client || !policy || !text || !value) return false;
     __u32 end = value->at + value->length;
     for (int hop = 0; hop < FORWARDED_HOPS_MAX; hop++) {
         __u32 at = entry_start(text, value->at, end);

@@ -186,8 +186,7 @@ INLINE bool refunds(const struct refund_rule *rule, __u32 status) {
 }
 
 // The roles of the range that holds an address.
-STAGE int roles_of(const struct policy *policy, const struct address *address) {
-    if (!policy || !address) return 0;
+INLINE int roles_of(const struct policy *policy, const struct address *address) {
     __u64 high = __builtin_bswap64(address->words[0] | (__u64)address->words[1] << 32);
     __u64 low = __builtin_bswap64(address->words[2] | (__u64)address->words[3] << 32);
     __u64 first = policy->range_count & RANGES_MAX << 2; // zero, but not a constant for the verifier to track

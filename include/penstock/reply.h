@@ -29,8 +29,7 @@ INLINE void put_limit_name(struct text *out, const char *name, __u64 length) {
 }
 
 // `retry_after` is 0 except on a 429, where the IETF window must not outlast it.
-STAGE int put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_after) {
-    if (!out || !stamp) return 0;
+INLINE void put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_after) {
     if (stamp->styles & STYLE_X_RATELIMIT) {
         PUT(out, "X-RateLimit-Limit: ");
         put_number(out, stamp->limit);
@@ -59,7 +58,6 @@ STAGE int put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_aft
         put_number(out, retry_after ? retry_after : stamp->reset);
         PUT(out, "\r\n");
     }
-    return 0;
 }
 
 STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
@@ -115,14 +113,18 @@ INLINE void put_uuid(struct text *out, const __u64 *random) {
     put_hex(out, random[1], 8);
 }
 
-STAGE int put_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
-                        const struct reply_form *form, __u32 index) {
-    if (!out || !policy || !verdict || !form) return 0;
+INLINE void put_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                          const struct reply_form *form, __u32 index) {
     const struct body_part *part = &policy->body_parts[within(index, BODY_PARTS_MAX)];
     put_span(out, &policy->body, part->literal.at, part->literal.length);
     if (part->then == PLACEHOLDER_UUID) put_uuid(out, form->random);
     if (part->then == PLACEHOLDER_RETRY_AFTER) put_number(out, verdict->retry_after);
     if (part->then == PLACEHOLDER_LIMIT) put_limit_name(out, verdict->refused_by, verdict->refused_by_length);
+}
+
+STAGE int put_further_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                                const struct reply_form *form, __u32 index) {
+    if (out && policy && verdict && form) put_body_part(out, policy, verdict, form, index);
     return 0;
 }
 
@@ -134,7 +136,11 @@ INLINE int put_body(struct text *out, const struct policy *policy, const struct 
         PUT(out, "{\"statusCode\":403,\"message\":\"Forbidden\",\"error\":\"denied\"}");
     } else if (verdict->outcome == OUTCOME_REFUSE) {
         for (__u32 i = 0; i < BODY_PARTS_MAX && i < unlinked(policy->body_part_count); i++) {
-            put_body_part(out, policy, verdict, form, i);
+            if (i) {
+                put_further_body_part(out, policy, verdict, form, i);
+            } else {
+                put_body_part(out, policy, verdict, form, i);
+            }
         }
     }
     return (int)(out->length - start);
@@ -155,9 +161,8 @@ INLINE void begin_reply(struct text *out, const struct policy *policy, const str
     }
 }
 
-STAGE int end_reply(struct text *out, const struct policy *policy, const struct verdict *verdict,
-                    const struct reply_form *form) {
-    if (!out || !policy || !verdict || !form) return 0;
+INLINE void end_reply(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                      const struct reply_form *form) {
     PUT(out, "\r\nContent-Length: ");
     __u32 body_length = put_body(out, policy, verdict, form); // only to measure it
     out->length -= body_length;
@@ -173,7 +178,6 @@ STAGE int end_reply(struct text *out, const struct policy *policy, const struct 
     if (form->persistence == PERSISTENCE_CLOSE) PUT(out, "Connection: close\r\n");
     PUT(out, "\r\n");
     if (!form->head_only) put_body(out, policy, verdict, form);
-    return 0;
 }
 
 SHARED_END

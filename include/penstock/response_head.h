@@ -37,8 +37,7 @@ INLINE bool note_response_field(struct response_head *head, const struct text *t
 }
 
 // Returns whether they were plain. Sets head->end if it reaches the head's end.
-STAGE int read_response_fields(struct response_head *head, const struct text *text) {
-    if (!head || !text) return false;
+INLINE int read_response_fields(struct response_head *head, const struct text *text) {
 #pragma nounroll
     for (int line = 0; line < 2 * FIELDS_AT_ONCE; line++) {
         if (read_field(&head->field, text) != HEAD_PLAIN) return false;
@@ -49,6 +48,10 @@ STAGE int read_response_fields(struct response_head *head, const struct text *te
         if (!note_response_field(head, text)) return false;
     }
     return true;
+}
+
+STAGE int read_further_response_fields(struct response_head *head, const struct text *text) {
+    return head && text ? read_response_fields(head, text) : false;
 }
 
 // Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
@@ -67,7 +70,8 @@ INLINE bool read_response_head(struct response_head *head, const struct text *te
     head->status = status;
     head->fields_at = head->field.next_line = end + 2;
 
-    for (int line = 0; line < FIELDS_MAX && read_response_fields(head, text); line += 2 * FIELDS_AT_ONCE) {
+    for (int line = 0; line < FIELDS_MAX; line += 2 * FIELDS_AT_ONCE) {
+        if (!(line ? read_further_response_fields(head, text) : read_response_fields(head, text))) return false;
         if (head->end) return true;
     }
     return false;
