@@ -24,7 +24,7 @@ constexpr int rounds_per_turn = 8;
 // A split costs far more than a request, so a connection that keeps needing one stays for ever more requests.
 uint16_t patience_for(const shared::flow_state &state) {
     constexpr int worthwhile_streak = 4, patience_max = 1023;
-    return state.streak >= worthwhile_streak ? 0 : std::min(2 * state.patience + 1, patience_max);
+    return state.streak >= worthwhile_streak ? 0 : std::min(8 * state.patience + 7, patience_max);
 }
 
 // A socket's priming byte must reach the app only once the app is sure to have a socket for it.
