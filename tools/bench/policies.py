@@ -19,8 +19,9 @@ def route(match: str = "/v1/assets/**", limits: Sequence[str] = ("assets",)) -> 
     return f'[[routes]]\nmatch = ["{match}"]\nlimits = {json.dumps(list(limits))}\n'
 
 
-def policy(*tables: str, identity: str = TRUSTED_HEADER, ports: Sequence[int] = (APP_PORT,)) -> str:
-    return f'interface = "eth0"\nports = {list(ports)}\n{identity}{"".join(tables)}'
+def policy(*tables: str, identity: str = TRUSTED_HEADER, ports: Sequence[int] = (APP_PORT,),
+           interfaces: Sequence[str] = ("eth0",)) -> str:
+    return f'interface = {json.dumps(list(interfaces))}\nports = {list(ports)}\n{identity}{"".join(tables)}'
 
 
 ROOMY = policy(bucket(), route())

@@ -199,6 +199,15 @@ TEST_F(Interfaces, XdpIsThereOnlyWhileThereIsAPenalty) {
     EXPECT_FALSE(has_xdp());
 }
 
+TEST_F(Interfaces, XdpRunsInADriverThatHasItExceptAVeth) {
+    if (lab.server.run({"ip", "tuntap", "add", "tap0", "mode", "tap"}).status != 0) GTEST_SKIP() << "no tun driver";
+    lab.server.sh("ip link add bridge0 type bridge");
+    penstock.start("interface = [\"eth0\", \"tap0\", \"bridge0\"]\n" + slow_policy(5) + penalty);
+    EXPECT_THAT(lab.server.sh("ip link show tap0"), HasSubstr(" xdp "));
+    EXPECT_THAT(lab.server.sh("ip link show bridge0"), HasSubstr(" xdpgeneric "));
+    EXPECT_THAT(lab.server.sh("ip link show eth0"), HasSubstr(" xdpgeneric "));
+}
+
 TEST_F(Interfaces, AnotherXdpProgramIsNeverReplaced) {
     const Descriptor other = program_returning(BPF_PROG_TYPE_XDP, XDP_PASS);
     checked(bpf_xdp_attach(if_nametoindex("eth0"), other.get(), XDP_FLAGS_SKB_MODE, nullptr), "cannot attach");

@@ -21,7 +21,8 @@ void run_steady(const Target &target, int connections, double rate, std::chrono:
 // For each line of stdin, makes one request on each of `connections`, which stay open until stdin ends.
 void run_hold(const Target &target, int connections);
 
-// Copies of one Ethernet frame, as fast as they can be sent.
-void run_flood(const std::string &interface, const std::string &frame, std::chrono::seconds duration);
+// Copies of one Ethernet frame, as fast as they can be sent: out of an interface, or into a tap.
+void flood_link(const std::string &interface, const std::string &frame, std::chrono::seconds duration);
+void flood_tap(const std::string &interface, const std::string &frame, std::chrono::seconds duration);
 
 } // namespace penstock::bench

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char *usage = "usage: bench-load steady ADDRESS PORT REQUEST_FILE CONNECTIONS RATE SECONDS\n"
                               "       bench-load hold ADDRESS PORT REQUEST_FILE CONNECTIONS\n"
-                              "       bench-load flood INTERFACE FRAME_FILE SECONDS\n";
+                              "       bench-load flood-link|flood-tap INTERFACE FRAME_FILE SECONDS\n";
 
 int run(const std::vector<std::string> &words) {
     const auto target = [&] { return Target{words[1], std::stoi(words[2]), read_small_file(words[3])}; };
@@ -19,8 +19,10 @@ int run(const std::vector<std::string> &words) {
         run_steady(target(), std::stoi(words[4]), std::stod(words[5]), duration());
     } else if (words.size() == 5 && words[0] == "hold") {
         run_hold(target(), std::stoi(words[4]));
-    } else if (words.size() == 4 && words[0] == "flood") {
-        run_flood(words[1], read_small_file(words[2]), duration());
+    } else if (words.size() == 4 && words[0] == "flood-link") {
+        flood_link(words[1], read_small_file(words[2]), duration());
+    } else if (words.size() == 4 && words[0] == "flood-tap") {
+        flood_tap(words[1], read_small_file(words[2]), duration());
     } else {
         std::cerr << usage;
         return 2;
