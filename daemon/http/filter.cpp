@@ -75,9 +75,7 @@ void Filter::resume(const Decision &decision) {
     exchanges_++;
     holds_slots_ = decision.holds_slots;
 
-    if (decision.action == Decision::Action::drop) {
-        stage_ = Stage::aborted;
-    } else if (decision.action == Decision::Action::reply_and_close || app_ended_) {
+    if (decision.action == Decision::Action::reply_and_close || app_ended_) {
         release_slots();
         end_with(decision.reply);
     } else if (decision.action == Decision::Action::reply) {
