@@ -10,7 +10,7 @@ SHARED_BEGIN
 // Spans are of the head's text, and empty for what is absent.
 struct request_head {
     __u64 body_length;
-    __u32 length;
+    __u32 length, path_end;
     struct span target, token, origin;
     struct span org, connection, forwarded_for; // believe them only from a trusted proxy; the last line of the third
     struct field field;
@@ -56,9 +56,10 @@ INLINE int read_request_line(struct request_head *head, struct reading *reading,
     head->target.length = target_end - target_at;
     head->field.next_line = end + 2;
 
-    head->is_odd = !read_path(&reading->path, text, target_at) ||
-                   (target_at + reading->path.length != target_end &&
-                    !read_query(policy, text, target_at + reading->path.length, target_end, &head->token));
+    head->path_end = target_at;
+    head->is_odd =
+        !read_path(&reading->path, text, &head->path_end) ||
+        (head->path_end != target_end && !read_query(policy, text, head->path_end, target_end, &head->token));
     head->token_in_query = head->token.length != 0;
     return HEAD_PLAIN;
 }

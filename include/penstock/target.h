@@ -6,7 +6,7 @@
 
 SHARED_BEGIN
 
-enum { TARGET_STEPS_MAX = 256, PATH_WORDS_AT_ONCE = 16, ODD_TARGET = -1 };
+enum { TARGET_STEPS_MAX = 256, PATH_WORDS_AT_ONCE = 16, ESCAPE_LENGTH = 3, ODD_TARGET = -1 };
 
 // `word` begins after a slash, and the target ends in a space.
 INLINE bool begins_empty_or_dot_segment(__u64 word) {
@@ -16,14 +16,22 @@ INLINE bool begins_empty_or_dot_segment(__u64 word) {
     return after_dots == '/' || after_dots == '?' || after_dots == ' ';
 }
 
-// Copies up to a word of the path, which begins at `start` and is printable. Returns how many bytes were plain: 0 at
-// its end, or ODD_TARGET.
-INLINE int copy_path_word(struct text *path, const struct text *text, __u32 start) {
-    const char *from = text_at(text, start + path->length);
-    __u64 word = lower_case(load_word(from)) & EVERY_BYTE(0x7f);
-    __u64 following = load_word(from + 1) & EVERY_BYTE(0x7f);
-    store_word(text_end(path), word);
+// Appends the percent escape at `at` as a reading spells it. Returns false unless every server reads it in one way.
+STAGE int copy_escape(struct text *path, const struct text *text, __u32 at) {
+    if (!path || !text) return false;
+    __u64 escape = lower_case(load_word(text_at(text, at))), digits = escape >> 8 & 0xffff;
+    if ((flag_range(digits, '0', '9') | flag_range(digits, 'a', 'f')) != 0x8080) return false;
+    digits = (digits & 0x0f0f) + (digits >> 6 & 0x0101) * 9;
+    __u8 byte = digits << 4 | digits >> 8;
+    if (byte == '.' || byte == '/' || byte == ';' || byte == '\\') return false;
+    store_word(text_end(path), is_plain_path_byte(byte) ? lower_case(byte) : escape);
+    path->length += is_plain_path_byte(byte) ? 1 : ESCAPE_LENGTH;
+    return true;
+}
 
+// How many of the first bytes of `word`, which is in lower case, are plain: 0 at the path's end, or ODD_TARGET.
+// `following` is the word that begins a byte later.
+INLINE int plain_length(__u64 word, __u64 following) {
     __u64 common = flag_range(word, 'a', 'z') | flag_range(word, '&', ':') | flag_range(word, '_', '_');
     __u64 doubtful = (~common & EVERY_BYTE(0x80)) | (flag_range(word, '/', '/') & flag_range(following, '.', '/'));
     if (!doubtful) return WORD;
@@ -32,6 +40,17 @@ INLINE int copy_path_word(struct text *path, const struct text *text, __u32 star
     if (byte == '/') return begins_empty_or_dot_segment(following) ? ODD_TARGET : 1;
     if (byte == '?' || byte == ' ') return 0;
     return is_plain_path_byte(byte) ? 1 : ODD_TARGET;
+}
+
+// Appends up to a word of the path at `at`, which is printable. Returns how far that went, as plain_length does.
+INLINE int copy_path_word(struct text *path, const struct text *text, __u32 at) {
+    const char *from = text_at(text, at);
+    if (*from == '%') return copy_escape(path, text, at) ? ESCAPE_LENGTH : ODD_TARGET;
+    __u64 word = lower_case(load_word(from)) & EVERY_BYTE(0x7f);
+    store_word(text_end(path), word);
+    int plain = plain_length(word, load_word(from + 1) & EVERY_BYTE(0x7f));
+    if (plain > 0) path->length += plain;
+    return plain;
 }
 
 // A segment over SEGMENT_MAX covers this many whole words.
@@ -50,26 +69,26 @@ STAGE int has_long_segment(const struct text *path) {
 }
 
 // Returns what the last copy_path_word did.
-STAGE int copy_path_words(struct text *path, const struct text *text, __u32 start) {
-    if (!path || !text) return ODD_TARGET;
+STAGE int copy_path_words(struct text *path, const struct text *text, __u32 *cursor) {
+    if (!path || !text || !cursor) return ODD_TARGET;
 #pragma nounroll
     for (int step = 0; step < PATH_WORDS_AT_ONCE; step++) {
-        int plain = copy_path_word(path, text, start);
-        if (plain <= 0) return plain;
-        path->length += plain;
+        int taken = copy_path_word(path, text, *cursor);
+        if (taken <= 0) return taken;
+        *cursor += taken;
         forget_stored();
     }
     return WORD;
 }
 
-// Fills in a reading's path from the one at `start`. Returns whether it was plain.
-INLINE bool read_path(struct text *path, const struct text *text, __u32 start) {
-    if (*text_at(text, start) != '/') return false;
+// Fills in a reading's path from the one at `cursor`, and moves past it. Returns whether it was plain.
+INLINE bool read_path(struct text *path, const struct text *text, __u32 *cursor) {
+    if (*text_at(text, *cursor) != '/') return false;
     path->length = 0;
     for (int step = 0; step < TARGET_STEPS_MAX; step += PATH_WORDS_AT_ONCE) {
-        int plain = copy_path_words(path, text, start);
-        if (plain < 0) return false;
-        if (!plain) return path->length <= SEGMENT_MAX || !has_long_segment(path);
+        int taken = copy_path_words(path, text, cursor);
+        if (taken < 0) return false;
+        if (!taken) return path->length <= SEGMENT_MAX || !has_long_segment(path);
     }
     return false;
 }

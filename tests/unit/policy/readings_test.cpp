@@ -88,8 +88,8 @@ TEST(Readings, ALongSegmentKeepsItsBeginningAndItsDigest) {
 
 std::string pick_target() {
     static const std::vector<std::string> pieces = {
-        "/",   "/",   "/", "a",  "Bc", "v1.0", "~!$&'()*+,=:@",     ".", "..", ";",
-        "%2f", "%2E", "%", "\\", "?",  "\xff", std::string(70, 'L')};
+        "/",   "/",   "/", "a",  "Bc", "v1.0", "~!$&'()*+,=:@",     ".", "..", ";", "%2f", "%2E",
+        "%40", "%C3", "%", "\\", "?",  "\xff", std::string(70, 'L')};
     std::string target = "/";
     for (const std::string &piece :
          *rc::gen::scale(0.2, rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces)))) {
@@ -110,16 +110,33 @@ RC_GTEST_PROP(Readings, KeepTheKernelsContract, ()) {
     }
 }
 
+std::optional<std::string> kernels_reading(const std::string &target) {
+    shared::text text{}, path{};
+    text.length = (target + " HTTP/1.1").copy(text.bytes, shared::TEXT_MAX);
+    __u32 cursor = 0;
+    if (target.find('\xff') != std::string::npos || !shared::read_path(&path, &text, &cursor)) return std::nullopt;
+    std::string reading(path.bytes, path.length);
+    if (reading.size() > 1 && reading.ends_with('/')) reading.pop_back();
+    return reading;
+}
+
 RC_GTEST_PROP(Readings, AgreeWithTheKernelOnEveryPathThatItTakes, ()) {
     const std::string whole = pick_target();
     for (std::size_t length = 1; length <= whole.size(); length++) {
         const std::string target = whole.substr(0, length);
-        shared::text text{}, path{};
-        text.length = (target + " HTTP/1.1").copy(text.bytes, shared::TEXT_MAX);
-        if (target.find('\xff') != std::string::npos || !shared::read_path(&path, &text, 0)) continue;
-        std::string expected(path.bytes, path.length);
-        if (expected.size() > 1 && expected.ends_with('/')) expected.pop_back();
-        RC_ASSERT(paths(target) == Texts{expected});
+        if (const auto reading = kernels_reading(target)) RC_ASSERT(paths(target) == Texts{*reading});
+    }
+}
+
+TEST(Readings, AgreeWithTheKernelOnEveryEscapeButThoseOfSeparatorsAndDots) {
+    for (char high = '!'; high <= '~'; high++) {
+        for (char low = '!'; low <= '~'; low++) {
+            const std::string escape{'%', high, low}, decoded = percent_decoded(escape);
+            const std::string target = std::string("/A").append(escape).append("B/").append(escape);
+            const auto reading = kernels_reading(target);
+            ASSERT_EQ(reading.has_value(), decoded.size() == 1 && decoded.find_first_of("./;\\") != 0) << escape;
+            if (reading) ASSERT_EQ(paths(target), Texts{*reading}) << escape;
+        }
     }
 }
 
