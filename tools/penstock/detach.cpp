@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/control/protocol.h"
 #include "daemon/kernel/detach.h"
 #include "daemon/kernel/pins.h"
 #include "daemon/support/printable.h"
@@ -64,7 +65,9 @@ void report(const std::string &instance, const Detached &result) {
 int detach(const Arguments &arguments) {
     const auto wait = wait_of(arguments);
     stop_daemon(arguments.instance);
-    report(arguments.instance, detach_instance(arguments.instance, wait));
+    const Detached result = detach_instance(arguments.instance, wait);
+    std::filesystem::remove(socket_path(arguments.instance)); // a daemon that crashed has left it
+    report(arguments.instance, result);
     return 0;
 }
 

@@ -35,6 +35,7 @@ TEST_F(Detach, ClosesEditedConnectionsAndLeavesTheOthers) {
     penstock.kill();
 
     EXPECT_THAT(penstock.run({"detach"}), HasSubstr("2 closed, 0 reset"));
+    EXPECT_EQ(lab.server.sh("ls /run/penstock"), "");
     EXPECT_EQ(stamped.ending(), Ending::closed);
     EXPECT_EQ(refused.ending(), Ending::closed);
     EXPECT_EQ(older.get("/").raw, response());
