@@ -86,6 +86,7 @@ INLINE int visit_bucket(struct charge *charge, const struct limit *limit, const 
     return ANSWERED;
 }
 
+// visit_bucket as a call.
 STAGE int visit_any_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
                            bool takes) {
     return charge && limit && instant ? visit_bucket(charge, limit, instant, takes) : ASK_DAEMON;

@@ -176,10 +176,8 @@ STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const st
     switch (step) {
     case STEP_PASS_UNCHANGED:
         return PASS;
-
     case STEP_RELAY:
         return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
-
     case STEP_AGAIN:
         return redirect(skb, settings, skb->ifindex, NOTE_CLIENT_REPLAYED, false);
     case STEP_HOLD:

@@ -106,9 +106,9 @@ STAGE int gather(const struct settings *settings, __u32 piece_length) {
     return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? JUDGED_HOLD : JUDGED_UNFINISHED;
 }
 
-// This and the next return an enum judgement. Leaves the head in w->in.
-INLINE int read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                        const struct policy *policy) {
+// Leaves the head in w->in.
+INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                   const struct policy *policy) {
     struct packet *p = &w->packet;
     const struct request_head *head = &w->request_head;
     const struct flow_state *s = snapshot(w);
@@ -129,8 +129,8 @@ INLINE int read_request(struct __sk_buff *skb, struct workspace *w, const struct
 }
 
 // Finds the caller and the route of a plain head, and so its charges.
-INLINE int classify_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
-                            const struct policy *policy) {
+INLINE enum judgement classify_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                                       const struct policy *policy) {
     struct decision *d = &w->decision;
     int roles = find_client(w, policy);
     if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))

@@ -178,7 +178,7 @@ INLINE bool write_draft(struct __sk_buff *skb, struct packet *p, struct draft *d
     return bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
 }
 
-// write_draft, for where a call costs nothing that matters.
+// write_draft as a call, for the rarer packets.
 STAGE int replace_payload(struct __sk_buff *skb, struct packet *p, struct draft *draft, __u32 length) {
     return !p || !draft || write_draft(skb, p, draft, length);
 }

@@ -12,7 +12,7 @@ enum recognition {
     HEAD_UNSURE,
 };
 
-// A call is dear where returns are hardened, and a stage that read every line would be too much for the verifier.
+// A stage that read every line would be too much for the verifier.
 enum { FIELDS_AT_ONCE = 4 };
 
 enum { FIELDS_MAX = 128, FIELD_NAME_MAX = 64, LINE_UNFINISHED = -1, LINE_UNSURE = -2 };

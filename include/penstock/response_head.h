@@ -37,7 +37,7 @@ INLINE bool note_response_field(struct response_head *head, const struct text *t
 }
 
 // Returns whether they were plain. Sets head->end if it reaches the head's end.
-INLINE int read_response_fields(struct response_head *head, const struct text *text) {
+INLINE bool read_response_fields(struct response_head *head, const struct text *text) {
 #pragma nounroll
     for (int line = 0; line < 2 * FIELDS_AT_ONCE; line++) {
         if (read_field(&head->field, text) != HEAD_PLAIN) return false;
@@ -51,7 +51,7 @@ INLINE int read_response_fields(struct response_head *head, const struct text *t
 }
 
 STAGE int read_further_response_fields(struct response_head *head, const struct text *text) {
-    return head && text ? read_response_fields(head, text) : false;
+    return head && text && read_response_fields(head, text);
 }
 
 // Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
