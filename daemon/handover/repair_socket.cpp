@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "daemon/handover/relay_network.h"
-#include "daemon/handover/socket_option.h"
+#include "daemon/support/socket_option.h"
 #include "penstock/relay.h"
 
 namespace penstock {

@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "daemon/kernel/kernel.h"
+#include "daemon/kernel/loopback_firewall.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/tc_filters.h"
 #include "daemon/kernel/xdp_links.h"
@@ -56,6 +57,10 @@ void Coverage::check(const Policy &policy) const {
                                      " does not carry Ethernet frames; attach to an Ethernet interface, a veth or lo");
         }
         TcFilters(kernel_.name(), *interface).check_place();
+        if (!interface->is_loopback || attached_.contains(interface->index)) continue;
+        if (const auto fault = loopback_firewall_fault({policy.ports.begin(), policy.ports.end()})) {
+            throw std::runtime_error(*fault);
+        }
     }
 }
 
@@ -251,6 +256,9 @@ std::vector<std::string> Coverage::warnings() const {
                                        : ", which has gone; it will be attached again when it comes back"));
     }
     for (const auto &[index, attached] : attached_) {
+        if (attached.interface.is_loopback) {
+            if (auto fault = loopback_firewall_fault(ports_)) all.push_back(std::move(*fault));
+        }
         if (attached.xdp_failure.empty()) continue;
         all.push_back("[penalty] is not enforced at XDP on " + attached.interface.name + ": " + attached.xdp_failure +
                       "; put that right and reload");

@@ -68,7 +68,9 @@ void Trial::drop_in_router(const std::vector<std::string> &rules) {
 
 void Trial::drop_in_server(const std::vector<std::string> &rules) {
     if (!rules.empty()) expect_disorder();
-    for (const char *hook : {"input", "output"}) lab.server.firewall(hook, strictly(rules));
+    std::vector<std::string> all = strictly(rules);
+    if (accepts_loopback) all.insert(all.begin(), {"iif lo accept", "oif lo accept"});
+    for (const char *hook : {"input", "output"}) lab.server.firewall(hook, all);
 }
 
 void Trial::expect_at_app(const std::string &request) {

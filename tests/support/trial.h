@@ -22,6 +22,7 @@ public:
 
     Offloads offloads = Offloads::verified;
     std::string interface = "eth0";
+    bool accepts_loopback = false; // ahead of the server's other firewall rules
     const Host *app_host = &lab.server, *caller_host = &lab.client;
     int app_protocol = 0;
     std::vector<Endpoint> targets{lab.server.at(), lab.server.at6()}; // callers take turns

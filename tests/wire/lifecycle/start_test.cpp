@@ -69,6 +69,26 @@ TEST_F(Start, WithAMissingInterface) {
     EXPECT_EQ(traces(), "");
 }
 
+TEST_F(Start, OnLoopbackBehindAFirewallThatWouldStallConnections) {
+    penstock.write_policy("interface = \"lo\"\n" + slow_policy(5));
+    for (const char *hook : {"input", "output"}) {
+        for (const char *rule : {"ct state invalid drop", "tcp sport 8080 ct state != established drop"}) {
+            lab.server.firewall(hook, {rule});
+            expect_refusal("drops INVALID packets of port 8080");
+        }
+        lab.server.firewall(hook, {});
+    }
+    lab.server.firewall("input", {"iif lo accept", "ct state invalid drop"});
+    penstock.start();
+    EXPECT_THAT(penstock.run({"status"}), Not(HasSubstr("INVALID")));
+    EXPECT_EQ(lab.server.statistic("TcpInCsumErrors"), 0U);
+
+    lab.server.firewall("input", {"ct state invalid drop", "iif lo accept"});
+    EXPECT_THAT(penstock.run({"status"}), HasSubstr("nf_conntrack_tcp_be_liberal=1"));
+    lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
+    EXPECT_THAT(penstock.run({"status"}), Not(HasSubstr("INVALID")));
+}
+
 TEST_F(Start, OnAnInterfaceThatIsNotEthernet) {
     if (lab.server.run({"ip", "tuntap", "add", "tun0", "mode", "tun"}).status != 0) GTEST_SKIP() << "no tun driver";
     penstock.write_policy("interface = \"tun0\"\n" + slow_policy(5));

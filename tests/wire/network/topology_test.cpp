@@ -27,13 +27,10 @@ protected:
     // Here one connection tracker sees each end's packets before Penstock does, and so both numberings.
     void start_on_loopback() {
         interface = "lo";
+        accepts_loopback = true;
         caller_host = &lab.server;
         targets = {{"127.0.0.1"}, {"::1"}, lab.server.at(), lab.server.at6()};
         start();
-    }
-
-    void accept_invalid_packets() {
-        for (const char *hook : {"input", "output"}) lab.server.firewall(hook, {"ct state invalid accept"});
     }
 
     void download_on_both_paths() {
@@ -70,7 +67,6 @@ TEST_F(Topology, SegmentsMergedOnArrival) {
 
 TEST_F(Topology, LoopbackWithAFirewallThatAcceptsIt) {
     start_on_loopback();
-    accept_invalid_packets();
     mix_on_both_paths();
     download_on_both_paths();
 }
@@ -78,7 +74,6 @@ TEST_F(Topology, LoopbackWithAFirewallThatAcceptsIt) {
 // Once windows have grown, a full IPv6 packet there is 65,536 bytes: one more than any other device's MTU.
 TEST_F(Topology, LoopbacksLargestPacketsAreHeldAndReplayed) {
     start_on_loopback();
-    accept_invalid_packets();
     targets = {{"::1"}};
     constexpr std::size_t FULL_SEGMENT = 65'464;
     Shape one_segment = on_path(Path::daemon, {.upload = FULL_SEGMENT});
@@ -93,6 +88,8 @@ TEST_F(Topology, LoopbacksLargestPacketsAreHeldAndReplayed) {
 TEST_F(Topology, LoopbackWithALiberalTracker) {
     start_on_loopback();
     lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
+    accepts_loopback = false;
+    drop_in_server({});
     mix_on_both_paths();
 }
 
