@@ -12,6 +12,9 @@
 namespace penstock::lab {
 namespace {
 
+// Tokens that hosts may still hold ahead of need when a fault begins.
+constexpr int in_leases = 10;
+
 class Faults : public FleetTest {
 protected:
     // Of a bucket of 1000 that does not refill. Every host has then seen nearly all of that.
@@ -79,7 +82,7 @@ TEST_F(Faults, OneHostIsCutOffAndPaysItsDebt) {
     int admitted = spend_two_hundred();
     cut_off(3);
     const int alone = offer(3, 1000);
-    EXPECT_NEAR(alone, 200, 1);
+    EXPECT_NEAR(alone, 200, in_leases);
     EXPECT_FALSE(is_up(3));
     EXPECT_TRUE(is_up(0));
     admitted += alone + offer({100, 100, 100});
@@ -137,7 +140,7 @@ TEST_F(Faults, WithoutItsDaemonAHostKeepsToItsShareAndSettlesAtTheNextStart) {
     penstock(3).kill();
     penstock(3).settings().alive_until_us = 0;
     const int alone = offer(3, 1000);
-    EXPECT_NEAR(alone, 200, 1);
+    EXPECT_NEAR(alone, 200, in_leases);
     admitted += alone;
 
     penstock(3).start();
