@@ -1,5 +1,4 @@
 // A command on one host applies to all.
-#include "tests/support/servers.h"
 #include "tests/wire/fleet/four_hosts.h"
 
 namespace penstock::lab {
@@ -93,7 +92,7 @@ TEST_F(Changes, WhatIsGivenWithoutRedisArrivesLaterAndTheLastHolds) {
     penstock(0).kill();
     set_capacity(1, "3000");
 
-    redis.emplace(start_redis(lab.server));
+    launch_redis();
     penstock(0).start();
     expect_everywhere("both", [&](int host) { return call(host).limit() == 3000 && knows_token(host); }, 3);
 }

@@ -6,7 +6,6 @@
 
 #include "daemon/fleet/redis.h"
 #include "penstock/state.h"
-#include "tests/support/servers.h"
 #include "tests/wire/fleet/four_hosts.h"
 
 namespace penstock::lab {
@@ -52,7 +51,7 @@ TEST_F(Faults, RedisIsDownAndComesBackEmpty) {
             await_alone(0);
             EXPECT_NE(penstock(0).run({"status"}).find("its share"), std::string::npos);
         },
-        [&] { redis.emplace(start_redis(lab.server)); });
+        [&] { launch_redis(); });
 }
 
 TEST_F(Faults, RedisHangs) {
@@ -121,7 +120,7 @@ TEST_F(Faults, AnEmptiedRedisRefillsNothingAndLosesNoOverride) {
 
 TEST_F(Faults, ARedisThatRestartsFromAnOldSnapshotIsBroughtUpToDate) {
     const Arguments saving{"--dir", SCRATCH_FOLDER};
-    redis.emplace(start_redis(lab.server, saving));
+    launch_redis(saving);
     start(policy("quota = \"60/h\""), 2);
     EXPECT_EQ(offer(0, 10), 10);
     redis_cli({"save"});
@@ -130,7 +129,7 @@ TEST_F(Faults, ARedisThatRestartsFromAnOldSnapshotIsBroughtUpToDate) {
     redis.reset();
     await_alone(0);
     await_alone(1);
-    redis.emplace(start_redis(lab.server, saving));
+    launch_redis(saving);
     await_fleet(2);
     EXPECT_EQ(offer({50, 50}), 20);
 }
@@ -168,8 +167,8 @@ TEST_F(Faults, AHostKnowsItsShareAfterARebootWithoutRedis) {
 }
 
 TEST_F(Faults, AWrongPasswordIsShownAndARightOneWorks) {
-    redis.emplace(start_redis(lab.server, {"--user", "default", "off", "--user", "limiter", "on", ">sesame",
-                                           "~penstock:*", "+@all", "-@dangerous"}));
+    launch_redis(
+        {"--user", "default", "off", "--user", "limiter", "on", ">sesame", "~penstock:*", "+@all", "-@dangerous"});
     redis_url = "redis://limiter@" + lab.server.ipv4() + "/3";
     const std::string guarded = policy(bucket(10)) + "password_file = \"redis.secret\"\n";
     scratch_file("redis.secret", "barley\n");

@@ -27,10 +27,14 @@ std::string FleetTest::bucket(int capacity, const std::string &refill) {
     return "capacity = " + std::to_string(capacity) + "\nrefill = \"" + refill + "\"";
 }
 
-void FleetTest::start(const std::string &policy, int count) {
-    if (!redis) redis.emplace(start_redis(lab.server));
+void FleetTest::launch_redis(const Arguments &options) {
+    redis.emplace(start_redis(lab.server, options));
     // A Redis that a busy machine keeps waiting counts as slow, and the limits are then no longer exact.
     setpriority(PRIO_PROCESS, redis->pid(), -20);
+}
+
+void FleetTest::start(const std::string &policy, int count) {
+    if (!redis) launch_redis();
     for (int i = 0; i < count; i++) penstock(i).start(policy);
     await_fleet(count);
 }

@@ -30,6 +30,7 @@ protected:
     std::string policy(const std::string &figures, const std::string &more = "") const;
     static std::string bucket(int capacity, const std::string &refill = "1/h");
 
+    void launch_redis(const Arguments &options = {});
     // Starts Redis, unless it is running, and the first `count` hosts.
     void start(const std::string &policy, int count = hosts);
     // Until the first `count` hosts are up and have counted each other.
