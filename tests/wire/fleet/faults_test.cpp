@@ -20,7 +20,9 @@ protected:
     int spend_two_hundred() {
         start(policy(bucket(1000)));
         int admitted = offer({49, 49, 49, 49});
-        wait_for("the leases to end", [&] { return remaining(0) == 1000 - admitted; });
+        // A host with a spare token would not ask Redis below, and so not see what the others have spent.
+        await_no_leases();
+        wait_for("the leases to be handed back", [&] { return remaining(0) == 1000 - admitted; });
         for (int host = 0; host < hosts; host++) admitted += offer(host, 1);
         return admitted;
     }
@@ -37,6 +39,7 @@ protected:
         for (int host = 0; host < hosts; host++) EXPECT_FALSE(is_up(host));
         end();
         await_fleet();
+        await_no_leases(); // a host can be up just before it pays its debt
         admitted += flood();
         report("overshoot with Redis " + fault, admitted - 1000);
         EXPECT_NEAR(admitted, 1000, 10);

@@ -54,6 +54,12 @@ void FleetTest::await_alone(int host) const {
     wait_for("a host to be alone", [&] { return !is_up(host); });
 }
 
+void FleetTest::await_no_leases(int count) const {
+    for (int i = 0; i < count; i++) {
+        wait_for("a host's leases to end", [&] { return members[i].penstock.entries("leases") == 0; });
+    }
+}
+
 Response FleetTest::call(int host, const std::string &org) const { return connect(host).get("/", {"X-Org: " + org}); }
 
 int FleetTest::offer(int host, int requests) {

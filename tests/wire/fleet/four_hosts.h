@@ -37,6 +37,8 @@ protected:
     void await_fleet(int count = hosts);
     bool is_up(int host) const;
     void await_alone(int host) const;
+    // Until no host holds a token or a debt. remaining() cannot tell, as it counts lent tokens as left.
+    void await_no_leases(int count = hosts) const;
 
     Penstock &penstock(int host) { return members[host].penstock; }
     Connection connect(int host) const { return {lab.client, members[host].host.at()}; }

@@ -117,6 +117,9 @@ TEST_F(Sharing, ABusyKeyIsDecidedInTheKernelWithFewCommands) {
 TEST_F(Sharing, AFloodOfRefusalsNeverAsksRedis) {
     start(policy(bucket(10)), 2);
     EXPECT_EQ(offer({20, 20}), 10);
+    // A token that another host handed back and took again would still be in this host's estimate.
+    await_no_leases(2);
+    EXPECT_EQ(call(0).status, 429);
     const std::uint64_t parked = penstock(0).totals().parked;
     const std::int64_t before = redis_statistic("total_commands_processed");
     EXPECT_EQ(offer({20000, 0}), 0);
