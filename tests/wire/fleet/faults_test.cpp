@@ -127,6 +127,7 @@ TEST_F(Faults, ARedisThatRestartsFromAnOldSnapshotIsBroughtUpToDate) {
     start(policy("quota = \"60/h\""), 2);
     EXPECT_EQ(offer(0, 10), 10);
     redis_cli({"save"});
+    await_fleet(2); // Redis answers nobody while it waits for the disk
     EXPECT_EQ(offer(0, 30), 30);
 
     redis.reset();
@@ -146,6 +147,7 @@ TEST_F(Faults, WithoutItsDaemonAHostKeepsToItsShareAndSettlesAtTheNextStart) {
     admitted += alone;
 
     penstock(3).start();
+    wait_for("the host to be up", [&] { return is_up(3); });
     wait_for("the debt to be paid", [&] { return remaining(0) <= 1000 - admitted; });
     admitted += flood();
     report("overshoot with a daemon killed", admitted - 1000);
