@@ -56,8 +56,10 @@ void Coverage::check(const Policy &policy) const {
             throw std::runtime_error("interface " + in_quotes(name) +
                                      " does not carry Ethernet frames; attach to an Ethernet interface, a veth or lo");
         }
-        TcFilters(kernel_.name(), *interface).check_place();
-        if (!interface->is_loopback || attached_.contains(interface->index)) continue;
+        const TcFilters filters(kernel_.name(), *interface);
+        filters.check_place();
+        // Once the programs are there, doing without a daemon would prevent no stall.
+        if (!interface->is_loopback || filters.exist()) continue;
         if (const auto fault = loopback_firewall_fault({policy.ports.begin(), policy.ports.end()})) {
             throw std::runtime_error(*fault);
         }

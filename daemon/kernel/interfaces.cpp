@@ -26,7 +26,7 @@ std::vector<Interface> ask_for_interfaces(uint16_t flags, unsigned index) {
                          .name = attributes[IFLA_IFNAME].text(),
                          .is_loopback = header.ifi_type == ARPHRD_LOOPBACK,
                          .is_ethernet = header.ifi_type == ARPHRD_ETHER,
-                         .is_veth = attributes[IFLA_LINKINFO][IFLA_INFO_KIND].text() == "veth"});
+                         .kind = attributes[IFLA_LINKINFO][IFLA_INFO_KIND].text()});
     });
     return found;
 }

@@ -12,7 +12,7 @@ struct Interface {
     unsigned index = 0;
     std::string name;
     bool is_loopback = false, is_ethernet = false;
-    bool is_veth = false;
+    std::string kind; // "veth", "bridge" and so on; empty for hardware
 };
 
 std::optional<Interface> find_interface(const std::string &name);

@@ -31,8 +31,9 @@ void attach_xdp(const Pins &pins, const Interface &interface, int program) {
     if (const Descriptor link = pins.open(pin); link && bpf_link_update(link.get(), program, nullptr) == 0) return;
     remove_link(pins, pin); // it outlived an earlier interface with this index
 
-    // In its own XDP mode a veth takes segmentation offload away from its peer.
-    int link = interface.is_veth ? -EOPNOTSUPP : create_link(interface, program, XDP_FLAGS_DRV_MODE);
+    // In its own XDP mode a veth takes segmentation offload away from its peer, and a bond can bounce all its links.
+    const bool avoids_driver = interface.kind == "veth" || interface.kind == "bond";
+    int link = avoids_driver ? -EOPNOTSUPP : create_link(interface, program, XDP_FLAGS_DRV_MODE);
     if (link < 0) link = create_link(interface, program, XDP_FLAGS_SKB_MODE);
     if (link == -EBUSY || link == -EEXIST) throw std::runtime_error("another XDP program is attached there");
     pins.add(pin, Descriptor(checked(link, "cannot attach the XDP program")).get());

@@ -84,6 +84,8 @@ TEST_F(Start, OnLoopbackBehindAFirewallThatWouldStallConnections) {
     EXPECT_EQ(lab.server.statistic("TcpInCsumErrors"), 0U);
 
     lab.server.firewall("input", {"ct state invalid drop", "iif lo accept"});
+    penstock.stop();
+    penstock.start();
     EXPECT_THAT(penstock.run({"status"}), HasSubstr("nf_conntrack_tcp_be_liberal=1"));
     lab.server.sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1");
     EXPECT_THAT(penstock.run({"status"}), Not(HasSubstr("INVALID")));
