@@ -15,8 +15,8 @@ DEFINES := -DSPDLOG_COMPILED_LIB -DSPDLOG_SHARED_LIB -DSPDLOG_FMT_EXTERNAL -DFMT
 CXX_FLAGS = -std=c++20 $(WARNINGS) -Wno-missing-designated-field-initializers -Wno-deprecated-anon-enum-enum-conversion \
 	$(INCLUDES) $(DEFINES) $(CXXFLAGS)
 # With builtins, clang turns some loops over words into a memcpy or memset, and that into single bytes.
-BPF_FLAGS := -std=gnu2x -target bpf -mcpu=v3 -O2 -g -fno-builtin -fno-strict-aliasing $(WARNINGS) -Wno-unused-parameter -Iinclude \
-	-idirafter /usr/include/$(shell uname -m)-linux-gnu -fdebug-prefix-map=$(CURDIR)=.
+BPF_FLAGS := -std=gnu2x -target bpf -mcpu=v3 -O2 -g -fno-builtin -fno-strict-aliasing $(WARNINGS) \
+	-Wno-unused-parameter -Iinclude -idirafter /usr/include/$(shell uname -m)-linux-gnu -fdebug-prefix-map=$(CURDIR)=.
 LIBS := -lbpf -lmnl -lspdlog -lfmt -ltomlplusplus -lsqlite3 -lcrypto -lcjose -lcurl -lhiredis \
 	-lprometheus-cpp-core -lsystemd -lncursesw -pthread
 LINK = $(CXX) -fuse-ld=lld -Wl,--as-needed $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LIBS)

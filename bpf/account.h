@@ -4,7 +4,7 @@
 #include "charges.h"
 
 // A share for each key, so that one caller's flood does not hide another's refusals.
-INLINE int may_send_event(struct decision *d, __u64 hash) {
+INLINE bool may_send_event(struct decision *d, __u64 hash) {
     __u64 second = d->instant.now_us / SECOND_US;
     if (second != d->event_second) {
         d->event_second = second;

@@ -48,7 +48,8 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
 
 INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_elem(&figures, &id); }
 
-INLINE int visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant, bool takes) {
+INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
+                                bool takes) {
     struct bucket *bucket = FIND(buckets, &charge->key);
     if (!bucket) {
         make_room(charge, limit, takes);

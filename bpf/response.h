@@ -77,7 +77,7 @@ static long walk_body(__u32 step, struct body_walk *walk) {
 }
 
 // For a packet with new bytes or a new FIN. w->progress holds the flow's framing and app.next.
-INLINE int follow_response(struct __sk_buff *skb, struct workspace *w) {
+INLINE enum following follow_response(struct __sk_buff *skb, struct workspace *w) {
     const struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     w->in.length = 0;

@@ -154,7 +154,7 @@ INLINE void draft_headers(struct draft *draft, const struct packet *p) {
 }
 
 // The sum of the draft's TCP header and payload.
-INLINE int sum_draft(struct draft *draft, __u32 tcp_length, __u32 length) {
+INLINE __u16 sum_draft(struct draft *draft, __u32 tcp_length, __u32 length) {
     const char *segment = draft_tail(draft, tcp_length);
     __u64 whole = (tcp_length + length) & ~(WORD - 1ULL), sum = 0, high = 0;
     for (__u64 i = 0; i < TEXT_MAX && i < unlinked(whole); i += WORD) {
@@ -174,7 +174,7 @@ INLINE bool write_draft(struct __sk_buff *skb, struct packet *p, struct draft *d
         return true;
     if (p->is_surely_partial) return false;
     // The helper leaves the field alone if the device is to finish the checksum, and otherwise this completes it.
-    __u32 change = fold(tcp_of(p)->check + (__u16)sum_draft(draft, p->tcp_length, length));
+    __u32 change = fold(tcp_of(p)->check + sum_draft(draft, p->tcp_length, length));
     return bpf_l4_csum_replace(skb, checksum_at(p), 0, change, 0);
 }
 
