@@ -24,7 +24,8 @@ depmod --basedir . "$release"
 mkdir -p initramfs/modules
 cp /bin/busybox initramfs/
 cp "$here/initramfs-init.sh" initramfs/init
-modprobe --dirname "$PWD" --set-version "$release" --show-depends --all virtio_pci 9pnet_virtio 9p |
+# Other modules load on demand, but tun has no device file until it is loaded.
+modprobe --dirname "$PWD" --set-version "$release" --show-depends --all virtio_pci 9pnet_virtio 9p tun |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | nl --number-format=rz |
     while read -r order module; do xz --decompress --force --stdout "$module" >"initramfs/modules/$order.ko"; done
 (cd initramfs && find . | cpio --quiet --create --format=newc) >initramfs.cpio
