@@ -97,7 +97,8 @@ def chunked(session: Session) -> Iterator[Figure]:
     """Chunked uploads of 2 KB, which go through the daemon."""
     body = traffic.chunked(b"u" * 1000, b"u" * 1000)
     load = Traffic(request("POST /v1/assets/upload", headers=["Transfer-Encoding: chunked"], body=body))
-    yield session.compare("Chunked uploads", session.all_sides(load)).against_peer(at_least=0.8)
+    result = session.compare("Chunked uploads", session.all_sides(load), seconds=4 * session.seconds)
+    yield result.against_peer(at_least=0.8)
 
 
 def _in_two_segments(session: Session, title: str, gro: str) -> Comparison:
