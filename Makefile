@@ -46,9 +46,21 @@ $(BUILD)/%.a:
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.cpp | $(SKELETON)
+# $(call compile_with,PRECOMPILED_HEADER)
+define compile_with
+@mkdir -p $(@D)
+$(CXX) $(CXX_FLAGS) $(OPTIMIZE) -include-pch $(1) -MD -MP -c $< -o $@
+endef
+
+$(BUILD)/obj/%.o: %.cpp $(BUILD)/product.pch
+	$(call compile_with,$(BUILD)/product.pch)
+
+$(BUILD)/obj/daemon/kernel/programs.o: $(SKELETON)
+
+$(BUILD)/%.pch: make/precompiled.h
 	@mkdir -p $(@D)
-	$(CXX) $(CXX_FLAGS) $(OPTIMIZE) -MD -MP -c $< -o $@
+	$(CXX) $(CXX_FLAGS) $(OPTIMIZE) $(PRECOMPILE) -fpch-instantiate-templates -Xclang -fno-pch-timestamp \
+		-MD -MP -x c++-header $< -o $@
 
 $(BUILD)/obj/llhttp/%.o: $(LLHTTP)/%.c
 	@mkdir -p $(@D)

@@ -9,8 +9,16 @@ enum answer { ANSWERED, ASK_DAEMON };
 
 INLINE struct ledger *ledger_at(__u32 slot) { return bpf_map_lookup_elem(&ledgers, &slot); }
 
+INLINE void *bucket_map(const struct bucket_key *key) {
+    return is_overflow(key) ? (void *)&overflow : (void *)&buckets;
+}
+
+APART struct bucket *find_bucket(const struct bucket_key *key) {
+    return WITH_KEY(key, bpf_map_lookup_elem(bucket_map(&key_copy), &key_copy));
+}
+
 // The overflow bucket is shared by callers on any plan, so it has the limit's own figures.
-INLINE void overflow(struct charge *charge, const struct limit *limit) {
+INLINE void use_overflow_bucket(struct charge *charge, const struct limit *limit) {
     enum key_kind kind = charge->key.kind | KEY_NAMED_OVERFLOW;
     __builtin_memset(&charge->key, 0, sizeof(charge->key));
     charge->key.limit = limit->id;
@@ -18,9 +26,9 @@ INLINE void overflow(struct charge *charge, const struct limit *limit) {
     charge->figures = limit->figures;
 }
 
-INLINE int insert_bucket(const struct charge *charge) {
+APART int insert_bucket(const struct charge *charge) {
     struct bucket full = {.figures = charge->figures.id, .tag = key_hash(&charge->key)};
-    return STORE(buckets, &charge->key, &full, BPF_NOEXIST);
+    return WITH_KEY(&charge->key, bpf_map_update_elem(bucket_map(&key_copy), &key_copy, &full, BPF_NOEXIST));
 }
 
 INLINE void store_long_name(const struct charge *charge) {
@@ -38,11 +46,11 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
             int error = creates ? insert_bucket(charge) : -EEXIST;
             if (!error) __sync_fetch_and_add(&ledger->buckets[kind], 1);
             if (!error && is_shortened(&charge->key)) store_long_name(charge);
-            if (error != -E2BIG) return 0;
+            if (!error || error == -EEXIST) return 0;
         }
-        overflow(charge, limit);
+        use_overflow_bucket(charge, limit);
     }
-    if (creates && !FIND(buckets, &charge->key)) insert_bucket(charge);
+    if (creates && !find_bucket(&charge->key)) insert_bucket(charge);
     return 0;
 }
 
@@ -50,10 +58,10 @@ INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_ele
 
 INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
                                 bool takes) {
-    struct bucket *bucket = FIND(buckets, &charge->key);
+    struct bucket *bucket = find_bucket(&charge->key);
     if (!bucket) {
         make_room(charge, limit, takes);
-        bucket = FIND(buckets, &charge->key);
+        bucket = find_bucket(&charge->key);
     }
     const struct figures *current = &charge->figures;
     struct balance *balance = &charge->balance;
@@ -93,7 +101,7 @@ STAGE int visit_any_bucket(struct charge *charge, const struct limit *limit, con
     return charge && limit && instant ? visit_bucket(charge, limit, instant, takes) : ASK_DAEMON;
 }
 
-INLINE void peek_battery(struct charge *charge, const struct instant *instant) {
+APART void peek_battery(struct charge *charge, const struct instant *instant) {
     const struct low_battery *low = FIND(low_batteries, &charge->key);
     charge->wait_us = low && instant->now_us < low->until_us ? charge->figures.period_us : 0;
 }
@@ -113,7 +121,7 @@ INLINE enum answer take(struct charge *charge, const struct limit *limit, const 
 
 // A quota takes a charge back only in the window that it was made in. Returns whether a lease is owed the cost too.
 STAGE int give_back_to_bucket(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
-    struct bucket *bucket = key ? FIND(buckets, key) : NULL;
+    struct bucket *bucket = key ? find_bucket(key) : NULL;
     const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
     const struct settings *settings = the_settings();
     if (!counted_in || !settings) return 0;
@@ -135,7 +143,7 @@ INLINE void give_back(const struct bucket_key *key, __u32 cost, __u64 window_end
 }
 
 STAGE int evict_bucket(const struct bucket_order *order) {
-    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return false;
 
     bpf_spin_lock(&bucket->lock);
@@ -146,7 +154,7 @@ STAGE int evict_bucket(const struct bucket_order *order) {
 
     if (!is_unchanged) return false;
     if (is_shortened(&order->key)) ERASE(long_names, &order->key);
-    ERASE(buckets, &order->key);
+    WITH_KEY(&order->key, bpf_map_delete_elem(bucket_map(&key_copy), &key_copy));
     struct ledger *ledger = ledger_at(order->slot);
     if (ledger && order->key.kind <= KEY_ADDRESS)
         __sync_fetch_and_add(&ledger->buckets[within(order->key.kind, 2)], -1);
@@ -154,7 +162,7 @@ STAGE int evict_bucket(const struct bucket_order *order) {
 }
 
 STAGE int refill_bucket(const struct bucket_order *order) {
-    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return false;
     bpf_spin_lock(&bucket->lock);
     bucket->balance.spent = 0;

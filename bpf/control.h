@@ -145,6 +145,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     case OPERATION_FORGET:
         return retire(w);
     case OPERATION_RESET:
+        if (c->status) count_rejected(DECIDER_DAEMON, c->status, false);
         reset_both_ends(skb, w);
         break;
     case OPERATION_CLOSE_IF_IDLE:
@@ -157,17 +158,24 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     case OPERATION_DROP:
         send_signal(skb, w, TO_APP, SIGNAL_RESET);
         break;
-    case OPERATION_COUNT_UNMETERED:
-        count_unmetered(DECIDER_DAEMON, c->status);
-        if (c->status == UNMETERED_TLS)
-            count_at_listener(DECIDER_DAEMON, snapshot(w)->ifindex, c->flow.server_port, true);
-        break;
     case OPERATION_COUNT_LOST:
         COUNT_AS(DECIDER_DAEMON, framing_lost);
         break;
     default:
         break;
     }
+    return true;
+}
+
+STAGE int count_command(const struct command *c) {
+    if (!c) return false;
+    if (c->operation != OPERATION_COUNT_UNMETERED) {
+        count_rejected(DECIDER_DAEMON, c->status, c->operation == OPERATION_COUNT_WOULD_REJECT);
+        return true;
+    }
+    count_unmetered(DECIDER_DAEMON, c->status);
+    const struct flow *flow = c->status == UNMETERED_TLS ? FIND(flows, &c->flow) : NULL;
+    if (flow) count_at_listener(DECIDER_DAEMON, flow->record.state.ifindex, c->flow.server_port, true);
     return true;
 }
 
@@ -180,5 +188,6 @@ INLINE bool run_command(struct __sk_buff *skb, struct workspace *w, const struct
     if (c->operation == OPERATION_DECIDE) return decide_command(w, c, settings);
     if (c->operation == OPERATION_LEASE) return run_lease_order(&c->lease, settings);
     if (c->operation == OPERATION_EVICT || c->operation == OPERATION_REFILL) return run_on_buckets(c);
+    if (c->operation <= OPERATION_COUNT_WOULD_REJECT) return count_command(c);
     return run_on_flow(skb, w, c, settings);
 }

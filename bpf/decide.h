@@ -141,7 +141,8 @@ INLINE void remember_charge(struct decision *d, const struct policy *policy, __u
 }
 
 // Sets the outcome and returns the result to count.
-INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
+STAGE int settle_outcome(struct decision *d, const struct policy *policy) {
+    if (!d || !policy) return RESULT_REFUSED;
     struct verdict *verdict = &d->verdict;
     if (d->denied || d->too_many) {
         verdict->outcome = d->denied ? OUTCOME_DENY : OUTCOME_AMBIGUOUS;
@@ -163,15 +164,10 @@ INLINE int settle_outcome(struct decision *d, const struct policy *policy) {
     return d->has_flagging && visit_charges(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
 }
 
-// Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
-INLINE void decide(struct decision *d, const struct policy *policy, const struct reading *reading,
-                   const struct flow_key *flow) {
+STAGE int record_decision(struct decision *d, const struct policy *policy, const struct reading *reading,
+                          const struct flow_key *flow, __u32 result) {
+    if (!d || !policy || !reading) return 0;
     struct verdict *verdict = &d->verdict;
-    __u32 result = settle_outcome(d, policy);
-    bool needs_reply = result == RESULT_REFUSED;
-    if (needs_reply && !d->request.can_reply) verdict->outcome = OUTCOME_NEEDS_DAEMON;
-    if (verdict->outcome == OUTCOME_NEEDS_DAEMON) return;
-
     fill_stamp(d, policy);
     account(d, policy, reading, result);
     d->receipt.count = 0;
@@ -180,4 +176,13 @@ INLINE void decide(struct decision *d, const struct policy *policy, const struct
         release_slots(&d->receipt);
         verdict->may_refund = verdict->holds_slots = false;
     }
+    return 0;
+}
+
+// Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
+INLINE void decide(struct decision *d, const struct policy *policy, const struct reading *reading,
+                   const struct flow_key *flow) {
+    __u32 result = settle_outcome(d, policy);
+    if (result == RESULT_REFUSED && !d->request.can_reply) d->verdict.outcome = OUTCOME_NEEDS_DAEMON;
+    if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) record_decision(d, policy, reading, flow, result);
 }

@@ -37,7 +37,7 @@ STAGE int peek_lease(const struct decision *d, struct charge *charge, const stru
 // Returns whether the request has to wait. The daemon puts its answer in a bucket and a lease that are made here.
 STAGE int call_for_lease(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit || charge->is_covered || credit_weight(d, limit)) return false;
-    if (!FIND(buckets, &charge->key)) make_room(charge, limit, true);
+    if (!find_bucket(&charge->key)) make_room(charge, limit, true);
     if (!open_lease(&charge->key)) return false;
     call_daemon(charge, limit, d->instant.now_us, CALL_NEED);
     return true;
@@ -98,7 +98,7 @@ STAGE int order_on_lease(struct lease_order *order, __u64 now_us) {
 
 // Only the daemon evicts, and it runs one operation at a time, so the bucket stays.
 STAGE int order_on_estimate(struct lease_order *order, __u64 now_us) {
-    struct bucket *bucket = order ? FIND(buckets, &order->key) : NULL;
+    struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return 0;
     bool is_grant = order->step == LEASE_GRANT;
     if (!is_grant) {

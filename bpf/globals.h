@@ -70,6 +70,14 @@ STAGE int count_unmetered(__u32 decider, __u32 reason) {
     return 0;
 }
 
+STAGE int count_rejected(__u32 decider, __u32 reason, bool has_passed) {
+    __u64 index = opaque(reason);
+    if (index >= REJECTION_REASONS) return 0;
+    COUNT_AS(decider, rejected[index]);
+    if (has_passed) COUNT_AS(decider, would_reject[index]);
+    return 0;
+}
+
 INLINE void count_at_listener(__u32 decider, __u32 ifindex, __u32 port, bool is_tls) {
     struct listener key = {ifindex, __builtin_bswap16(port), decider};
     struct listener_counters *found = bpf_map_lookup_elem(&listeners, &key);

@@ -82,6 +82,9 @@ TABLE(figures, 1 << 16, __u32, struct figures); // by id; entries never change
 MAP(ledgers, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct ledger);
 
 TABLE(buckets, SIZED_BY_MAX_BUCKETS, struct bucket_key, struct bucket);
+// Apart from `buckets` and with its memory taken in advance, so that a key with no room there always has room here.
+// Each limit has two, and those of the limits that a reload has removed stay for a moment.
+MAP(overflow, HASH, 0, 4 * LIMITS_MAX, struct bucket_key, struct bucket);
 TABLE(long_names, 1 << 18, struct bucket_key, struct long_name);
 TABLE(low_batteries, 1 << 18, struct bucket_key, struct low_battery);
 // From a client's connection and a limit to the hash of the key that it was last charged to.

@@ -6,6 +6,10 @@ SUPPORT_LIBRARY := $(BUILD)/libtestsupport.a
 
 $(SUPPORT_LIBRARY): $(call objects,$(call sources,tests/support))
 $(BUILD)/obj/tests/%.o: override OPTIMIZE := -O0
+$(BUILD)/tests.pch: override OPTIMIZE := -O0
+$(BUILD)/tests.pch: PRECOMPILE := -DPRECOMPILE_FOR_TESTS
+$(BUILD)/obj/tests/%.o: tests/%.cpp $(BUILD)/tests.pch
+	$(call compile_with,$(BUILD)/tests.pch)
 
 define test_rule
 $(call test_program,$(1)): $(call objects,$(wildcard $(1)/*.cpp)) $(SUPPORT_LIBRARY) $(DAEMON_LIBRARY) $(CLIENT_LIBRARY)

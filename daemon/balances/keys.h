@@ -22,8 +22,6 @@ struct KeyEqual {
 
 using BucketKeySet = std::unordered_set<shared::bucket_key, KeyHash, KeyEqual>;
 
-constexpr bool is_overflow(const shared::bucket_key &key) { return key.kind >= shared::KEY_NAMED_OVERFLOW; }
-
 // The whole text of a key, even if the key holds only a shortened name.
 std::string key_text(const Maps &maps, const shared::bucket_key &key);
 

@@ -35,15 +35,17 @@ public:
         counted.balance.time_us += now_.now_us - old_now_us_;
         const std::string_view text = saved.long_name.empty() ? key_name(saved.key) : saved.long_name;
         counted = gauge_.adopt(saved.key, text, counted, now_.now_us);
+        const shared::bucket bucket{.figures = counted.figures.id,
+                                    .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
+                                    .balance = counted.balance};
+        if (shared::is_overflow(&saved.key)) return kernel_.maps().buckets.set(saved.key, bucket);
         if (!take_room(limit->compiled, saved.key)) {
             left_out_++;
             return;
         }
 
         keys_.push_back(saved.key);
-        buckets_.push_back({.figures = counted.figures.id,
-                            .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
-                            .balance = counted.balance});
+        buckets_.push_back(bucket);
         if (shared::is_shortened(&saved.key)) keep_long_name(saved);
     }
 
@@ -65,7 +67,6 @@ public:
 private:
     bool take_room(const shared::limit &limit, const shared::bucket_key &key) {
         if (restored_ + keys_.size() == kernel_.maps().buckets.capacity()) return false;
-        if (is_overflow(key)) return true;
         __s64 &used = kernel_.ledgers()[limit.slot].buckets[key.kind];
         if (used >= limit.room[key.kind]) return false;
         used++;

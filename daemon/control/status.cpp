@@ -67,6 +67,7 @@ public:
 
 private:
     json port_entry(const InterfaceStatus &interface, std::uint16_t port);
+    void add_rejections();
     void warn(const std::string &warning) { report_["warnings"].push_back(warning); }
     void warn_of(std::uint64_t count, std::string_view noun, std::string_view rest) {
         if (count) warn(fmt::format("{} {}{} {}", count, noun, count == 1 ? "" : "s", rest));
@@ -123,9 +124,24 @@ void StatusReport::add_interfaces(const Attachment &attachment) {
     for (const std::string &warning : attachment.warnings()) warn(warning);
 }
 
+void StatusReport::add_rejections() {
+    std::string observed;
+    for (int reason = shared::REJECTED_NO + 1; reason < shared::REJECTION_REASONS; reason++) {
+        const char *name = rejection_name(static_cast<shared::rejection>(reason));
+        report_["rejected"][name] = counters_.rejected[reason];
+        if (const __u64 count = counters_.would_reject[reason])
+            observed += fmt::format("{}{} {}", observed.empty() ? "" : ", ", count, name);
+    }
+    if (policy_.mode != Mode::observe) return;
+    warn_of(total(counters_.would_reject), "request",
+            "would be rejected in enforce mode (" + observed + "); `penstock events --since 1h` shows who sent them");
+}
+
 void StatusReport::add_requests() {
     report_["requests"] = by_result(counters_.results);
     report_["requests"]["unmetered"] = total(counters_.unmetered);
+    report_["requests"]["rejected"] = total(counters_.rejected);
+    add_rejections();
     report_["decided"] = {{"kernel", total(kernel_.counters(shared::DECIDER_KERNEL).results)},
                           {"daemon", total(kernel_.counters(shared::DECIDER_DAEMON).results)}};
     report_["unmetered"] = by_reason(counters_.unmetered);

@@ -204,8 +204,9 @@ void Relay::reset_all() {
 }
 
 void Relay::tidy() {
+    context_.kernel.beat();
     budget_.forget_idle(boot_clock_us());
-    tidy_timer_.expires_after(5s);
+    tidy_timer_.expires_after(250ms);
     tidy_timer_.async_wait([this](const std::error_code &error) {
         if (!error) tidy();
     });

@@ -244,5 +244,6 @@ void Session::status_known(uint32_t status) { flow_.run(shared::OPERATION_SETTLE
 void Session::response_ended() { flow_.run(shared::OPERATION_FINISH); }
 void Session::framing_lost() { flow_.run(shared::OPERATION_COUNT_LOST); }
 void Session::went_unmetered(shared::unmetered reason) { flow_.run(shared::OPERATION_COUNT_UNMETERED, reason); }
+void Session::rejected(shared::rejection reason) { flow_.run(shared::OPERATION_COUNT_REJECTED, reason); }
 
 } // namespace penstock

@@ -35,6 +35,7 @@ private:
     void response_ended() override;
     void framing_lost() override;
     void went_unmetered(shared::unmetered reason) override;
+    void rejected(shared::rejection reason) override;
 
     void watch(RepairSocket &socket);
     // Runs a step of the session. A failure costs this connection, not the daemon.

@@ -33,6 +33,7 @@ public:
         virtual void response_ended() = 0;              // only if holds_slots: OPERATION_FINISH is due
         virtual void framing_lost() = 0;
         virtual void went_unmetered(shared::unmetered reason) = 0;
+        virtual void rejected(shared::rejection reason) = 0;
     };
 
     // A request that was allowed, and whose final response head is still to come.

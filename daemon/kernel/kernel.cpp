@@ -15,12 +15,10 @@
 #include "daemon/kernel/libbpf_options.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/publisher.h"
-#include "daemon/support/periodic.h"
 
 namespace penstock {
 namespace {
 
-constexpr std::chrono::milliseconds heartbeat_interval(250);
 constexpr uint64_t heartbeat_lead_us = 3 * SECOND_US;
 // Two clocks cannot be read at one instant, so their difference jitters by less than this.
 constexpr int64_t wall_jitter_us = 1000;
@@ -57,11 +55,12 @@ uint64_t boot_clock_us() { return read_clock_us(CLOCK_BOOTTIME); }
 
 Maps::Maps(const Programs &programs)
     : special_figures(programs.map_descriptor("special_figures")), figures(programs.map_descriptor("figures")),
-      buckets(programs.map_descriptor("buckets")), long_names(programs.map_descriptor("long_names")),
-      low_batteries(programs.map_descriptor("low_batteries")), tokens(programs.map_descriptor("tokens")),
-      strangers(programs.map_descriptor("strangers")), flows(programs.map_descriptor("flows")),
-      blocks(programs.map_descriptor("blocks")), counters(programs.map_descriptor("counters")),
-      limit_counters(programs.map_descriptor("limit_counters")), listeners(programs.map_descriptor("listeners")) {}
+      buckets(programs.map_descriptor("buckets"), programs.map_descriptor("overflow")),
+      long_names(programs.map_descriptor("long_names")), low_batteries(programs.map_descriptor("low_batteries")),
+      tokens(programs.map_descriptor("tokens")), strangers(programs.map_descriptor("strangers")),
+      flows(programs.map_descriptor("flows")), blocks(programs.map_descriptor("blocks")),
+      counters(programs.map_descriptor("counters")), limit_counters(programs.map_descriptor("limit_counters")),
+      listeners(programs.map_descriptor("listeners")) {}
 
 Kernel::Kernel(const KernelOptions &options)
     : name_(options.name), programs_(std::make_unique<Programs>(options)), maps_(*programs_),
@@ -75,10 +74,7 @@ Kernel::Kernel(const KernelOptions &options)
     set_clocks();
 }
 
-Kernel::~Kernel() {
-    heartbeat_.reset();
-    mark_daemon_gone(*settings_);
-}
+Kernel::~Kernel() { mark_daemon_gone(*settings_); }
 
 bool Kernel::is_fresh() const { return programs_->is_fresh(); }
 
@@ -90,7 +86,7 @@ int Kernel::map_descriptor(const std::string &map) const { return programs_->map
 
 int Kernel::program_descriptor(const std::string &program) const { return programs_->program_descriptor(program); }
 
-uint32_t Kernel::bucket_room() const { return maps_.buckets.capacity() - overflow_buckets_max; }
+uint32_t Kernel::bucket_room() const { return maps_.buckets.capacity(); }
 
 shared::instant Kernel::now() const {
     const uint64_t supplied_us = std::atomic_ref(settings_->supplied_now_us);
@@ -117,20 +113,15 @@ std::shared_ptr<const Generation> Kernel::generation() const {
     return generation_;
 }
 
-void Kernel::start_serving() {
-    if (!heartbeat_) {
-        beat();
-        heartbeat_ = std::make_unique<Periodic>("heartbeat", heartbeat_interval, [this] { beat(); });
-    }
-    std::atomic_ref(settings_->serving) = true;
-}
+void Kernel::start_serving() { std::atomic_ref(settings_->serving) = true; }
 
 void Kernel::stop_serving() { std::atomic_ref(settings_->serving) = false; }
 
-bool Kernel::run(shared::operation operation, const shared::flow_key &flow, uint32_t flow_id) {
+bool Kernel::run(shared::operation operation, const shared::flow_key &flow, uint32_t flow_id, uint32_t status) {
     const auto fill = [&](shared::command &command) {
         command.flow = flow;
         command.flow_id = flow_id;
+        command.status = status;
     };
     return run(operation, fill, [](const shared::command &) {});
 }

@@ -7,13 +7,13 @@
 #include <span>
 #include <string>
 
+#include "daemon/kernel/bucket_maps.h"
 #include "daemon/kernel/generation.h"
 #include "daemon/kernel/map.h"
 #include "penstock/command.h"
 
 namespace penstock {
 
-class Periodic;
 class Programs;
 class Publisher;
 
@@ -29,7 +29,7 @@ struct Maps {
 
     Map<shared::special_key, shared::figures> special_figures;
     Map<__u32, shared::figures> figures;
-    Map<shared::bucket_key, shared::bucket> buckets;
+    BucketMaps buckets;
     Map<shared::bucket_key, shared::long_name> long_names;
     Map<shared::bucket_key, shared::low_battery> low_batteries;
     Map<shared::digest, shared::known_token> tokens;
@@ -69,7 +69,9 @@ public:
     // Null until the first publish(). It does not change while a `fill` or `read` of run() is running.
     std::shared_ptr<const Generation> generation() const;
 
-    // Has the programs charge, and starts the heartbeat. Call after publish(), once the relay is ready.
+    // Tells the programs the time, and that for the next three seconds they may send packets to the relay.
+    void beat() const;
+    // Has the programs charge. Call after publish(), once the relay is ready.
     void start_serving();
     // The programs charge, add and hold nothing more. The heartbeat goes on, so that the relay can drain.
     void stop_serving();
@@ -87,7 +89,7 @@ public:
     }
 
     // For the operations that need only a flow.
-    bool run(shared::operation operation, const shared::flow_key &flow, uint32_t flow_id);
+    bool run(shared::operation operation, const shared::flow_key &flow, uint32_t flow_id, uint32_t status = 0);
 
     shared::counters counters(shared::decider decider) const;
     shared::counters counters() const; // of both deciders
@@ -97,7 +99,6 @@ private:
     shared::command &begin_command(shared::operation operation);
     bool run_command();
     void set_clocks() const;
-    void beat() const;
 
     std::string name_;
     std::unique_ptr<Programs> programs_;
@@ -107,7 +108,6 @@ private:
     shared::command *mailbox_;
     int control_program_;
     std::unique_ptr<Publisher> publisher_;
-    std::unique_ptr<Periodic> heartbeat_;
 
     std::mutex publish_mutex_, mailbox_mutex_;
     mutable std::mutex generation_mutex_;

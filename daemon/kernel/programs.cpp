@@ -110,7 +110,7 @@ std::vector<bpf_map *> Programs::lasting_maps() const {
 }
 
 void Programs::size_tables(const KernelOptions &options) {
-    bpf_map__set_max_entries(find_map("buckets"), options.max_buckets + overflow_buckets_max);
+    bpf_map__set_max_entries(find_map("buckets"), options.max_buckets);
     for (const char *name : {"flows", "receipts", "replies"})
         bpf_map__set_max_entries(find_map(name), options.max_connections);
 }

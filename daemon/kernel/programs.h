@@ -16,9 +16,6 @@ namespace penstock {
 
 struct KernelOptions;
 
-// Each limit may have two overflow buckets beyond its room.
-constexpr uint32_t overflow_buckets_max = 2 * shared::LIMITS_MAX;
-
 struct IncompatibleState : std::runtime_error {
     IncompatibleState(const Pins &pins, const std::string &difference);
 };

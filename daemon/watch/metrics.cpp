@@ -84,6 +84,10 @@ void report_traffic(Report &report, const shared::counters &counters) {
     for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
         unmetered.add(counters.unmetered[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
     }
+    Family &rejected = report.counter("rejected", "Requests turned away without a decision, or that would have been.");
+    for (int reason = shared::REJECTED_NO + 1; reason < shared::REJECTION_REASONS; reason++) {
+        rejected.add(counters.rejected[reason], {{"reason", rejection_name(shared::rejection(reason))}});
+    }
     report.counter("unvouched", "Requests limited by address because no source vouched for the caller.")
         .add(counters.unvouched);
     report.counter("redirected", "Requests answered with a 307.").add(counters.redirected);

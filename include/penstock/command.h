@@ -20,6 +20,10 @@ enum operation : __u8 {
     OPERATION_REFILL,
     // Carries out `lease`.
     OPERATION_LEASE,
+    // Each counts one request on `flow`, which need not exist, for the reason in `status`.
+    OPERATION_COUNT_UNMETERED,
+    OPERATION_COUNT_REJECTED,
+    OPERATION_COUNT_WOULD_REJECT, // in observe mode, for a request that has passed
 
     // The rest act on `flow`. They fail if its id is not `flow_id`, and leave its entry in `record`.
     OPERATION_PEEK,          // takes any id
@@ -30,13 +34,12 @@ enum operation : __u8 {
     OPERATION_STOP_QUEUEING, // the held packets have been replayed
     OPERATION_OFFER,         // to rejoin at `positions`, as the record's offer fields say
     OPERATION_FORGET,        // deletes it quietly
-    OPERATION_RESET,         // resets both ends and deletes it
+    OPERATION_RESET,         // resets both ends and deletes it; `status` is the rejection to count, if any
     OPERATION_CLOSE_IF_IDLE, // sends the app a FIN in the client's name; done once the client has the app's FIN
     OPERATION_PROBE_APP,     // a keepalive probe; an app without the socket resets, which deletes the flow
     OPERATION_PROBE_CLIENT,
-    OPERATION_DROP,            // resets the app's end, and drops whatever else the client sends
-    OPERATION_COUNT_UNMETERED, // for the reason in `status`
-    OPERATION_COUNT_LOST,      // a response that could not be followed
+    OPERATION_DROP,       // resets the app's end, and drops whatever else the client sends
+    OPERATION_COUNT_LOST, // a response that could not be followed
 };
 
 struct bucket_order {

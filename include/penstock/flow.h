@@ -28,8 +28,31 @@ enum unmetered : __u8 {
     UNMETERED_HTTP2,
     UNMETERED_DAEMON_DOWN,
     UNMETERED_STOPPED,
-    UNMETERED_OBSERVED, // observe mode could not follow it without holding a packet
+    UNMETERED_OBSERVED,    // observe mode could not follow it without holding a packet
+    UNMETERED_LEFT_POLICY, // its port or interface is no longer in the policy
+    UNMETERED_NO_BALANCE,  // its bucket could be neither read nor made
     UNMETERED_REASONS,
+};
+
+// Why a request is turned away with no decision. docs/monitoring.md says what each means to an operator.
+enum rejection : __u8 {
+    REJECTED_NO,
+    REJECTED_MALFORMED,          // 400
+    REJECTED_AMBIGUOUS,          // 400: well formed, but with two tokens or too many ways to read it
+    REJECTED_HEAD_TOO_LARGE,     // 431
+    REJECTED_HEAD_TIMEOUT,       // 408
+    REJECTED_HTTP2,              // GOAWAY
+    REJECTED_BAD_BODY,           // a fault in a chunked upload
+    REJECTED_NOT_TLS,            // it began like TLS, and was not
+    REJECTED_AFTER_CLOSE,        // it came after the last response that its connection could carry
+    REJECTED_FRAGMENT,           // an IP fragment, or a packet with IP options
+    REJECTED_ALTERED_RESEND,     // other bytes were sent in the place of a head that had passed
+    REJECTED_UNKNOWN_CONNECTION, // we did not see its handshake
+    REJECTED_TABLE_FULL,         // max_connections
+    REJECTED_DAEMON_DOWN,        // when_daemon_down = "reset"
+    REJECTED_RELAY_FAILED,       // the daemon stopped or failed while it relayed the connection
+    REJECTED_UNRESPONSIVE,       // one end stopped answering
+    REJECTION_REASONS,
 };
 
 // One end, in the numbering that it sees.

@@ -60,6 +60,7 @@ INLINE void name_key(struct bucket_key *key, struct text *text) {
     for (__u64 i = KEY_NAME_SIZE % WORD; i < KEY_NAME_SIZE; i += WORD) store_word(key->name + i, load_word(name + i));
 }
 
+INLINE bool is_overflow(const struct bucket_key *key) { return key->kind >= KEY_NAMED_OVERFLOW; }
 INLINE bool is_shortened(const struct bucket_key *key) { return key->name[KEY_VERBATIM_MAX] != 0; }
 
 INLINE __u64 key_hash(const struct bucket_key *key) {

@@ -9,7 +9,7 @@
 SHARED_BEGIN
 
 // Changes whenever a pinned map's layout or meaning does.
-enum { LAYOUT_VERSION = 1 };
+enum { LAYOUT_VERSION = 2 };
 
 enum port_state : __u8 {
     PORT_IGNORED,
@@ -34,6 +34,7 @@ struct settings {
     bool serving; // false after a clean stop: nothing is charged, added or held
     bool observing;
     bool resets_when_daemon_down;
+    bool blocks_in_tc; // some interface has no XDP program to drop the packets of blocked addresses
     bool fleet_is_up;  // leases can be had
     __u32 fleet_hosts; // this one included; 0 for no fleet
     // Indexes, or zeros. On these a limited port acts as PORT_LEAVING.
@@ -109,7 +110,9 @@ enum decider : __u8 { DECIDER_KERNEL, DECIDER_DAEMON, DECIDERS };
 struct counters {
     __u64 results[RESULTS];             // each decided request once; a 403 is refused and a 307 allowed
     __u64 unmetered[UNMETERED_REASONS]; // requests, or connections where their requests cannot be told apart
-    __u64 unvouched;                    // requests for which an address took the place of an organisation or token
+    __u64 rejected[REJECTION_REASONS];
+    __u64 would_reject[REJECTION_REASONS]; // the part of `rejected` that passed, because the mode was "observe"
+    __u64 unvouched;                       // requests for which an address took the place of an organisation or token
     __u64 redirected, denied;
     __u64 parked, splits, rejoins;
     __u64 repeated_replies;

@@ -62,7 +62,8 @@ void print_summary(const json &status) {
                                (status.at("attached") ? ", attached" : ", NOT attached"));
     print_line("policy", cell_text(status.at("policy")));
     print_line("mode", cell_text(status.at("mode")));
-    print_line("requests", counts(status.at("requests"), {"allowed", "refused", "flagged", "dropped", "unmetered"}));
+    print_line("requests",
+               counts(status.at("requests"), {"allowed", "refused", "flagged", "dropped", "rejected", "unmetered"}));
     print_line("of those", counts(status, {"unvouched", "redirected", "denied"}));
     print_line("decided by", counts(status.at("decided"), {"kernel", "daemon"}));
     print_line("connections", counts(connections, {"open", "unlimited", "max"}));

@@ -48,6 +48,7 @@ public:
     std::function<Decision(const Head &)> decide = decide_by_target; // if empty, the test calls resume()
     std::vector<uint32_t> statuses;
     std::vector<shared::unmetered> unmetered;
+    std::vector<shared::rejection> rejections;
     int responses_ended = 0, framings_lost = 0;
 
 private:
@@ -55,6 +56,7 @@ private:
     void response_ended() override { responses_ended++; }
     void framing_lost() override { framings_lost++; }
     void went_unmetered(shared::unmetered reason) override { unmetered.push_back(reason); }
+    void rejected(shared::rejection reason) override { rejections.push_back(reason); }
 };
 
 // `fields` are whole lines.
