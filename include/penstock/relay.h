@@ -16,6 +16,8 @@ enum frame_kind : __u8 {
     FRAME_OBSERVED,      // a copy of a head that has passed, in observe mode
     FRAME_CLIENT_REPLAYED,
     FRAME_APP_REPLAYED,
+    FRAME_WAKE,     // a copy of the client's packet that lets a held flow be split or resumed, or ends it
+    FRAME_APP_WAKE, // likewise, of the app's
 };
 
 enum { HELD_ETHERTYPE = 0x88b5, MAC_LENGTH = 6 };
