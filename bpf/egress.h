@@ -21,7 +21,9 @@ INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const str
     if (s->may_refund || s->holds_slots) load_receipt(&w->decision.receipt, &p->key);
 
     w->entry.record.stamp = record->stamp;
-    __u8 styles = is_enforcing(settings) && progress->status ? record->stamp.styles : 0;
+    // The app's own 429 describes a limit of its own, which the client must heed in place of ours.
+    bool is_own_refusal = progress->status == 429 && w->response_head.styles;
+    __u8 styles = is_enforcing(settings) && progress->status && !is_own_refusal ? record->stamp.styles : 0;
     bool is_awkward = (w->response_head.styles & styles) ||
                       p->seq + progress->fields_at - (s->client.acked - s->inserted) > BEFORE_STAMP_MAX;
     if (plan->following == FOLLOWING_NEEDS_DAEMON || (styles && is_awkward)) {
@@ -114,9 +116,11 @@ INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, c
             note_adopted(&s->app, p);
             step = tcp_of(p)->rst ? STEP_PASS_LAST : STEP_PASS_UNCHANGED;
         } else {
+            bool was_waiting = hold_must_wait(s);
             if (tcp_of(p)->ack && !tcp_of(p)->rst) note_acknowledgement(&s->app, p);
             if (!before(s->app.acked + s->swallowed, record->seal.at + record->seal.length)) record->seal.length = 0;
             step = depart(s, w, settings, &plan, is_planned);
+            w->arrival.wakes_daemon = was_waiting && (step == STEP_PASS_LAST || !hold_must_wait(s));
         }
     }
     *snapshot(w) = *s;
@@ -178,6 +182,7 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
 
     w->arrival = (struct arrival){.is_replayed = is_replayed};
     enum step step = meet_flow_leaving(skb, w, settings, flow);
+    if (w->arrival.wakes_daemon) wake_daemon(skb, w, settings, FRAME_APP_WAKE, step);
     int verdict = send_onward(skb, w, settings, step);
     if (w->arrival.head_bytes) { // a response can hold a token too
         wipe(&w->in, w->arrival.head_bytes);

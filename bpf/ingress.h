@@ -34,6 +34,7 @@ INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const str
             note_adopted(&s->client, p);
             step = STEP_PASS_UNCHANGED;
         } else {
+            bool was_waiting = hold_must_wait(s);
             bool is_believed = note_client(s, p);
             if (is_believed) {
                 s->ifindex = skb->ifindex;
@@ -43,6 +44,7 @@ INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const str
             has_rejoined = try_rejoin(record);
             w->arrival.expected_daemon = s->owner == OWNER_HELD || s->queueing;
             step = admit(record, w, settings, is_believed, verified_at);
+            w->arrival.wakes_daemon = was_waiting && (step == STEP_PASS_LAST || !hold_must_wait(s));
         }
     }
     take_snapshot(w, s);
@@ -112,6 +114,11 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
 
     if (gives_up) count_unmetered(DECIDER_KERNEL, obstacle);
     return step;
+}
+
+STAGE int wake_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings, __u32 kind, __u32 step) {
+    if (step == STEP_PASS_LAST) retire(w); // first, so that the daemon finds the flow gone
+    return w && copy_to_daemon(skb, &w->packet, settings, kind);
 }
 
 INLINE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
@@ -244,6 +251,7 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
         }
         if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
     }
+    if (w->arrival.wakes_daemon) wake_daemon(skb, w, settings, FRAME_WAKE, step);
     int verdict = carry_out(skb, w, settings, step);
     if (w->arrival.head_bytes) wipe(&w->in, w->arrival.head_bytes);
     if (is_over(snapshot(w))) retire(w);

@@ -116,7 +116,7 @@ INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, c
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
     if (!is_next_piece(s, p)) return JUDGED_HOLD;
-    if (!s->started && begins_tls(&w->in)) return JUDGED_TLS;
+    if (!s->started && begins_tls(&w->in)) return obstacle_to_holding(settings) ? JUDGED_TLS : JUDGED_HOLD;
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
     if (found == HEAD_UNFINISHED) return gather(settings, piece_length);

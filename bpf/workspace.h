@@ -29,6 +29,7 @@ struct arrival {
     __u32 gathered;    // bytes of its head that came in earlier packets
     __u32 gathered_at; // in wire numbering
     __u32 head_bytes;  // in `in`, to be wiped
+    bool wakes_daemon; // the flow was held, and no longer has to wait
     bool is_replayed, is_repeat;
     bool expected_daemon; // it was held on the belief that there is one
     bool has_news;        // an acknowledgement that the app has not had

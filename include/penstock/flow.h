@@ -146,6 +146,16 @@ INLINE bool can_split(const struct flow_state *s) {
     return s->owner == OWNER_HELD && s->response.phase <= PHASE_HEAD && is_quiet(s);
 }
 
+// Whether the kernel can deal with the held packets after all, as when a 101 has made the flow a tunnel.
+INLINE bool needs_no_relay(const struct flow_state *s) {
+    return s->app.finished || s->closed_by_us || s->response.phase >= PHASE_TO_CLOSE;
+}
+
+// Whether the daemon can do nothing about a held flow until one of its ends has sent more.
+INLINE bool hold_must_wait(const struct flow_state *s) {
+    return s->owner == OWNER_HELD && !can_split(s) && !needs_no_relay(s);
+}
+
 // Whether the connection would break without the programs.
 INLINE bool is_edited(const struct flow_state *s) {
     return s->swallowed || s->inserted || s->edit_length || s->owner != OWNER_KERNEL;
