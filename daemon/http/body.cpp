@@ -19,7 +19,7 @@ Body Body::chunked() {
 
 Body Body::strictly_chunked() {
     Body body = chunked();
-    body.strict_ = true;
+    body.syntax_.emplace();
     return body;
 }
 
@@ -35,7 +35,7 @@ size_t Body::take(std::string_view bytes) {
         if (size_t content = shared::skip_body(&framing_, bytes.size() - used)) {
             used += content;
             content_size_ += content;
-        } else if (strict_ && !admits(bytes[used])) {
+        } else if (syntax_ && !syntax_->admits(framing_.chunk, bytes[used])) {
             framing_.phase = shared::PHASE_BROKEN;
         } else {
             shared::follow_chunk_byte(&framing_, bytes[used]);
@@ -43,27 +43,6 @@ size_t Body::take(std::string_view bytes) {
         }
     }
     return used;
-}
-
-// The follower takes any text after a size's padding and in a trailer. That text could be a request of its own to an
-// app that reads chunks carelessly.
-bool Body::admits(char byte) {
-    bool is_control = static_cast<unsigned char>(byte) < ' ' || byte == '\x7f';
-    if (is_control && byte != '\t' && byte != '\r' && byte != '\n') return false;
-
-    if (framing_.chunk == shared::CHUNK_SIZE && byte == ' ') {
-        within_ = Within::size_padding;
-    } else if (framing_.chunk == shared::CHUNK_TRAILER_START && byte != '\r') {
-        within_ = Within::trailer_name;
-        return byte > ' ' && byte != ':';
-    } else if (within_ == Within::size_padding && byte != ' ') {
-        within_ = Within::other;
-        return byte == ';' || byte == '\r';
-    } else if (within_ == Within::trailer_name) {
-        if (byte == ':') within_ = Within::other;
-        return byte > ' ';
-    }
-    return true;
 }
 
 } // namespace penstock

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include "daemon/http/chunk_syntax.h"
 #include "penstock/framing.h"
 
 namespace penstock {
@@ -25,14 +27,9 @@ public:
     uint64_t content_size() const { return content_size_; }
 
 private:
-    enum class Within : uint8_t { other, size_padding, trailer_name };
-
-    bool admits(char byte);
-
     shared::framing framing_{};
     uint64_t content_size_ = 0;
-    bool strict_ = false;
-    Within within_ = Within::other;
+    std::optional<ChunkSyntax> syntax_; // if strict
 };
 
 } // namespace penstock

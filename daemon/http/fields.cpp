@@ -6,8 +6,6 @@ namespace {
 
 constexpr size_t npos = std::string_view::npos;
 
-bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
-
 bool has_zero_weight(std::string_view parameters) {
     while (!parameters.empty()) {
         std::string_view parameter = take_element(parameters, ';');

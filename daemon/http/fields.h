@@ -25,6 +25,19 @@ std::string_view after_first_line(std::string_view head);
 // How many bytes of `fresh` complete a head that begins with `held`, if any do.
 std::optional<size_t> head_remainder(std::string_view held, std::string_view fresh);
 
+// Some senders end a body with an empty line that its length does not count.
+inline size_t leading_line_ends(std::string_view bytes) {
+    return std::min(bytes.find_first_not_of("\r\n"), bytes.size());
+}
+
+inline bool is_blank(char byte) { return byte == ' ' || byte == '\t'; }
+
+// Whether `byte` is an ASCII letter, a digit or one of `others`.
+inline bool is_alphanumeric_or(std::string_view others, char byte) {
+    char lower = lower_cased(byte);
+    return (lower >= 'a' && lower <= 'z') || (byte >= '0' && byte <= '9') || others.find(byte) != others.npos;
+}
+
 std::string_view without_blanks(std::string_view text);
 
 // Removes the first element from `list`, and returns it without the blanks around it.

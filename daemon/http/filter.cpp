@@ -14,8 +14,11 @@ namespace {
 constexpr size_t output_max = 64 * 1024;
 constexpr size_t backlog_max = 16 * 1024;
 
-// Some clients end a body with an empty line that its length does not count.
-size_t leading_line_ends(std::string_view bytes) { return std::min(bytes.find_first_not_of("\r\n"), bytes.size()); }
+bool begins_with_chunk_fault(std::string_view bytes) {
+    Body body = Body::strictly_chunked();
+    body.take(bytes);
+    return body.faulty();
+}
 
 } // namespace
 
@@ -51,6 +54,7 @@ void Filter::client_ended() {
 
 void Filter::app_ended() {
     app_ended_ = true;
+    if (proposed()) reject_proposal(answer_);
     if (response_) {
         response_->cut_short(to_client);
         follow_response();
@@ -62,7 +66,7 @@ void Filter::app_ended() {
 }
 
 void Filter::head_timed_out() {
-    if (in_head()) end_with(request_timeout_reply());
+    if (in_head()) reject_unfinished(shared::REJECTED_HEAD_TIMEOUT);
     carry_on();
 }
 
@@ -77,6 +81,7 @@ void Filter::resume(const Decision &decision) {
 
     if (decision.action == Decision::Action::reply_and_close || app_ended_) {
         release_slots();
+        body_ = body;
         end_with(decision.reply);
     } else if (decision.action == Decision::Action::reply) {
         to_client += decision.reply;
@@ -91,7 +96,7 @@ void Filter::resume(const Decision &decision) {
 bool Filter::wants_client() const {
     if (client_ended_ || aborted()) return false;
     if (stage_ == Stage::body || stage_ == Stage::opaque) return to_app.size() < output_max;
-    if (stage_ != Stage::head && stage_ != Stage::deciding) return true;
+    if (stage_ != Stage::head && stage_ != Stage::deciding && !proposed()) return true;
     // A client that does not read our replies gets no more of them.
     return backlog().size() < backlog_max && to_app.size() < output_max && (response_ || to_client.size() < output_max);
 }
@@ -99,7 +104,11 @@ bool Filter::wants_client() const {
 bool Filter::wants_app() const { return !app_ended_ && !aborted() && to_client.size() < output_max; }
 
 bool Filter::in_head() const {
-    return (stage_ == Stage::head && head_reader_) || (stage_ == Stage::opening && !backlog().empty());
+    return (stage_ == Stage::head && head_reader_) || (stage_ == Stage::opening && !backlog().empty()) || proposed();
+}
+
+std::optional<shared::unmetered> Filter::proposed() const {
+    return stage_ == Stage::proposed ? std::optional(proposed_) : std::nullopt;
 }
 
 bool Filter::at_rest() const {
@@ -121,6 +130,8 @@ size_t Filter::take_some(std::string_view bytes) {
     switch (stage_) {
     case Stage::opening:
         return take_opening(bytes);
+    case Stage::proposed:
+        return settings_due_ ? take_settings(bytes) : 0;
     case Stage::head:
         return response_ ? 0 : take_head(bytes);
     case Stage::deciding:
@@ -132,6 +143,8 @@ size_t Filter::take_some(std::string_view bytes) {
     case Stage::opaque:
         to_app += bytes;
         return bytes.size();
+    case Stage::closing:
+        return take_after_close(bytes);
     default:
         return discard(bytes);
     }
@@ -146,10 +159,14 @@ size_t Filter::take_opening(std::string_view bytes) {
         stage_ = Stage::head;
         break;
     case Opening::Kind::http2:
-        terms_.passes_http2 ? become_opaque(shared::UNMETERED_HTTP2) : end_with(http1_required_frames());
+        terms_.passes_http2 ? propose(shared::UNMETERED_HTTP2, bytes.substr(0, opening.length))
+                            : reject(shared::REJECTED_HTTP2);
         break;
     case Opening::Kind::tls:
-        become_opaque(shared::UNMETERED_TLS);
+        propose(shared::UNMETERED_TLS, bytes.substr(0, opening.length));
+        break;
+    case Opening::Kind::not_tls:
+        reject(shared::REJECTED_NOT_TLS);
         break;
     case Opening::Kind::proxy_header:
         has_proxy_header_ = true;
@@ -157,9 +174,17 @@ size_t Filter::take_opening(std::string_view bytes) {
         to_app += bytes.substr(0, opening.length);
         break;
     case Opening::Kind::malformed:
-        end_with(bad_request_reply());
+        reject(shared::REJECTED_MALFORMED);
     }
     return opening.length;
+}
+
+// Some HTTP/2 servers say nothing until they have the client's SETTINGS.
+size_t Filter::take_settings(std::string_view bytes) {
+    size_t length = settings_frame_length(bytes);
+    to_app += bytes.substr(0, length);
+    settings_due_ = length == 0;
+    return length;
 }
 
 size_t Filter::take_head(std::string_view bytes) {
@@ -168,6 +193,7 @@ size_t Filter::take_head(std::string_view bytes) {
         head_reader_ = std::make_unique<HeadReader>();
     }
     if (!app_serves_more_) {
+        count_rejection(shared::REJECTED_AFTER_CLOSE);
         stop_requests();
         return 0;
     }
@@ -177,12 +203,16 @@ size_t Filter::take_head(std::string_view bytes) {
         break;
     case HeadReader::State::whole:
         stage_ = Stage::deciding;
+        if (head_reader_->head().chunked && begins_with_chunk_fault(bytes.substr(used))) {
+            count_rejection(shared::REJECTED_BAD_BODY);
+            stage_ = Stage::aborted;
+        }
         break;
     case HeadReader::State::malformed:
-        end_with(bad_request_reply());
+        reject(shared::REJECTED_MALFORMED);
         break;
     case HeadReader::State::too_large:
-        end_with(head_too_large_reply());
+        reject(shared::REJECTED_HEAD_TOO_LARGE);
     }
     return used;
 }
@@ -191,18 +221,31 @@ size_t Filter::take_body(std::string_view bytes) {
     size_t used = body_.take(bytes);
     to_app += bytes.substr(0, used);
     if (body_.ended()) stage_ = Stage::head;
-    if (body_.faulty()) stage_ = Stage::aborted;
+    if (body_.faulty()) {
+        count_rejection(shared::REJECTED_BAD_BODY);
+        stage_ = Stage::aborted;
+    }
     return used;
 }
 
 size_t Filter::take_refused_body(std::string_view bytes) {
     size_t used = body_.take(bytes);
-    if (body_.faulty() || body_.content_size() > refused_body_max) {
+    if (body_.faulty()) {
+        reject(shared::REJECTED_BAD_BODY);
+    } else if (body_.content_size() > refused_body_max) {
         end_with({});
     } else if (body_.ended()) {
         stage_ = Stage::head;
     }
     return discard(bytes.substr(0, used));
+}
+
+// The rest of the last request's body is no request, but whatever follows it is.
+size_t Filter::take_after_close(std::string_view bytes) {
+    std::string_view rest = has_rejected_ ? "" : bytes.substr(body_.take(bytes));
+    if (body_.faulty()) count_rejection(shared::REJECTED_BAD_BODY);
+    if (leading_line_ends(rest) < rest.size()) count_rejection(shared::REJECTED_AFTER_CLOSE);
+    return discard(bytes);
 }
 
 size_t Filter::discard(std::string_view bytes) {
@@ -215,7 +258,8 @@ size_t Filter::discard(std::string_view bytes) {
 void Filter::carry_on() {
     backlog_taken_ += take(backlog());
     if (stage_ != Stage::deciding) {
-        if (client_ended_ && in_head()) end_with(bad_request_reply());
+        if (client_ended_ && in_head() && !proposed()) reject_unfinished(shared::REJECTED_MALFORMED);
+        if (app_ended_ && in_head()) count_rejection(shared::REJECTED_AFTER_CLOSE);
         if (app_ended_ && (stage_ == Stage::opening || stage_ == Stage::head)) stop_requests();
         finished_with_app_ |= client_ended_ && backlog().empty();
         finished_with_client_ |= app_ended_;
@@ -246,6 +290,35 @@ void Filter::begin_body(Body body, Stage stage) {
     stage_ = body.ended() ? Stage::head : stage;
 }
 
+// The app gets only the opening. If it got more, and spoke HTTP/1, the rest could be requests that nothing limits.
+void Filter::propose(shared::unmetered protocol, std::string_view opening) {
+    stage_ = Stage::proposed;
+    proposed_ = protocol;
+    settings_due_ = protocol == shared::UNMETERED_HTTP2;
+    to_app += opening;
+}
+
+void Filter::reject(shared::rejection reason) {
+    count_rejection(reason);
+    end_with(rejection_reply(reason, terms_.clock()));
+}
+
+void Filter::reject_unfinished(shared::rejection reason) {
+    if (proposed()) return reject_proposal({});
+    reject(stage_ == Stage::opening && begins_like_tls(backlog()) ? shared::REJECTED_NOT_TLS : reason);
+}
+
+// The client gets what the app said, so that it reports the same error as it would without us.
+void Filter::reject_proposal(std::string_view answer) {
+    count_rejection(proposed_ == shared::UNMETERED_TLS ? shared::REJECTED_NOT_TLS : shared::REJECTED_HTTP2);
+    end_with(answer);
+}
+
+// Every rejection ends the connection, and nothing after one can be told from the rest of the rejected request.
+void Filter::count_rejection(shared::rejection reason) {
+    if (!std::exchange(has_rejected_, true)) listener_.rejected(reason);
+}
+
 void Filter::end_with(std::string_view reply) {
     stop_requests();
     to_client += reply;
@@ -266,6 +339,10 @@ void Filter::become_opaque(shared::unmetered reason) {
 }
 
 size_t Filter::take_from_app(std::string_view bytes) {
+    if (proposed()) {
+        hear_answer(bytes);
+        return bytes.size();
+    }
     if (response_) {
         size_t used = response_->take(bytes, to_client);
         follow_response();
@@ -274,6 +351,15 @@ size_t Filter::take_from_app(std::string_view bytes) {
     if (!opaque_ && !framing_lost_) listener_.framing_lost(); // nothing asked for these
     to_client += bytes;
     return bytes.size();
+}
+
+void Filter::hear_answer(std::string_view bytes) {
+    std::optional<bool> agrees = answers_in(proposed_, answer_ += bytes);
+    if (!agrees) return;
+    std::string answer = std::exchange(answer_, {});
+    if (!*agrees) return reject_proposal(answer);
+    to_client += answer;
+    become_opaque(proposed_);
 }
 
 void Filter::follow_response() {

@@ -33,6 +33,7 @@ public:
         virtual void response_ended() = 0;              // only if holds_slots: OPERATION_FINISH is due
         virtual void framing_lost() = 0;
         virtual void went_unmetered(shared::unmetered reason) = 0;
+        // Once for each request that gets no decision, and for a fault in a body that comes after its decision.
         virtual void rejected(shared::rejection reason) = 0;
     };
 
@@ -80,7 +81,8 @@ public:
     // Reset both ends.
     bool aborted() const { return stage_ == Stage::aborted; }
 
-    // Whether a request head has begun and is unfinished, and a number that tells it from the ones before.
+    // Whether a request head has begun and is unfinished, and a number that tells it from the ones before. The opening
+    // of TLS or HTTP/2 counts as one until the app has answered it.
     bool in_head() const;
     uint64_t heads_begun() const { return exchanges_ + in_head(); }
 
@@ -88,6 +90,9 @@ public:
     bool at_rest() const;
     // Everything now passes untouched. The reason is UNMETERED_NO after an ordinary upgrade.
     std::optional<shared::unmetered> opaque() const { return opaque_; }
+
+    // UNMETERED_TLS or UNMETERED_HTTP2 while the client's opening waits for the app to answer in the same protocol.
+    std::optional<shared::unmetered> proposed() const;
 
     // Start's peer, with the source from a PROXY header once that has been read. This is the one to give the Gate.
     const Peer &peer() const { return peer_; }
@@ -99,7 +104,8 @@ private:
     // What becomes of the client's next bytes.
     enum class Stage {
         opening,
-        head, // they wait while a response is due
+        proposed, // they wait until the app shows that it speaks TLS or HTTP/2
+        head,     // they wait while a response is due
         deciding,
         body,
         refused_body,
@@ -112,19 +118,27 @@ private:
     size_t take(std::string_view bytes);
     size_t take_some(std::string_view bytes);
     size_t take_opening(std::string_view bytes);
+    size_t take_settings(std::string_view bytes);
     size_t take_head(std::string_view bytes);
     size_t take_body(std::string_view bytes);
     size_t take_refused_body(std::string_view bytes);
+    size_t take_after_close(std::string_view bytes);
     size_t discard(std::string_view bytes);
 
     void carry_on();
     void forward(const Head &head, const Decision &decision);
     void begin_body(Body body, Stage stage);
+    void propose(shared::unmetered protocol, std::string_view opening);
+    void reject(shared::rejection reason);
+    void reject_unfinished(shared::rejection reason);
+    void reject_proposal(std::string_view answer);
+    void count_rejection(shared::rejection reason);
     void end_with(std::string_view reply);
     void stop_requests();
     void become_opaque(shared::unmetered reason);
 
     size_t take_from_app(std::string_view bytes);
+    void hear_answer(std::string_view bytes);
     void follow_response();
     void release_slots();
 
@@ -140,9 +154,12 @@ private:
     Body body_;
     std::optional<Response> response_;
     std::optional<shared::unmetered> opaque_;
+    std::string answer_; // the app's first bytes, while they are too few to show their protocol
+    shared::unmetered proposed_ = shared::UNMETERED_NO;
     uint64_t discarded_ = 0, exchanges_ = 0;
     bool may_refund_ = false, holds_slots_ = false;
-    bool has_proxy_header_ = false;
+    bool has_proxy_header_ = false, settings_due_ = false;
+    bool has_rejected_ = false;
     bool app_serves_more_ = true;
     bool framing_lost_ = false;
     bool client_ended_ = false, app_ended_ = false;

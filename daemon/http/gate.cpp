@@ -20,7 +20,9 @@ using Action = Decision::Action;
 // Far more than the recall of other hosts' leases takes. Only a kernel that is out of memory comes this far.
 constexpr int lease_waits_max = 500;
 
-Decision bad_request() { return {.action = Action::reply_and_close, .reply = bad_request_reply()}; }
+Decision bad_request(shared::instant now) {
+    return {.action = Action::reply_and_close, .reply = rejection_reply(shared::REJECTED_AMBIGUOUS, now)};
+}
 
 // Whether the policy no longer names the connection's port or interface.
 bool is_leaving(const Kernel &kernel, const Peer &peer) {
@@ -38,20 +40,20 @@ std::optional<Inquiry> read_inquiry(const shared::policy &policy, std::string_vi
 }
 
 std::optional<Decision> decision_from(const shared::policy &policy, const shared::verdict &verdict,
-                                      const Inquiry &inquiry) {
+                                      const Inquiry &inquiry, shared::instant now) {
     switch (verdict.outcome) {
     case shared::OUTCOME_PASS:
         return Decision{.stamp = verdict.stamp, .may_refund = verdict.may_refund, .holds_slots = verdict.holds_slots};
     case shared::OUTCOME_DROP:
         return Decision{.action = Action::drop};
     case shared::OUTCOME_AMBIGUOUS:
-        return bad_request();
+        return bad_request(now);
     case shared::OUTCOME_NEEDS_DAEMON:
         return std::nullopt;
     default:
         return Decision{.action =
                             inquiry.persistence == shared::PERSISTENCE_CLOSE ? Action::reply_and_close : Action::reply,
-                        .reply = reply_for(policy, verdict, inquiry)};
+                        .reply = reply_for(policy, verdict, inquiry, now)};
     }
 }
 
@@ -63,16 +65,31 @@ Gate::Gate(Kernel &kernel, Identities &identities, Fleet &fleet)
 Terms Gate::terms_for(const Peer &peer) const {
     const auto generation = kernel_.generation();
     return {.trusted_proxy = is_trusted_proxy(*generation->block, peer.flow.client),
-            .passes_http2 = generation->block->passes_http2};
+            .passes_http2 = generation->block->passes_http2,
+            .clock = [this] { return kernel_.now(); }};
 }
 
 void Gate::decide(const Head &head, const Peer &peer, std::function<void(Decision)> done) {
-    if (!kernel_.settings().serving || is_leaving(kernel_, peer)) return done({});
+    decide(head, peer, true, std::move(done));
+}
+
+void Gate::decide(const Head &head, const Peer &peer, bool has_flow, std::function<void(Decision)> done) {
+    if (const bool serving = kernel_.settings().serving; !serving || is_leaving(kernel_, peer)) {
+        count_unmetered(peer, serving ? shared::UNMETERED_LEFT_POLICY : shared::UNMETERED_STOPPED);
+        return done({});
+    }
     const auto generation = kernel_.generation();
     std::optional<Inquiry> inquiry = read_inquiry(*generation->block, head, peer);
-    if (!inquiry) return done(kernel_.settings().observing ? Decision{} : bad_request());
-    identify(*generation->block, std::move(*inquiry),
-             [this, done = std::move(done)](const Inquiry &identified) { conclude(identified, done); });
+    if (inquiry) {
+        identify(*generation->block, std::move(*inquiry),
+                 [this, has_flow, done = std::move(done)](const Inquiry &known) { conclude(known, has_flow, done); });
+    } else if (!has_flow || kernel_.settings().observing) {
+        count_would_reject(peer, shared::REJECTED_AMBIGUOUS);
+        done({});
+    } else {
+        kernel_.run(shared::OPERATION_COUNT_REJECTED, peer.flow, peer.flow_id, shared::REJECTED_AMBIGUOUS);
+        done(bad_request(kernel_.now()));
+    }
 }
 
 void Gate::prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done) {
@@ -84,11 +101,17 @@ void Gate::prepare(std::string_view head_bytes, const Peer &peer, std::function<
 }
 
 void Gate::observe(std::string_view head_bytes, const Peer &peer) {
-    if (is_leaving(kernel_, peer)) return;
-    const auto generation = kernel_.generation();
-    std::optional<Inquiry> inquiry = read_inquiry(*generation->block, head_bytes, peer);
-    if (!inquiry) return;
-    identify(*generation->block, std::move(*inquiry), [this](const Inquiry &identified) { charge(identified, false); });
+    const std::optional<Head> head = parse_head(head_bytes);
+    if (!head) return count_would_reject(peer, shared::REJECTED_MALFORMED);
+    decide(*head, peer, false, [](const Decision &) {});
+}
+
+void Gate::count_would_reject(const Peer &peer, shared::rejection reason) {
+    kernel_.run(shared::OPERATION_COUNT_WOULD_REJECT, peer.flow, peer.flow_id, reason);
+}
+
+void Gate::count_unmetered(const Peer &peer, shared::unmetered reason) {
+    kernel_.run(shared::OPERATION_COUNT_UNMETERED, peer.flow, peer.flow_id, reason);
 }
 
 void Gate::identify(const shared::policy &policy, Inquiry inquiry, std::function<void(const Inquiry &)> then) {
@@ -104,10 +127,13 @@ void Gate::identify(const shared::policy &policy, Inquiry inquiry, std::function
     identities_.resolve(token, client, std::move(resolved));
 }
 
-void Gate::conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done, int waits) {
-    std::optional<Decision> decision = charge(inquiry, true);
-    if (decision || waits == lease_waits_max) return done(std::move(decision).value_or(Decision{}));
-    fleet_.await_leases([this, inquiry, done, waits] { conclude(inquiry, done, waits + 1); });
+void Gate::conclude(const Inquiry &inquiry, bool has_flow, const std::function<void(Decision)> &done, int waits) {
+    if (std::optional<Decision> decision = charge(inquiry, has_flow)) return done(std::move(*decision));
+    if (waits == lease_waits_max) {
+        count_unmetered(inquiry.peer, shared::UNMETERED_NO_BALANCE);
+        return done({});
+    }
+    fleet_.await_leases([this, inquiry, has_flow, done, waits] { conclude(inquiry, has_flow, done, waits + 1); });
 }
 
 std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {
@@ -124,11 +150,15 @@ std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {
         verdict = command.verdict;
         generation = kernel_.generation();
     };
-    if (!kernel_.run(shared::OPERATION_DECIDE, fill, read)) return Decision{.action = Action::drop};
+    if (!kernel_.run(shared::OPERATION_DECIDE, fill, read)) {
+        kernel_.run(has_flow ? shared::OPERATION_COUNT_REJECTED : shared::OPERATION_COUNT_WOULD_REJECT,
+                    inquiry.peer.flow, inquiry.peer.flow_id, shared::REJECTED_RELAY_FAILED);
+        return Decision{.action = Action::drop};
+    }
     // The mode may have changed since the connection was split.
     if (kernel_.settings().observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
         return Decision{.may_refund = verdict.may_refund, .holds_slots = verdict.holds_slots};
-    return decision_from(*generation->block, verdict, inquiry);
+    return decision_from(*generation->block, verdict, inquiry, kernel_.now());
 }
 
 } // namespace penstock

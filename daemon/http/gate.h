@@ -6,7 +6,9 @@
 
 #include "daemon/http/decision.h"
 #include "daemon/http/head.h"
+#include "daemon/http/observer.h"
 #include "daemon/http/peer.h"
+#include "penstock/command.h"
 
 namespace penstock {
 
@@ -17,24 +19,29 @@ struct Inquiry;
 
 // Thread-safe, and never blocks. A callback runs exactly once: before the call returns if nothing need be waited for,
 // otherwise later and on any thread. No argument has to outlive its call.
-class Gate {
+class Gate : public Observer::Listener {
 public:
     Gate(Kernel &kernel, Identities &identities, Fleet &fleet);
 
-    Terms terms_for(const Peer &peer) const;
+    Terms terms_for(const Peer &peer) const override;
 
+    // Every request is counted once: by the kernel if it is decided, and otherwise here.
     void decide(const Head &head, const Peer &peer, std::function<void(Decision)> done);
 
     // Finds out what the kernel lacks to decide a parked head by itself. Charges nothing.
     void prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done);
 
     // Charges a request of which observe mode has sent a copy.
-    void observe(std::string_view head_bytes, const Peer &peer);
+    void observe(std::string_view head_bytes, const Peer &peer) override;
+    void count_would_reject(const Peer &peer, shared::rejection reason) override;
+    void count_unmetered(const Peer &peer, shared::unmetered reason) override;
 
 private:
+    // Without `has_flow`, nothing is kept for the response.
+    void decide(const Head &head, const Peer &peer, bool has_flow, std::function<void(Decision)> done);
     // Calls `then` once the caller is known as well as the request's routes need.
     void identify(const shared::policy &policy, Inquiry inquiry, std::function<void(const Inquiry &)> then);
-    void conclude(const Inquiry &inquiry, const std::function<void(Decision)> &done, int waits = 0);
+    void conclude(const Inquiry &inquiry, bool has_flow, const std::function<void(Decision)> &done, int waits = 0);
     // Nothing if the fleet must be asked first.
     std::optional<Decision> charge(const Inquiry &inquiry, bool has_flow);
 

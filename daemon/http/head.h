@@ -11,6 +11,7 @@
 namespace penstock {
 
 inline constexpr size_t head_size_max = 64 * 1024;
+inline constexpr uint64_t head_time_max_us = 30 * SECOND_US;
 // A refused body up to this size is read and thrown away, so that its connection stays usable.
 inline constexpr uint64_t refused_body_max = 1024 * 1024;
 

@@ -30,6 +30,18 @@ bool is_plain(const Field &field) {
     return !field.name.empty() && std::ranges::all_of(field.name, is_visible) && ends_with_only_crlf(field.line);
 }
 
+// A host and an optional port, as in RFC 3986. Apps join it to the target to make a URL, so anything else could move
+// the path. So could an empty one: "http://" + "/x/paid" has the host x.
+bool is_host(std::string_view value) {
+    bool has_brackets = value.starts_with('[');
+    size_t end = has_brackets ? value.find(']') : std::min(value.find(':'), value.size());
+    if (end == npos) return false;
+    std::string_view name = value.substr(has_brackets, end - has_brackets), port = value.substr(end + has_brackets);
+    auto is_name_byte = [](char byte) { return is_alphanumeric_or("-._~!$&'()*+,;=%:", byte); };
+    return !name.empty() && std::ranges::all_of(name, is_name_byte) &&
+           (port.empty() || (port.front() == ':' && port.find_first_not_of("0123456789", 1) == npos));
+}
+
 void read_upgrade_offers(Head &head, std::string_view offers) {
     while (!offers.empty()) {
         std::string_view protocol = take_element(offers);
@@ -90,6 +102,12 @@ bool HeadReader::check_request_line() {
 }
 
 bool HeadReader::parse(std::string_view bytes) {
+    // HTTP allows a tab wherever it allows a space around a value, but llhttp does not after a length or an encoding.
+    std::string spaced;
+    if (bytes.find('\t') != npos) {
+        std::ranges::replace_copy(bytes, std::back_inserter(spaced), '\t', ' ');
+        bytes = spaced;
+    }
     llhttp_errno_t result = llhttp_execute(&parser_, bytes.data(), bytes.size());
     return result == HPE_OK || result == HPE_PAUSED;
 }
@@ -101,7 +119,7 @@ bool HeadReader::read_fields() {
     while (auto field = take_field(lines)) {
         if (!is_plain(*field)) return false;
         if (field->is("host")) {
-            if (std::exchange(has_host, true)) return false;
+            if (std::exchange(has_host, true) || !is_host(field->value)) return false;
         } else if (field->is("content-length")) {
             if (std::exchange(has_length, true) || field->value.empty()) return false;
         } else if (field->is("transfer-encoding")) {
@@ -117,9 +135,9 @@ bool HeadReader::read_fields() {
         }
     }
     if (lines != "\r\n" || (has_length && head_.chunked) || (!has_host && !is_old)) return false;
-    if (head_.chunked && !(parser_.flags & F_CHUNKED)) return false; // as with a tab after the word
 
     head_.content_length = parser_.content_length;
+    if (head_.is_connect() && head_.has_body()) return false; // servers take that body for the next request
     if (is_old) head_.persistence = keeps_alive ? shared::PERSISTENCE_STATED : shared::PERSISTENCE_CLOSE;
     if (closes) head_.persistence = shared::PERSISTENCE_CLOSE;
     return true;

@@ -30,10 +30,12 @@ struct Said {
 std::string_view view_of(const shared::name &name) { return {name.text, name.length}; }
 
 std::optional<std::string_view> authorization_token(std::string_view value) {
-    size_t scheme_end = std::min(value.find_first_of(" \t"), value.size());
-    std::string_view scheme = value.substr(0, scheme_end);
-    if (!equal_ignoring_case(scheme, "bearer") && !equal_ignoring_case(scheme, "basic")) return std::nullopt;
-    return without_blanks(value.substr(scheme_end));
+    for (std::string_view scheme : {"bearer", "basic"}) {
+        if (!begins_like(value, scheme)) continue;
+        std::string_view rest = value.substr(scheme.size()), token = without_any_blanks(rest);
+        if (token.empty() || token.data() != rest.data()) return token;
+    }
+    return std::nullopt;
 }
 
 // Some servers read '_' in a name as '-'.
@@ -64,15 +66,13 @@ void note_field(Said &said, const shared::policy &policy, const Field &field) {
         said.method_overrides.push_back(field.value);
     }
     if (!token && field.is(view_of(policy.token_header))) token = field.value;
-    if (token) said.keep(said.token, *token);
+    if (token) said.keep(said.token, without_any_blanks(*token));
 }
 
 // Returns false if the query has a token that differs from `token`. A '+' stays, since no token has a space.
 bool read_query_token(std::string &token, std::string_view target, std::string_view name) {
-    target = path_and_query(target);
-    size_t mark = target.find('?');
-    if (name.empty() || mark == std::string_view::npos) return true;
-    for (std::string_view parameter : split(target.substr(mark + 1), "&;")) {
+    if (name.empty()) return true;
+    for (std::string_view parameter : query_parameters(target)) {
         if (percent_decoded(take_element(parameter, '=')) != name || parameter.empty()) continue;
         std::string value = percent_decoded(parameter);
         if (!token.empty() && token != value) return false;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
+#include "penstock/bucket.h"
 #include "penstock/flow.h"
 
 namespace penstock {
@@ -18,6 +20,7 @@ struct Peer {
 struct Terms {
     bool trusted_proxy = false;
     bool passes_http2 = false;
+    std::function<shared::instant()> clock = [] { return shared::instant{}; }; // for the Date of a rejection
 };
 
 } // namespace penstock

@@ -19,19 +19,34 @@ int origin_index(const shared::policy &policy, std::string_view origin) {
     return shared::match_origin(&policy, &text, 0, text.length);
 }
 
-std::string closing_reply(int status, const std::string &message, const std::string &error) {
+uint64_t unix_seconds(shared::instant now) { return (now.now_us + now.wall_offset_us) / SECOND_US; }
+
+std::string closing_reply(int status, const std::string &message, const std::string &error, shared::instant now) {
     std::string code = std::to_string(status);
     std::string body = R"({"statusCode":)" + code + R"(,"message":")" + message + R"(","error":")" + error + "\"}";
-    return "HTTP/1.1 " + code + " " + message +
-           "\r\nContent-Type: application/json\r\nContent-Length: " + std::to_string(body.size()) +
-           "\r\nConnection: close\r\n\r\n" + body;
+    shared::text &date = scratch_text();
+    shared::put_date(&date, unix_seconds(now));
+    return "HTTP/1.1 " + code + " " + message + "\r\nContent-Type: application/json" + std::string(view_of(date)) +
+           "\r\nContent-Length: " + std::to_string(body.size()) + "\r\nConnection: close\r\n\r\n" + body;
+}
+
+std::string http1_required_frames() {
+    // Each frame opens with its length, type, flags and stream.
+    constexpr auto empty_settings = "\0\0\0\x04\0\0\0\0\0"sv;
+    constexpr auto goaway = "\0\0\x14\x07\0\0\0\0\0"sv;
+    constexpr auto no_stream_served = "\0\0\0\0"sv;
+    constexpr auto http_1_1_required = "\0\0\0\x0d"sv;
+    return std::string(empty_settings).append(goaway).append(no_stream_served).append(http_1_1_required) +
+           "use HTTP/1.1";
 }
 
 } // namespace
 
-std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const Inquiry &inquiry) {
+std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const Inquiry &inquiry,
+                      shared::instant now) {
     thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 | std::random_device()());
     shared::reply_form form{.random = {random(), random()},
+                            .unix_seconds = unix_seconds(now),
                             .origin = origin_index(policy, inquiry.origin),
                             .persistence = inquiry.persistence,
                             .head_only = inquiry.head_only};
@@ -54,27 +69,27 @@ void append_stamp(std::string &out, const shared::stamp &stamp) {
     out += view_of(text);
 }
 
-bool is_replaced_by(const shared::stamp &stamp, const Field &field) {
-    if (field.is("ratelimit") || field.is("ratelimit-policy")) return stamp.styles & shared::STYLE_IETF;
-    return (stamp.styles & shared::STYLE_X_RATELIMIT) &&
-           (field.is("x-ratelimit-limit") || field.is("x-ratelimit-remaining") || field.is("x-ratelimit-reset") ||
-            field.is("x-ratelimit-policy"));
+unsigned rate_header_style(const Field &field) {
+    if (field.is("ratelimit") || field.is("ratelimit-policy")) return shared::STYLE_IETF;
+    bool is_x = field.is("x-ratelimit-limit") || field.is("x-ratelimit-remaining") || field.is("x-ratelimit-reset") ||
+                field.is("x-ratelimit-policy");
+    return is_x ? shared::STYLE_X_RATELIMIT : 0;
 }
 
-std::string bad_request_reply() { return closing_reply(400, "Bad Request", "bad_request"); }
-
-std::string request_timeout_reply() { return closing_reply(408, "Request Timeout", "request_timeout"); }
-
-std::string head_too_large_reply() { return closing_reply(431, "Request Header Fields Too Large", "head_too_large"); }
-
-std::string http1_required_frames() {
-    // Each frame opens with its length, type, flags and stream.
-    constexpr auto empty_settings = "\0\0\0\x04\0\0\0\0\0"sv;
-    constexpr auto goaway = "\0\0\x14\x07\0\0\0\0\0"sv;
-    constexpr auto no_stream_served = "\0\0\0\0"sv;
-    constexpr auto http_1_1_required = "\0\0\0\x0d"sv;
-    return std::string(empty_settings).append(goaway).append(no_stream_served).append(http_1_1_required) +
-           "use HTTP/1.1";
+std::string rejection_reply(shared::rejection reason, shared::instant now) {
+    switch (reason) {
+    case shared::REJECTED_MALFORMED:
+    case shared::REJECTED_AMBIGUOUS:
+        return closing_reply(400, "Bad Request", "bad_request", now);
+    case shared::REJECTED_HEAD_TIMEOUT:
+        return closing_reply(408, "Request Timeout", "request_timeout", now);
+    case shared::REJECTED_HEAD_TOO_LARGE:
+        return closing_reply(431, "Request Header Fields Too Large", "head_too_large", now);
+    case shared::REJECTED_HTTP2:
+        return http1_required_frames();
+    default:
+        return {};
+    }
 }
 
 } // namespace penstock

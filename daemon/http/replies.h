@@ -6,21 +6,20 @@
 
 #include "daemon/http/fields.h"
 #include "daemon/http/inquiry.h"
+#include "penstock/bucket.h"
 
 namespace penstock {
 
 // The 429, 403 or 307 that the kernel would have sent.
-std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const Inquiry &inquiry);
+std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const Inquiry &inquiry,
+                      shared::instant now);
 
 void append_stamp(std::string &out, const shared::stamp &stamp);
 
-// Whether a header of the app's gives way to this stamp.
-bool is_replaced_by(const shared::stamp &stamp, const Field &field);
+// The enum header_style that has a header of this name, or 0.
+unsigned rate_header_style(const Field &field);
 
-// Each of these is the last thing sent on its connection.
-std::string bad_request_reply();
-std::string request_timeout_reply();
-std::string head_too_large_reply();
-std::string http1_required_frames();
+// The last thing sent on a connection that is rejected: a 400, 408 or 431, a GOAWAY, or nothing.
+std::string rejection_reply(shared::rejection reason, shared::instant now);
 
 } // namespace penstock

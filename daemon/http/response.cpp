@@ -19,9 +19,10 @@ struct ResponseHead {
     bool encoded = false, chunked = false;
     bool closes = false;
     bool names_http2 = false;
+    bool has_rate_headers = false;
 };
 
-bool is_folded(const Field &field) { return field.line.front() == ' ' || field.line.front() == '\t'; }
+bool is_folded(const Field &field) { return is_blank(field.line.front()); }
 
 std::optional<uint32_t> read_status(std::string_view head) {
     constexpr size_t code_at = 9, code_length = 3;
@@ -63,6 +64,8 @@ std::optional<ResponseHead> read_head(std::string_view text) {
             keeps_alive |= list_has(field->value, "keep-alive");
         } else if (field->is("upgrade")) {
             head.names_http2 |= is_http2_protocol(field->value);
+        } else if (rate_header_style(*field)) {
+            head.has_rate_headers = true;
         }
     }
     head.closes |= !keeps_alive;
@@ -85,6 +88,10 @@ void Response::cut_short(std::string &out) {
 }
 
 size_t Response::take_head(std::string_view bytes, std::string &out) {
+    if (size_t skipped = unfinished_head_.empty() ? leading_line_ends(bytes) : 0) {
+        out += bytes.substr(0, skipped);
+        return skipped;
+    }
     bytes = bytes.substr(0, response_head_max - unfinished_head_.size());
     std::optional<size_t> remainder = head_remainder(unfinished_head_, bytes);
     bytes = bytes.substr(0, remainder.value_or(bytes.size()));
@@ -105,6 +112,8 @@ void Response::pass_head(std::string_view text, std::string &out) {
         out += text;
         return;
     }
+    // An app that refuses a request by a limit of its own knows better than we do when to come back.
+    if (head->status == 429 && head->has_rate_headers) stamp_.styles = 0;
     append_stamped(text, out);
     status_ = head->status;
     is_last_ = head->closes;
@@ -138,7 +147,7 @@ void Response::append_stamped(std::string_view head, std::string &out) const {
     const char *kept_from = lines.begin();
     bool replaced = false;
     while (auto field = take_field(lines)) {
-        if (!is_folded(*field)) replaced = is_replaced_by(stamp_, *field);
+        if (!is_folded(*field)) replaced = stamp_.styles & rate_header_style(*field);
         if (!replaced) continue;
         out.append(kept_from, field->line.begin());
         kept_from = field->line.end();

@@ -1,7 +1,9 @@
 // The ways in which a server might read a request.
 #include "daemon/policy/readings.h"
 
+#include <array>
 #include <bit>
+#include <utility>
 
 #include "daemon/policy/names.h"
 #include "daemon/support/add_once.h"
@@ -27,6 +29,12 @@ constexpr std::size_t depth_kept = shared::ROUTE_DEPTH_MAX + 2;
 
 // A path is read once for each mix of the habits that matter to it, so a long and odd one could hold up the relay.
 constexpr std::size_t bytes_read_max = 128 * 1024;
+
+// What Python's split() and strip() or JavaScript's trim() remove, in UTF-8 and then in Latin-1 and ASCII.
+constexpr auto blanks = std::to_array<std::string_view>(
+    {"\u0085", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",
+     "\u2006", "\u2007", "\u2008", "\u2009", "\u200a", "\u2028", "\u2029", "\u202f", "\u205f",
+     "\u3000", "\ufeff", "\x85",   "\xa0",   " ",      "\t",     "\r",     "\n"});
 
 // The byte that a percent escape at `at` stands for.
 std::optional<std::uint8_t> escape_at(std::string_view text, std::size_t at) {
@@ -133,26 +141,64 @@ unsigned habits_that_matter(std::string_view path) {
     return habits | keeps_parents | counts_empty;
 }
 
-std::vector<std::string> paths_of(const shared::policy &policy, std::string_view path) {
-    const unsigned possible = habits_that_matter(path);
+std::string_view from_first_of(std::string_view text, std::string_view bytes, std::size_t at = 0) {
+    return text.substr(std::min(text.find_first_of(bytes, at), text.size()));
+}
+
+// From the "//" of the absolute form on; any other target whole.
+std::string_view without_scheme(std::string_view target) {
+    const std::size_t end = target.find_first_of(":/?#");
+    return end != std::string_view::npos && target.substr(end, 3) == "://" ? target.substr(end + 1) : target;
+}
+
+// A URL parser takes what follows two slashes for a host. Those that follow browsers accept backslashes and any number
+// of slashes there, and the others do not.
+void add_paths_after_host(std::vector<std::string_view> &paths, std::string_view text) {
+    const std::size_t host_at = std::min(text.find_first_not_of("/\\"), text.size());
+    if (text.starts_with("//")) add_once(paths, from_first_of(text, "/", 2));
+    if (host_at >= 2) add_once(paths, from_first_of(text, "/\\", host_at));
+}
+
+// The parts of a target that some server takes for the path, the most usual first.
+std::vector<std::string_view> raw_paths_of(std::string_view target) {
+    std::vector<std::string_view> paths;
+    const std::string_view rest = without_scheme(target);
+    // A fragment has no place in a request, so Go and Tornado do not look for one.
+    for (const char *ends : {"?#", "?"}) {
+        const std::string_view text = rest.substr(0, rest.find_first_of(ends));
+        const std::string_view path = rest.size() == target.size() ? text : from_first_of(text, "/\\", 2);
+        add_once(paths, path);
+        add_paths_after_host(paths, text);
+        add_paths_after_host(paths, path);
+    }
+    for (std::size_t i = 0, count = paths.size(); i < count; i++) add_once(paths, without_any_blanks(paths[i]));
+    return paths;
+}
+
+std::vector<std::string> paths_of(const shared::policy &policy, std::string_view target) {
     std::vector<std::string> paths;
-    if (path.size() << std::popcount(possible) > bytes_read_max) return paths;
-    for (unsigned habits = 0; habits <= possible && paths.size() <= shared::READINGS_MAX; habits++) {
-        if (!(habits & ~possible)) add_once(paths, read_path(policy, path, habits));
+    std::size_t bytes_read = 0;
+    for (const std::string_view path : raw_paths_of(target)) {
+        const unsigned possible = habits_that_matter(path);
+        bytes_read += path.size() << std::popcount(possible);
+        if (bytes_read > bytes_read_max) return {};
+        for (unsigned habits = 0; habits <= possible && paths.size() <= shared::READINGS_MAX; habits++) {
+            if (!(habits & ~possible)) add_once(paths, read_path(policy, path, habits));
+        }
     }
     return paths;
 }
 
-std::vector<shared::method> methods_of(shared::method method, std::string_view query,
+std::vector<shared::method> methods_of(shared::method method, std::string_view target,
                                        std::span<const std::string_view> overrides) {
     std::vector<shared::method> methods = {method};
     const auto add = [&](std::string_view names) {
         for (const std::string_view name : split(names, ",")) {
-            if (const auto named = method_named(trimmed(name))) add_once(methods, *named);
+            if (const auto named = method_named(without_any_blanks(name))) add_once(methods, *named);
         }
     };
     for (const std::string_view value : overrides) add(value);
-    for (const std::string_view parameter : split(query, "&;")) {
+    for (const std::string_view parameter : query_parameters(target)) {
         const std::size_t equals = parameter.find('=');
         if (equals != std::string_view::npos &&
             equal_ignoring_case(percent_decoded(parameter.substr(0, equals)), "_method")) {
@@ -166,13 +212,10 @@ std::vector<shared::method> methods_of(shared::method method, std::string_view q
 
 std::vector<Reading> readings_of(const shared::policy &policy, shared::method method, std::string_view target,
                                  std::span<const std::string_view> overrides) {
-    target = path_and_query(target);
-    const std::size_t mark = std::min(target.find('?'), target.size());
-    const std::string_view query = target.substr(std::min(mark + 1, target.size()));
-    const std::vector<std::string> paths = paths_of(policy, target.substr(0, mark));
+    const std::vector<std::string> paths = paths_of(policy, target);
 
     std::vector<Reading> readings;
-    for (const shared::method each : methods_of(method, query, overrides)) {
+    for (const shared::method each : methods_of(method, target, overrides)) {
         for (const std::string &path : paths) readings.push_back({each, path});
     }
     if (readings.size() > shared::READINGS_MAX) readings.clear();
@@ -187,9 +230,24 @@ void fill_reading(shared::reading &out, const Reading &reading, bool wants_strea
 
 std::string_view path_and_query(std::string_view target) {
     target = target.substr(0, target.find('#'));
-    const std::size_t scheme_end = target.find_first_of(":/?");
-    if (scheme_end == std::string_view::npos || target.substr(scheme_end, 3) != "://") return target;
-    return target.substr(std::min(target.find_first_of("/\\?", scheme_end + 3), target.size()));
+    const std::string_view rest = without_scheme(target);
+    return rest.size() == target.size() ? target : from_first_of(rest, "/\\?", 2);
+}
+
+std::vector<std::string_view> query_parameters(std::string_view target) {
+    const std::size_t mark = target.find('?');
+    if (mark == std::string_view::npos) return {};
+    return split(without_any_blanks(target.substr(mark)).substr(1), "&;#");
+}
+
+std::string_view without_any_blanks(std::string_view text) {
+    for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+        const auto first = std::ranges::find_if(blanks, [&](auto blank) { return text.starts_with(blank); });
+        if (first != blanks.end()) text.remove_prefix(first->size());
+        const auto last = std::ranges::find_if(blanks, [&](auto blank) { return text.ends_with(blank); });
+        if (last != blanks.end()) text.remove_suffix(last->size());
+    }
+    return text;
 }
 
 std::string normal_segment(std::string_view segment) { return shortened(respelled(segment)); }

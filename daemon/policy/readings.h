@@ -28,6 +28,12 @@ void fill_reading(shared::reading &out, const Reading &reading, bool wants_strea
 // A target without the scheme and host of the absolute form, and without a fragment. It may be empty or begin with "?".
 std::string_view path_and_query(std::string_view target);
 
+// Whatever some server takes for a parameter of the target's query, as "name=value", not decoded.
+std::vector<std::string_view> query_parameters(std::string_view target);
+
+// Trims the blanks of Unicode and Latin-1 as well as those of ASCII.
+std::string_view without_any_blanks(std::string_view text);
+
 // One segment of a path as it stands in a reading, and so in a key. Use it on a device's name.
 std::string normal_segment(std::string_view segment);
 

@@ -25,18 +25,34 @@ INLINE bool is_loopback(const struct address *a) {
     return !(a->words[0] | a->words[1] | a->words[2]) && a->words[3] == __builtin_bswap32(1);
 }
 
+// The IPv4 address that `a` is or stands for, or 0. In these IPv6 ranges one /64 holds unrelated IPv4 clients.
+INLINE __be32 ipv4_behind(const struct address *a) {
+    const __be32 nat64 = __builtin_bswap32(0x0064ff9b), teredo = __builtin_bswap32(0x20010000);
+    if (is_ipv4(a)) return a->words[3];
+    // Teredo inverts the client's address, which is never a multicast or reserved one.
+    if (a->words[0] == teredo) return (~a->words[3] & 0xff) < 224 ? ~a->words[3] : 0;
+    if (a->words[0] != nat64) return 0;
+    // In 64:ff9b:1::/48 an operator may put the address elsewhere, and then the last three bytes are zero (RFC 6052).
+    if ((a->words[1] & 0xffff) == __builtin_bswap16(1)) return a->words[3] >> 8 ? a->words[3] : 0;
+    return a->words[1] | a->words[2] ? 0 : a->words[3];
+}
+
 // One IPv6 subscriber owns a whole /64, so that is what gets limited and blocked.
 INLINE void narrow_to_subscriber(struct address *a) {
-    if (!is_ipv4(a)) a->words[2] = a->words[3] = 0;
+    if (is_ipv4(a)) return;
+    __be32 ipv4 = ipv4_behind(a);
+    a->words[2] = a->words[3] = 0;
+    if (ipv4) set_ipv4(a, ipv4);
 }
 
 // An address as it stands in a key: "192.0.2.7" or "2001:db8::/64".
 STAGE int put_subscriber(struct text *text, const struct address *a) {
     if (!text || !a) return 0;
-    if (is_ipv4(a)) {
+    __be32 ipv4 = ipv4_behind(a);
+    if (ipv4 || is_ipv4(a)) {
         for (int i = 0; i < 4; i++) {
             if (i) PUT(text, ".");
-            put_number(text, a->words[3] >> (8 * i) & 0xff);
+            put_number(text, ipv4 >> (8 * i) & 0xff);
         }
         return 0;
     }

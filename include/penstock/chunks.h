@@ -29,7 +29,7 @@ INLINE void follow_chunk_size(struct framing *framing, __u8 byte) {
         framing->left = framing->left * 16 + digit;
     } else {
         // Apache pads sizes with spaces.
-        bool ends = byte == '\r' || byte == ';' || byte == ' ';
+        bool ends = byte == '\r' || byte == ';' || byte == ' ' || byte == '\t';
         expect_chunk_byte(framing, ends && framing->chunk == CHUNK_SIZE,
                           byte == '\r' ? CHUNK_SIZE_LF : CHUNK_EXTENSION);
     }

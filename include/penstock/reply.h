@@ -1,12 +1,13 @@
 // The text of our headers and replies, so that the kernel and the daemon send the same bytes.
 #pragma once
 
+#include "penstock/calendar.h"
 #include "penstock/route.h"
 #include "penstock/verdict.h"
 
 SHARED_BEGIN
 
-enum { STAMP_MAX = 320, UUID_LENGTH = 36, NO_ORIGIN = -1, ANY_ORIGIN = ORIGINS_MAX };
+enum { STAMP_MAX = 320, UUID_LENGTH = 36, DATE_LINE_LENGTH = 37, NO_ORIGIN = -1, ANY_ORIGIN = ORIGINS_MAX };
 
 enum persistence : __u8 {
     PERSISTENCE_IMPLIED, // HTTP/1.1
@@ -17,10 +18,45 @@ enum persistence : __u8 {
 // What a reply takes from its request.
 struct reply_form {
     __u64 random[2];
+    __u64 unix_seconds;
     int origin; // from match_origin; NO_ORIGIN without the header
     enum persistence persistence;
     bool head_only;
 };
+
+// Appends one of the three-letter names in a literal. The literal is laid out past the text's end to be indexed there,
+// which spares the BPF programs a data section.
+#define PUT_NAME(out, names, index) (PUT(out, names), keep_name(out, sizeof(names) - 1, index))
+
+INLINE void keep_name(struct text *out, __u64 names_length, __u64 index) {
+    out->length -= names_length;
+    store_word(text_end(out), load_word(text_at(out, out->length + 3 * index)));
+    out->length += 3;
+}
+
+INLINE void put_two_digits(struct text *out, char before, __u64 number, char after) {
+    store_word(text_end(out), before | ('0' + number / 10) << 8 | ('0' + number % 10) << 16 | (__u64)after << 24);
+    out->length += after ? 4 : 3;
+}
+
+// Ends the line before, and appends a Date line without its end.
+STAGE int put_date(struct text *out, __u64 unix_seconds) {
+    if (!out) return 0;
+    __u64 days = unix_seconds / DAY_SECONDS, second = unix_seconds % DAY_SECONDS;
+    struct date date = date_of(days);
+    PUT(out, "\r\nDate: ");
+    PUT_NAME(out, "ThuFriSatSunMonTueWed", days % 7);
+    PUT(out, ",");
+    put_two_digits(out, ' ', date.day + 1, ' ');
+    PUT_NAME(out, "JanFebMarAprMayJunJulAugSepOctNovDec", date.month);
+    PUT(out, " ");
+    put_digits(out, eight_digits(date.year), 4);
+    put_two_digits(out, ' ', second / 3600, 0);
+    put_two_digits(out, ':', second / 60 % 60, 0);
+    put_two_digits(out, ':', second % 60, ' ');
+    PUT(out, "GMT");
+    return 0;
+}
 
 INLINE void put_limit_name(struct text *out, const char *name, __u64 length) {
     char *end = text_end(out);
@@ -163,6 +199,7 @@ INLINE void begin_reply(struct text *out, const struct policy *policy, const str
 
 INLINE void end_reply(struct text *out, const struct policy *policy, const struct verdict *verdict,
                       const struct reply_form *form) {
+    put_date(out, form->unix_seconds);
     PUT(out, "\r\nContent-Length: ");
     __u32 body_length = put_body(out, policy, verdict, form); // only to measure it
     out->length -= body_length;

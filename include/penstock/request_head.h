@@ -7,17 +7,19 @@
 
 SHARED_BEGIN
 
+enum { HOST_MAX = 256 };
+
 // Spans are of the head's text, and empty for what is absent.
 struct request_head {
     __u64 body_length;
     __u32 length, path_end;
-    struct span target, token, origin;
+    struct span target, host, token, origin;
     struct span org, connection, forwarded_for; // believe them only from a trusted proxy; the last line of the third
     struct field field;
     __u8 forwarded_lines;
     enum persistence persistence;
     bool is_http_1_0, is_odd, token_in_query;
-    bool has_host, has_length, has_authorization, has_connection, has_upgrade;
+    bool has_length, has_authorization, has_connection, has_upgrade;
     bool connection_upgrades, expects_continue, asks_for_method;
 } __attribute__((aligned(8)));
 
@@ -148,7 +150,7 @@ INLINE bool note_request_field(struct request_head *head, struct reading *readin
     }
 
     if (NAMED(text, field, "host")) {
-        note_once(head, &head->has_host, text);
+        keep_once(head, &head->host, text, 0);
     } else if (NAMED(text, field, "authorization")) {
         note_authorization(head, text);
     } else if (NAMED(text, field, "content-length")) {
@@ -201,13 +203,43 @@ STAGE int read_request_fields(struct request_head *head, struct reading *reading
     return HEAD_PLAIN;
 }
 
-INLINE enum recognition finish_request_head(struct request_head *head, struct reading *reading) {
+// Whether a Host is a name or an address in brackets, with or without a port. Apps join it to the target to make a URL,
+// so any other byte could move the path.
+STAGE int is_plain_host(const struct text *text, __u32 at, __u32 end) {
+    if (!text) return false;
+    const __u32 brackets = *text_at(text, at) == '[';
+    const __u64 colons = brackets ? EVERY_BYTE(0x80) : 0;
+    __u64 flags = 0;
+    __u32 stop = at + brackets;
+    for (int step = 0; step < HOST_MAX / WORD; step++, stop += WORD) {
+        __u64 word = load_word(text_at(text, stop));
+        flags = flag_outside_name(word) & ~(flag_range(word, ':', ':') & colons);
+        if (flags) break;
+    }
+    stop += first_flagged(flags);
+    if (!flags || stop == at + brackets || (brackets && *text_at(text, stop) != ']')) return false;
+    stop += brackets;
+    if (stop == end) return true;
+    __u32 digits = end - stop - 1;
+    return *text_at(text, stop) == ':' && digits - 1 < WORD &&
+           digits_value(load_word(text_at(text, stop + 1)), digits) >= 0;
+}
 
+// Some apps strip blanks beyond ASCII from a token.
+INLINE bool has_ascii_ends(const struct text *text, struct span span) {
+    return !span.length || !((*text_at(text, span.at) | *text_at(text, span.at + span.length - 1)) & 0x80);
+}
+
+INLINE enum recognition finish_request_head(struct request_head *head, struct reading *reading,
+                                            const struct text *text) {
+    const struct span host = head->host;
+    head->is_odd |= host.length ? !is_plain_host(text, host.at, host.at + host.length) : !head->is_http_1_0;
+    head->is_odd |= !has_ascii_ends(text, head->token);
     if (reading->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
         reading->method = METHOD_PREFLIGHT;
     }
     bool plain_upgrade = head->connection_upgrades && !head->body_length;
-    bool is_odd = head->is_odd || (!head->has_host && !head->is_http_1_0) || (head->has_upgrade && !plain_upgrade);
+    bool is_odd = head->is_odd || (head->has_upgrade && !plain_upgrade);
     return is_odd ? HEAD_ODD : HEAD_PLAIN;
 }
 
@@ -219,7 +251,7 @@ INLINE int recognise_request(struct request_head *head, struct reading *reading,
     int found = read_request_line(head, reading, policy, text);
     for (int line = 0; line < FIELDS_MAX && found == HEAD_PLAIN; line += FIELDS_AT_ONCE) {
         found = read_request_fields(head, reading, policy, text);
-        if (found == HEAD_PLAIN && head->length) return finish_request_head(head, reading);
+        if (found == HEAD_PLAIN && head->length) return finish_request_head(head, reading, text);
     }
     return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }

@@ -56,6 +56,8 @@ STAGE int read_further_response_fields(struct response_head *head, const struct 
 
 // Reads the head at `at` of `text`, which must be followed by a zero byte. Returns whether it is whole and plain.
 INLINE bool read_response_head(struct response_head *head, const struct text *text, __u32 at) {
+    // Clients skip an empty line before a response, which some apps send after a body.
+    if ((load_word(text_at(text, at)) & 0xffff) == LITERAL_WORD("\r\n", 0)) at += 2;
     if (at + sizeof("HTTP/1.1 200") > text->length) return false;
     __builtin_memset(head, 0, sizeof(*head));
     const char *line = text_at(text, at);
@@ -78,6 +80,9 @@ INLINE bool read_response_head(struct response_head *head, const struct text *te
 }
 
 INLINE bool is_interim(const struct response_head *head) { return head->status < 200 && head->status != 101; }
+
+// An app that refuses a request by a limit of its own knows better than we do when to come back.
+INLINE bool keeps_own_rate_headers(const struct response_head *head) { return head->status == 429 && head->styles; }
 
 // Moves from PHASE_HEAD to what follows a final head.
 INLINE void begin_body(struct framing *framing, const struct response_head *head) {

@@ -102,6 +102,7 @@ void compare_with_llhttp(const Head &head, std::string_view bytes) {
 struct Transcript {
     std::string to_app, to_client;
     bool aborted;
+    std::vector<shared::rejection> rejections;
 
     bool operator==(const Transcript &) const = default;
 };
@@ -114,7 +115,7 @@ Transcript transcript(std::string_view bytes, size_t piece) {
     for (uint64_t answered = 0; answered < driver.filter.exchanges(); answered++) {
         driver.app_sends("HTTP/1.1 204 No Content\r\n\r\n");
     }
-    return {driver.filter.to_app, driver.filter.to_client, driver.filter.aborted()};
+    return {driver.filter.to_app, driver.filter.to_client, driver.filter.aborted(), driver.rejections};
 }
 
 } // namespace
@@ -138,7 +139,11 @@ bool compare_request(std::string_view bytes) {
 
 bool compare_segmentations(std::string_view bytes) {
     Transcript whole = transcript(bytes, bytes.size());
-    require(whole == transcript(bytes, 1 + bytes.size() % 5), "bytes that come in pieces");
+    Transcript pieces = transcript(bytes, 1 + bytes.size() % 5);
+    // A head is passed on, or refused, if a fault in its body has not arrived yet.
+    require(whole.aborted ? whole.rejections == pieces.rejections && pieces.to_app.starts_with(whole.to_app)
+                          : whole == pieces,
+            "bytes that come in pieces");
     return !whole.to_app.empty();
 }
 

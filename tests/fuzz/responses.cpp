@@ -54,6 +54,10 @@ bool compare_response(std::string_view bytes) {
     if (head.status == 101) return true;
     require(driver.statuses == std::vector<uint32_t>{head.status}, "the status");
     std::string stamped = std::string(bytes.substr(0, length)).insert(head.fields_at, our_headers);
+    if (shared::keeps_own_rate_headers(&head)) {
+        require(driver.filter.to_client == bytes.substr(0, length), "the app's own 429");
+        return true;
+    }
     require((driver.filter.to_client != stamped) == ((head.styles & our_stamp.styles) != 0),
             "the app's own rate headers");
     return true;

@@ -25,6 +25,9 @@ const std::vector<std::string> samples = {
     "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok",
     "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\na;a=b\r\n0123456789\r\n1\r\nx\r\n0\r\nSum: 1\r\n\r\n",
     "HTTP/1.0 404 Not Found\r\nX-RateLimit-Limit: 5\r\nRateLimit: a\r\n\r\nuntil the close",
+    "\r\nHTTP/1.1 429 Too Many Requests\r\nRateLimit: a\r\nContent-Length: 0\r\n\r\n",
+    "GET /a HTTP/1.1\r\nHost: [2001:db8::1]:80\r\n\r\n",
+    "GET /a HTTP/1.0\r\nHost: api.example.com:8080\r\n\r\n",
     "HTTP/1.1 304 Not Modified\r\nContent-Length: 10\r\n\r\n",
     "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
 };
@@ -33,7 +36,7 @@ const std::vector<std::string> fragments = {
     " ", "\t", "\r", "\n", "\r\n", "\0"s, "\x7f", "\x80", "\xff", ":", "::", ",", ";", "/", "//", ".", "/.", "/..", "\\",
     "?", "&", "=", "#", "+", "-", "_", "*", "\"", "%", "%2e", "%2F", "%5b", "%24", "%61", "0", "1", "f", "255", ".json",
     "?auth=abc", "&auth=x", "&_method=PUT", "http://api", "99999999999999999999", std::string(130, 'a'),
-    "/a/a/a/a/a/a/a/a/a/a/a/a", "text/event-stream", ";q=0",
+    "/a/a/a/a/a/a/a/a/a/a/a/a", "text/event-stream", ";q=0", "\xa0", "@", "[", "]",
 };
 
 const std::vector<std::string> lines = {

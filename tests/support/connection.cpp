@@ -145,7 +145,7 @@ std::string Connection::read_to_close() {
     std::optional<Ending> ending;
     while (!ending) ending = receive();
     if (ending == Ending::reset) throw ConnectionEnded(Ending::reset, "with " + excerpt(unread_));
-    return std::exchange(unread_, {});
+    return with_some_date(std::exchange(unread_, {}));
 }
 
 Ending Connection::ending() {
@@ -185,7 +185,8 @@ void Connection::read_framed_body(Message &message) {
 
 Response Connection::read_response_head() {
     Response response;
-    response.raw = response.head = read_through("\r\n\r\n");
+    response.head = read_through("\r\n\r\n");
+    response.raw = with_some_date(response.head);
     if (!response.head.starts_with("HTTP/1.")) throw std::runtime_error("not a response: " + excerpt(response.head));
     response.status = std::stoi(response.head.substr(response.head.find(' ')));
     return response;

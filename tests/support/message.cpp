@@ -2,6 +2,7 @@
 #include "tests/support/message.h"
 
 #include <cstring>
+#include <ctime>
 #include <random>
 #include <sstream>
 
@@ -66,7 +67,7 @@ std::int64_t Message::number(std::string_view name) const {
 
 std::string Response::unstamped() const {
     std::string rest;
-    for (const std::string_view line : lines_of(head))
+    for (const std::string_view line : lines_of(std::string_view(raw).substr(0, head.size())))
         if (!begins_with_any_case(line, "X-RateLimit-")) rest += line;
     return rest + raw.substr(head.size());
 }
@@ -120,10 +121,21 @@ std::string stamp(std::int64_t limit, std::int64_t remaining, std::int64_t reset
 }
 
 std::string refusal(std::int64_t retry_after, const std::string &stamp) {
-    return "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json\r\nContent-Length: 71\r\nRetry-After: " +
-           std::to_string(retry_after) + "\r\n" + stamp +
+    return "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json\r\n" + some_date +
+           "Content-Length: 71\r\nRetry-After: " + std::to_string(retry_after) + "\r\n" + stamp +
            "\r\n"
            R"({"statusCode":429,"message":"Too Many Requests","error":"rate_limited"})";
+}
+
+std::string with_some_date(std::string bytes) {
+    for (std::size_t at = 0; (at = bytes.find("\r\nDate: ", at)) != std::string::npos;) {
+        at += LINE_END.size();
+        const std::string lines = bytes.substr(at, 2 * some_date.size());
+        std::tm date{};
+        const char *end = strptime(lines.c_str(), "Date: %a, %d %b %Y %T GMT\r\nContent-Length", &date);
+        if (end && lines.find('\n') + 1 == some_date.size()) bytes.replace(at, some_date.size(), some_date);
+    }
+    return bytes;
 }
 
 std::string stamped(std::string response, const std::string &stamp) {

@@ -68,6 +68,11 @@ std::string noise(std::size_t size, std::uint64_t seed = 1);
 std::string stamp(std::int64_t limit, std::int64_t remaining, std::int64_t reset, std::int64_t window);
 std::string refusal(std::int64_t retry_after, const std::string &stamp);
 
+// Connection::read_to_close() and a response's `raw` have this line in place of a well-formed Date of Penstock's, so
+// that whole replies can be compared at any time. A response's `head` has the real one.
+inline const std::string some_date = "Date: Thu, 01 Jan 1970 00:00:00 GMT\r\n";
+std::string with_some_date(std::string bytes);
+
 // `response` with `stamp` after its status line.
 std::string stamped(std::string response, const std::string &stamp);
 

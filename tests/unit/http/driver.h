@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/http/filter.h"
+#include "daemon/http/replies.h"
 
 namespace penstock {
 
@@ -68,6 +69,19 @@ inline std::string with_our_headers(std::string response) {
     return response.insert(response.find('\n') + 1, our_headers);
 }
 
+inline std::string reply_to(shared::rejection reason) { return rejection_reply(reason, {}); }
+
+// One handshake record.
+inline std::string tls_record(const std::string &content) {
+    return std::string{'\x16', 3, 1, static_cast<char>(content.size() >> 8), static_cast<char>(content.size())} +
+           content;
+}
+
+inline std::string hello_message(const std::string &content = "\x08http/1.1") {
+    return std::string{1, 0, static_cast<char>(content.size() >> 8), static_cast<char>(content.size())} + content;
+}
+
+inline const std::string http2_preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 inline const std::string ok_response = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 inline const std::string chunked_field = "Transfer-Encoding: chunked\r\n";
 

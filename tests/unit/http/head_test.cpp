@@ -70,11 +70,38 @@ TEST(Head, RefusesFieldsThatServersReadDifferently) {
                                       chunked_field + chunked_field,
                                       "Transfer-Encoding: gzip, chunked\r\n"s,
                                       "Transfer-Encoding: identity\r\n"s,
-                                      "Transfer-Encoding:\r\n"s,
-                                      "Transfer-Encoding: chunked\t\r\n"s}) {
+                                      "Transfer-Encoding:\r\n"s}) {
         heads.push_back(head_of("POST /", fields));
     }
     expect_state(heads, State::malformed);
+}
+
+TEST(Head, MayHaveBlanksAndTabsAroundItsFraming) {
+    for (const std::string blanks : {"\t", " \t ", "\t\t"}) {
+        auto parsed = [&](const std::string &name, const std::string &value) {
+            return parse_head(head_of("PUT /", name + blanks + value + blanks + "\r\n")).value();
+        };
+        EXPECT_EQ(parsed("Content-Length:", "12").content_length, 12U);
+        EXPECT_TRUE(parsed("Transfer-Encoding:", "chunked").chunked);
+    }
+}
+
+TEST(Head, NeedsAHostThatCannotMoveThePath) {
+    auto with_hosts = [](std::vector<std::string> hosts) {
+        for (std::string &host : hosts) host = "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n";
+        return hosts;
+    };
+    expect_state(with_hosts({"a", "A_b-c.example.:8080", "a:", " a\t", "192.0.2.7:80", "[::1]", "[fe80::1%25eth0]:80"}),
+                 State::whole);
+    expect_state(with_hosts({"", ":80", "a/paid?", "a\\paid", "a?", "a#", "b@a", "a b", "a\tb", "a\xa0", "a:b",
+                             "a:80/b", "[::1", "[::1]a", "[]", "[/]", "::1"}),
+                 State::malformed);
+}
+
+TEST(Head, OfConnectHasNoBody) {
+    expect_state({head_of("CONNECT api:443", "Content-Length: 0\r\n")}, State::whole);
+    expect_state({head_of("CONNECT api:443", "Content-Length: 1\r\n"), head_of("CONNECT api:443", chunked_field)},
+                 State::malformed);
 }
 
 TEST(Head, MayBeExactly64KiB) {

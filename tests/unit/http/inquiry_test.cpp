@@ -142,10 +142,22 @@ TEST(Readings, TellAPreflightFromOtherOptions) {
     EXPECT_EQ(method(asks + chunked_field), shared::METHOD_OPTIONS);
 }
 
+TEST(Tokens, AreFoundWhereverAnAppWouldFindThem) {
+    for (const char *value : {"Bearer abc\xa0",
+                              "Bearer\xa0"
+                              "abc",
+                              "Bearer \u2003abc\x85"}) {
+        EXPECT_EQ(inquire("GET /", std::string("Authorization: ") + value + "\r\n").value().token, "abc") << value;
+    }
+    for (const char *request : {"GET /?auth=abc\xa0", "GET /?a#&auth=abc", "GET /?auth=abc#x"}) {
+        EXPECT_EQ(inquire(request).value().token, "abc") << request;
+    }
+}
+
 TEST(Replies, NameOnlyAnOriginOfThePolicy) {
     auto reply = [](const std::string &origin) {
         return reply_for(policy(), {.outcome = shared::OUTCOME_REFUSE},
-                         inquire("GET /", "Origin: " + origin + "\r\n").value());
+                         inquire("GET /", "Origin: " + origin + "\r\n").value(), {});
     };
     EXPECT_NE(reply("https://APP.example.com").find("Allow-Origin: https://app.example.com\r\n"), std::string::npos);
     EXPECT_EQ(reply("https://app.example.com" + std::string(5000, 'a')).find("Allow-Origin"), std::string::npos);
@@ -153,7 +165,7 @@ TEST(Replies, NameOnlyAnOriginOfThePolicy) {
 
 TEST(Replies, RedirectToTheWholePathAndQuery) {
     auto reply = [](const std::string &request) {
-        return reply_for(policy(), {.outcome = shared::OUTCOME_REDIRECT}, inquire(request).value());
+        return reply_for(policy(), {.outcome = shared::OUTCOME_REDIRECT}, inquire(request).value(), {});
     };
     const std::string long_target = "/A%2f?q=" + std::string(10000, 'a');
     EXPECT_NE(reply("GET http://api" + long_target).find("Location: " + long_target + "\r\n"), std::string::npos);

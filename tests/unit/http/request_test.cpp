@@ -1,7 +1,6 @@
 // What the Filter does with a client's requests.
 #include <gtest/gtest.h>
 
-#include "daemon/http/replies.h"
 #include "tests/unit/http/driver.h"
 
 namespace penstock {
@@ -34,7 +33,7 @@ TEST_F(Requests, PassOneAtATimeAndAreAnsweredInOrder) {
     EXPECT_EQ(filter.to_app, allowed + allowed);
     EXPECT_FALSE(filter.finished_with_client());
     app_sends(ok_response);
-    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok + bad_request_reply());
+    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok + reply_to(shared::REJECTED_MALFORMED));
     EXPECT_EQ(filter.to_app, allowed + allowed);
     EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
 }
@@ -81,7 +80,8 @@ TEST_F(Requests, AreDiscardedOnlyUpToABound) {
 
 TEST(RequestChunks, PassUnchangedWithExtensionsAndTrailers) {
     const std::string upload =
-        head_of("POST /", chunked_field) + "A;a=\"b c\"\r\n0123456789\r\n1  \r\nx\r\n0\r\nSum: 1\r\n\r\n";
+        head_of("POST /", chunked_field) +
+        "A;a=\"b c\"\r\n0123456789\r\n1  \r\nx\r\n1\t; a ;b = \"\\\";\"\t;c=d\r\nx\r\n0;e\r\nA:\r\nSum: 1\r\n\r\n";
     Driver driver;
     driver.client_sends(upload);
     driver.app_sends(ok_response);
@@ -90,12 +90,44 @@ TEST(RequestChunks, PassUnchangedWithExtensionsAndTrailers) {
 }
 
 TEST(RequestChunks, AbortTheConnectionAtAFault) {
-    for (const char *body :
-         {"x\r\n", "\r\n", "1\nx", "1\r\nxy", "1\r\nx\n", "1 1\r\n", "1;a\nb\r\n", "1;\x01", "-1\r\n", "0x1\r\n",
-          "10000000000000000\r\n", "0\r\n\n", "0\r\nA: b\r\nGET /a:b HTTP/1.1\r\n", "0\r\n a: b"}) {
-        Driver driver;
-        driver.client_sends(head_of("POST /", chunked_field) + body);
-        EXPECT_TRUE(driver.filter.aborted()) << body;
+    for (const char *body : {"x\r\n",
+                             "\r\n",
+                             "1\nx",
+                             "1\r\nxy",
+                             "1\r\nx\n",
+                             "1 1\r\n",
+                             "1;a\nb\r\n",
+                             "1;\x01",
+                             "-1\r\n",
+                             "0x1\r\n",
+                             "10000000000000000\r\n",
+                             "0\r\n\n",
+                             "0\r\nA: b\r\nGET /a:b HTTP/1.1\r\n",
+                             "0\r\n a: b",
+                             "1;a=\"b\r\n",
+                             "1;\r\n",
+                             "1;a=\r\n",
+                             "1;=b",
+                             "1;a b",
+                             "1;a=b c",
+                             "1;a=\"b\"c",
+                             "1;a=\"\\\r",
+                             "1;a;\r\n",
+                             "1;a=b\"",
+                             "1;a \r\n",
+                             "0\r\nA\r\n",
+                             "0\r\nA(: b",
+                             "0\r\nA: \x7f"}) {
+        Driver together, later;
+        together.client_sends(head_of("POST /", chunked_field) + body);
+        EXPECT_EQ(together.filter.exchanges(), 0U) << body;
+        EXPECT_EQ(together.filter.to_app, "");
+        later.client_sends(head_of("POST /", chunked_field));
+        later.client_sends(body);
+        for (const Driver *driver : {&together, &later}) {
+            EXPECT_TRUE(driver->filter.aborted()) << body;
+            EXPECT_EQ(driver->rejections, std::vector{shared::REJECTED_BAD_BODY});
+        }
     }
 }
 
@@ -126,7 +158,7 @@ TEST_F(Requests, AreAllServedAfterAHalfClose) {
 TEST_F(Requests, CutShortInTheHeadGetA400) {
     client_sends("GET / HT");
     filter.client_ended();
-    EXPECT_EQ(filter.to_client, bad_request_reply());
+    EXPECT_EQ(filter.to_client, reply_to(shared::REJECTED_MALFORMED));
     EXPECT_EQ(filter.to_app, "");
 }
 
@@ -157,7 +189,7 @@ TEST_F(Requests, TimeOutOnlyInsideAHead) {
     EXPECT_TRUE(filter.in_head());
     EXPECT_NE(filter.heads_begun(), second);
     filter.head_timed_out();
-    EXPECT_EQ(filter.to_client, our_reply + our_reply + request_timeout_reply());
+    EXPECT_EQ(filter.to_client, our_reply + our_reply + reply_to(shared::REJECTED_HEAD_TIMEOUT));
     EXPECT_TRUE(filter.finished_with_client());
 }
 
@@ -170,7 +202,7 @@ TEST_F(Requests, DoNotTimeOutBehindASlowResponse) {
 
 TEST_F(Requests, WithAnOversizedHeadGetA431) {
     client_sends(head_of("GET /", "Cookie: " + std::string(head_size_max, 'a') + "\r\n"));
-    EXPECT_EQ(filter.to_client, head_too_large_reply());
+    EXPECT_EQ(filter.to_client, reply_to(shared::REJECTED_HEAD_TOO_LARGE));
     EXPECT_EQ(filter.to_app, "");
 }
 
@@ -178,6 +210,39 @@ TEST_F(Requests, LoseOnlyTheirOfferOfHttp2) {
     client_sends(head_of("GET /", "Upgrade: h2c\r\nA: b\r\n") + head_of("GET /", "upgrade: H2C, websocket\r\n"));
     app_sends(ok_response);
     EXPECT_EQ(filter.to_app, head_of("GET /", "A: b\r\n") + head_of("GET /", "upgrade: websocket\r\n"));
+}
+
+TEST(Rejections, AreCountedOnceForTheirConnection) {
+    const std::string closing = head_of("PUT /refused", "Connection: close\r\nContent-Length: 4\r\n") + "body\r\n";
+    const std::string upload =
+        head_of("PUT /refused", chunked_field) + "200000\r\n" + std::string(2 << 20, 'x') + "\r\n0\r\n\r\n";
+    const std::string more = head_of("GET /") + head_of("GET /");
+    const std::vector<std::pair<std::string, std::vector<shared::rejection>>> cases = {
+        {"nonsense\r\n" + more, {shared::REJECTED_MALFORMED}},
+        {"GET / HT", {shared::REJECTED_MALFORMED}},
+        {head_of("GET /" + std::string(head_size_max, 'a')) + more, {shared::REJECTED_HEAD_TOO_LARGE}},
+        {http2_preface + more, {shared::REJECTED_HTTP2}},
+        {"\x16\x03", {shared::REJECTED_NOT_TLS}},
+        {closing, {}},
+        {upload, {}},
+        {closing + more, {shared::REJECTED_AFTER_CLOSE}},
+        {upload + more, {shared::REJECTED_AFTER_CLOSE}}};
+    for (const auto &[bytes, reasons] : cases) {
+        Driver driver;
+        for (size_t at = 0; at < bytes.size(); at += 50) driver.client_sends(std::string_view(bytes).substr(at, 50));
+        driver.filter.client_ended();
+        driver.filter.app_ended();
+        EXPECT_EQ(driver.rejections, reasons) << bytes.substr(0, 100);
+    }
+}
+
+TEST(Rejections, IncludeWhatTheAppsCloseLeavesUnserved) {
+    for (const std::string &bytes : {head_of("GET /") + head_of("GET /") + head_of("GET /"), std::string("GET /")}) {
+        Driver driver;
+        driver.client_sends(bytes);
+        driver.filter.app_ended();
+        EXPECT_EQ(driver.rejections, std::vector{shared::REJECTED_AFTER_CLOSE});
+    }
 }
 
 TEST(BackPressure, BoundsWhatAnyOneSidedSenderCanPileUp) {

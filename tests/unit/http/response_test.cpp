@@ -36,7 +36,9 @@ TEST(Responses, AreStampedAndFollowedInEveryFraming) {
              ok_line + "Transfer-Encoding: gzip, chunked\r\nContent-Length: 99\r\n\r\n0\r\n\r\n",
              ok_line + "Content-Length: 2\r\ncontent-length: 2, 2\r\n\r\nok", "HTTP/1.1 204\r\n\r\n",
              "HTTP/1.1 304 Not Modified\r\nContent-Length: 5\r\n\r\n", "HTTP/1.0 500 Oops\nContent-Length: 2\n\nno",
-             ok_line + "A: b\r\n c\r\nContent-Length: 0\r\n\r\n", ok_response + "\r\n"}) {
+             ok_line + "A: b\r\n c\r\nContent-Length: 0\r\n\r\n", ok_response + "\r\n",
+             ok_line + "Content-Length:\t2\t\r\n\r\nok",
+             ok_line + "Transfer-Encoding:\tchunked\t\r\n\r\n2\t\r\nok\r\n0\r\n\r\n"}) {
         expect_framed(head_of("GET /"), response, with_our_headers(response));
     }
 }
@@ -56,6 +58,18 @@ TEST(Responses, LoseOnlyTheRateHeadersThatWeReplace) {
     const std::string kept = "X-RateLimit-Used: 1\r\nRateLimit: a\r\nContent-Length: 0\r\n";
     expect_framed(head_of("GET /"), ok_line + "x-ratelimit-limit: 1\r\n 2\r\n" + kept + "X-RateLimit-Reset: 3\r\n\r\n",
                   ok_line + our_headers + kept + "\r\n");
+}
+
+TEST(Responses, ThatRefuseKeepTheirOwnRateHeaders) {
+    const std::string refusal = "HTTP/1.1 429 No\r\nContent-Length: 0\r\n";
+    for (const char *own : {"x-ratelimit-remaining: 0\r\n\r\n", "RateLimit: \"a\";r=0\r\n\r\n"})
+        expect_framed(head_of("GET /"), refusal + own, refusal + own);
+    expect_framed(head_of("GET /"), refusal + "\r\n", with_our_headers(refusal + "\r\n"));
+}
+
+TEST(Responses, MayFollowEmptyLines) {
+    for (const std::string before : {"\r\n", "\n", "\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\n\r\n"})
+        expect_framed(head_of("GET /"), before + ok_response, before + with_our_headers(ok_response));
 }
 
 TEST(Responses, KeepTheirRateHeadersWithoutAStamp) {

@@ -37,8 +37,8 @@ Texts methods(const std::string &target, const std::vector<std::string_view> &ov
 
 TEST(Readings, MostSpellingsHaveOnlyOne) {
     for (const char *target :
-         {"/v1/embed", "/V1/Embed", "/v1//embed", "//v1/embed/", "/v1/./embed", "/v1/%2e/embed/.", "/v1/%65mbed",
-          "/v1/%45MBED", "/v1;a=b/embed;jsessionid=1", "/v1/;x/embed", "/v1/embed?x=/../y", "/v1/embed#/../y",
+         {"/v1/embed", "/V1/Embed", "/v1//embed", "/v1/embed/", "/v1/./embed", "/v1/%2e/embed/.", "/v1/%65mbed",
+          "/v1/%45MBED", "/v1;a=b/embed;jsessionid=1", "/v1/;x/embed", "/v1/embed?x=/../y", "/v1/embed?#/../y",
           "http://example.com/v1/embed", "HTTPS://user@example.com:443/v1/embed?x"}) {
         EXPECT_EQ(paths(target), Texts{"/v1/embed"}) << target;
     }
@@ -66,6 +66,28 @@ TEST(Readings, WhatServersDisagreeOnIsReadEachWay) {
     EXPECT_EQ(paths("/a%3Bb"), (Texts{"/a%3bb", "/a"}));
     EXPECT_EQ(paths("/free/..%2fpaid"), (Texts{"/free/..%2fpaid", "/paid", "/free/../paid"}));
     EXPECT_EQ(paths("/a..b"), Texts{"/a..b"});
+}
+
+TEST(Readings, WhatAUrlParserTakesForAHostIsAlsoLeftOut) {
+    EXPECT_EQ(paths("//x/paid?a"), (Texts{"/x/paid", "/paid"}));
+    EXPECT_EQ(paths("///x/paid"), (Texts{"/x/paid", "/paid"}));
+    EXPECT_EQ(paths("http:///x/paid"), (Texts{"/x/paid", "/paid"}));
+    EXPECT_EQ(paths("http://api//x/paid"), (Texts{"/x/paid", "/paid"}));
+    EXPECT_EQ(paths("/\\x/paid"), (Texts{"/%5cx/paid", "/x/paid", "/paid"}));
+    EXPECT_EQ(paths("//x\\y/paid"), (Texts{"/x%5cy/paid", "/x/y/paid", "/%5cy/paid", "/y/paid", "/paid"}));
+}
+
+TEST(Readings, AFragmentMayBePartOfThePath) {
+    EXPECT_EQ(paths("/users/a#/paid"), (Texts{"/users/a", "/users/a%23/paid"}));
+    EXPECT_EQ(paths("/free#/../paid"), (Texts{"/free", "/paid", "/free%23/../paid"}));
+    EXPECT_EQ(methods("/a?b#&_method=PUT"), (Texts{"POST", "PUT"}));
+}
+
+TEST(Readings, BlanksBeyondAsciiMayBeTrimmed) {
+    EXPECT_EQ(paths("/paid\xa0"), (Texts{"/paid%a0", "/paid"}));
+    for (const std::string blanks : {"\x85", "\xa0\x85\xa0", "\u00a0", "\u2003", "\u3000\ufeff", "\xa0?a"})
+        EXPECT_TRUE(paths("/paid" + blanks).contains("/paid")) << blanks;
+    EXPECT_EQ(methods("/a?_method=PUT\xa0", {"PATCH\x85"}), (Texts{"POST", "PUT", "PATCH"}));
 }
 
 TEST(Readings, AMethodOverrideIsReadBesideTheMethod) {

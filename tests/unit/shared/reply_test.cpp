@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "daemon/policy/compile.h"
 #include "penstock/reply.h"
@@ -12,9 +13,9 @@ namespace {
 
 const std::string rate_headers = "X-RateLimit-Limit: 1000\r\nX-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: 100\r\n"
                                  "X-RateLimit-Policy: 1000;w=100\r\n";
-const std::string refusal_head =
-    "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json\r\nContent-Length: 71\r\nRetry-After: 1\r\n" +
-    rate_headers;
+const std::string date_line = "Date: Sun, 06 Nov 1994 08:49:37 GMT\r\n";
+const std::string refusal_head = "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json\r\n" + date_line +
+                                 "Content-Length: 71\r\nRetry-After: 1\r\n" + rate_headers;
 
 class Reply : public testing::Test {
 protected:
@@ -37,7 +38,7 @@ protected:
                     .retry_after = 1,
                     .refused_by_length = 6,
                     .outcome = OUTCOME_REFUSE};
-    reply_form form{.random = {0x0123456789abcdef, 0xfedcba9876543210}};
+    reply_form form{.random = {0x0123456789abcdef, 0xfedcba9876543210}, .unix_seconds = 784111777};
 };
 
 bool holds(const std::string &text, const std::string &part) { return text.find(part) != std::string::npos; }
@@ -62,8 +63,10 @@ TEST_F(Reply, ACustomBodyHasItsPlaceholdersFilledIn) {
     const std::string text =
         reply(R"(response.body = '{"id":"{uuid}","wait":{retry_after},"by":{"limit":"{limit}"}}')");
     EXPECT_TRUE(text.ends_with("\r\n\r\n" + body)) << text;
-    EXPECT_PRED2(holds, text, "application/json\r\nContent-Length: " + std::to_string(body.size()) + "\r\n");
-    EXPECT_PRED2(holds, reply("response.body = 'Slow down'"), "text/plain; charset=utf-8\r\nContent-Length: 9\r\n");
+    EXPECT_PRED2(holds, text,
+                 "application/json\r\n" + date_line + "Content-Length: " + std::to_string(body.size()) + "\r\n");
+    EXPECT_PRED2(holds, reply("response.body = 'Slow down'"),
+                 "text/plain; charset=utf-8\r\n" + date_line + "Content-Length: 9\r\n");
     EXPECT_PRED2(holds, reply("response.body = ''"), "Content-Length: 0\r\n");
 }
 
@@ -95,15 +98,29 @@ TEST_F(Reply, A307KeepsPathAndQuery) {
     decided.outcome = OUTCOME_REDIRECT;
     decided.home = 1;
     EXPECT_EQ(reply("redirect.hosts = ['https://a', 'https://b:9553']", "", "/A?x=1"),
-              "HTTP/1.1 307 Temporary Redirect\r\nLocation: https://b:9553/A?x=1\r\nContent-Length: 0\r\n" +
-                  rate_headers + "\r\n");
+              "HTTP/1.1 307 Temporary Redirect\r\nLocation: https://b:9553/A?x=1\r\n" + date_line +
+                  "Content-Length: 0\r\n" + rate_headers + "\r\n");
 }
 
 TEST_F(Reply, A403HasNoRetryAfter) {
     decided = {.outcome = OUTCOME_DENY};
-    EXPECT_EQ(reply("response.headers = []"),
-              "HTTP/1.1 403 Forbidden\r\nContent-Type: application/json\r\nContent-Length: 57\r\n\r\n"
-              R"({"statusCode":403,"message":"Forbidden","error":"denied"})");
+    EXPECT_EQ(reply("response.headers = []"), "HTTP/1.1 403 Forbidden\r\nContent-Type: application/json\r\n" +
+                                                  date_line +
+                                                  "Content-Length: 57\r\n\r\n"
+                                                  R"({"statusCode":403,"message":"Forbidden","error":"denied"})");
+}
+
+TEST(Date, AgreesWithTheCLibraryOnEveryDayOfTwoCenturies) {
+    text out{};
+    for (std::time_t time = 0; time < 200LL * 365 * DAY_SECONDS; time += DAY_SECONDS - 7) {
+        std::tm parts{};
+        char expected[DATE_LINE_LENGTH + 1];
+        ASSERT_EQ(std::strftime(expected, sizeof(expected), "\r\nDate: %a, %d %b %Y %T GMT", gmtime_r(&time, &parts)),
+                  DATE_LINE_LENGTH);
+        out.length = 0;
+        put_date(&out, time);
+        ASSERT_EQ(std::string_view(out.bytes, out.length), expected);
+    }
 }
 
 TEST(Homes, ShareTokensEvenly) {

@@ -1,4 +1,6 @@
 // What becomes of traffic on a limited port that is not a well-formed HTTP/1 request.
+#include "penstock/state.h"
+#include "tests/support/servers.h"
 #include "tests/wire/http/both_paths.h"
 
 namespace penstock::lab {
@@ -8,6 +10,7 @@ using namespace std::string_literals;
 using OtherTraffic = WireTest;
 
 const std::string http2_preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+const std::string client_hello = "\x16\x03\x01\x02\x00\x01\x00\x01\xfc"s + noise(508);
 
 void expect_last_response(Connection &client, int status) {
     const Response last = client.read_response();
@@ -16,12 +19,15 @@ void expect_last_response(Connection &client, int status) {
     EXPECT_EQ(client.ending(), Ending::closed);
 }
 
-void expect_echo(Connection &client, App &app, const std::string &bytes) {
+void expect_echo(Connection &client, App &app, const std::string &opening, const std::string &answer,
+                 const std::string &bytes) {
+    client.send(opening);
+    EXPECT_EQ(client.read(answer.size()), answer);
     for (int i = 0; i < 3; i++) {
         client.send(bytes);
         EXPECT_TRUE(client.read(bytes.size()) == bytes);
     }
-    EXPECT_TRUE(app.received() == bytes + bytes + bytes);
+    EXPECT_TRUE(app.received() == opening + bytes + bytes + bytes);
 }
 
 App::Script echo(std::size_t size) {
@@ -30,15 +36,25 @@ App::Script echo(std::size_t size) {
     };
 }
 
+App::Script greet_then_echo(const std::string &opening, const std::string &answer, std::size_t size) {
+    return [=](Connection &peer) {
+        peer.read(opening.size());
+        peer.send(answer);
+        echo(size)(peer);
+    };
+}
+
 TEST_F(OtherTraffic, AnAmbiguousRequestGetsA400AfterEarlierResponses) {
     penstock.start("identity = { registered = true, token_query = \"auth\" }\n" + bucket_policy(100));
     std::string passed;
-    for (const std::string &bad : {request("POST", "/", {"Content-Length: 1", "Content-Length: 2"}) + "ab",
-                                   request("POST", "/", {"Content-Length: 5", chunked}) + chunk(""),
-                                   get("/", {"Authorization: Bearer a", "Authorization: Bearer b"}),
-                                   get("/?auth=a", {"Authorization: Bearer b"}), get("/", {"Folded: a", " b"}),
-                                   get("/", {"Spaced : a"}), get("/", {"Host: other"}), get("/", {"Lone: a\rb"}),
-                                   "GET / HTTP/1.1\r\n\r\n"s, "GET / HTTP/1.1\nHost: a\n\n"s, "nonsense\r\n"s}) {
+    for (const std::string &bad :
+         {request("POST", "/", {"Content-Length: 1", "Content-Length: 2"}) + "ab",
+          request("POST", "/", {"Content-Length: 5", chunked}) + chunk(""),
+          get("/", {"Authorization: Bearer a", "Authorization: Bearer b"}),
+          get("/?auth=a", {"Authorization: Bearer b"}), get("/", {"Folded: a", " b"}), get("/", {"Spaced : a"}),
+          get("/", {"Host: other"}), get("/", {"Lone: a\rb"}), "GET / HTTP/1.1\r\n\r\n"s,
+          "GET / HTTP/1.1\nHost: a\n\n"s, "nonsense\r\n"s, "GET /free HTTP/1.1\r\nHost: a/paid?\r\n\r\n"s,
+          "GET /x/paid HTTP/1.0\r\nHost:\r\n\r\n"s, request("CONNECT", "a:1", {}, get("/"))}) {
         SCOPED_TRACE(bad);
         Connection alone = connect();
         alone.send(bad);
@@ -50,6 +66,34 @@ TEST_F(OtherTraffic, AnAmbiguousRequestGetsA400AfterEarlierResponses) {
         passed += get("/");
     }
     EXPECT_EQ(app.received(), passed);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_MALFORMED], 2 * 12U);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_AMBIGUOUS], 2 * 2U);
+}
+
+TEST_F(OtherTraffic, EveryUsualHostStaysInTheKernel) {
+    penstock.start(bucket_policy(100));
+    for (const std::string &host : {"a"s, "A_b.example.:8080"s, "[2001:db8::1]:80"s, "[::1]"s, std::string(253, 'a')})
+        EXPECT_EQ(connect().call("GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n").status, 200);
+    EXPECT_EQ(penstock.totals().by_daemon, 0U);
+}
+
+TEST_F(OtherTraffic, TabsAroundALengthAreServed) {
+    penstock.start(bucket_policy(100));
+    const std::string sent = request("POST", "/", {"Content-Length:\t1\t"}) + "a";
+    EXPECT_EQ(connect().call(sent).status, 200);
+    EXPECT_EQ(app.received(), sent);
+}
+
+TEST_F(OtherTraffic, AFaultThatComesWithItsHeadCostsNothing) {
+    penstock.start(bucket_policy(100));
+    for (const char *line : {"1;a=\"b\r\n", "1;\r\n"}) {
+        Connection client = connect();
+        client.send(request("POST", "/", {chunked}) + line + "x\r\n" + chunk(""));
+        EXPECT_EQ(client.ending(), Ending::reset);
+    }
+    EXPECT_EQ(app.received(), "");
+    EXPECT_EQ(penstock.totals().allowed, 0U);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_BAD_BODY], 2U);
 }
 
 TEST_F(OtherTraffic, AFaultInsideABodyResetsBothEnds) {
@@ -130,22 +174,61 @@ TEST_F(OtherTraffic, AnOfferOfHttp2IsKeptIfThePolicySaysSo) {
 
 TEST_F(OtherTraffic, Http2PassesUnmeteredIfThePolicySaysSo) {
     penstock.start("http2 = \"pass\"\n" + bucket_policy(1));
-    const std::string bytes = http2_preface + noise(10'000);
-    app.on_connection(echo(bytes.size()));
+    const std::string bytes = noise(10'000), settings = "\0\0\0\4\0\0\0\0\0"s;
+    app.on_connection(greet_then_echo(http2_preface + settings, settings, bytes.size()));
     Connection client = connect();
-    expect_echo(client, app, bytes);
+    expect_echo(client, app, http2_preface + settings, settings, bytes);
     EXPECT_EQ(penstock.totals().unmetered, 1U);
 }
 
 TEST_F(OtherTraffic, TlsPassesUntouchedAndIsReported) {
     penstock.start(bucket_policy(1));
-    const std::string bytes = "\x16\x03\x01\x02\x00\x01"s + noise(10'000);
-    app.on_connection(echo(bytes.size()));
+    const std::string bytes = noise(10'000);
+    app.on_connection(greet_then_echo(client_hello, "\x16\x03\x03", bytes.size()));
     Connection client = connect();
-    expect_echo(client, app, bytes);
+    expect_echo(client, app, client_hello, "\x16\x03\x03", bytes);
     EXPECT_EQ(penstock.totals().unmetered, 1U);
     EXPECT_NE(penstock.run({"status"}).find("TLS"), std::string::npos);
     EXPECT_TRUE(eventually([&] { return penstock.log().find("TLS") != std::string::npos; }));
+}
+
+TEST_F(OtherTraffic, WhatOnlyOpensLikeTlsOrHttp2IsClosed) {
+    penstock.start("http2 = \"pass\"\n" + bucket_policy(1));
+    app.on_connection([](Connection &peer) { // like Tornado, it reads on after nonsense
+        peer.read(1);
+        peer.send(response(400));
+        peer.read_to_close();
+    });
+    for (const std::string &opening : {"\x16\x03"s, "\x16\x03\x01\x02\x00\x01"s, client_hello, http2_preface}) {
+        Connection client = connect();
+        client.send(opening + "\r\n\r\n" + get("/"));
+        client.half_close();
+        client.read_to_close();
+    }
+    EXPECT_EQ(app.received().find("GET /"), std::string::npos);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_NOT_TLS], 3U);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_HTTP2], 1U);
+    EXPECT_EQ(penstock.totals().unmetered, 0U);
+}
+
+TEST_F(OtherTraffic, RealTlsAndHttp2ClientsAreServed) {
+    const std::string key = scratch_path("key.pem"), certificate = scratch_path("certificate.pem");
+    lab.server.run({"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=api", "-keyout", key,
+                    "-out", certificate});
+    const char *script = R"(
+        const [key, cert] = process.argv.slice(1).map(path => require('fs').readFileSync(path));
+        const answer = (request, response) => response.end('ok');
+        require('https').createServer({key, cert}, answer).listen(8081, () => {
+            require('http2').createServer(answer).listen(8082);
+        });)";
+    const Process server = start_server(lab.server, {"node", "-e", script, key, certificate}, 8082);
+    penstock.start("ports = [8081, 8082]\nhttp2 = \"pass\"\n" + bucket_policy(1));
+    for (int i = 0; i < 3; i++) {
+        EXPECT_EQ(lab.client.curl({"--insecure", "https://" + lab.server.at(8081).text()}).out, "ok");
+        EXPECT_EQ(lab.client.curl({"--http2-prior-knowledge", lab.server.at(8082).url("/")}).out, "ok");
+    }
+    EXPECT_EQ(penstock.counters().unmetered[shared::UNMETERED_TLS], 3U);
+    EXPECT_EQ(penstock.counters().unmetered[shared::UNMETERED_HTTP2], 3U);
 }
 
 } // namespace

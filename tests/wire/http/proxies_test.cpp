@@ -41,6 +41,18 @@ TEST_P(Proxies, NameIpv6ClientsByTheirNetwork) {
     EXPECT_EQ(status_for({"192.0.2.2"}), 429);
 }
 
+TEST_P(Proxies, NameTranslatedClientsByTheirIpv4Address) {
+    start(trusting_the_client() + bucket_policy(1));
+    for (const auto &[ipv6, ipv4] : {std::pair("64:ff9b::c000:201", "192.0.2.1"),
+                                     {"64:ff9b::192.0.2.2", "192.0.2.2"},
+                                     {"64:ff9b:1:fffe::c000:203", "192.0.2.3"},
+                                     {"2001:0:4136:e378:8000:63bf:3fff:fdd2", "192.0.2.45"}}) {
+        EXPECT_EQ(status_for({ipv6}), 200) << ipv6;
+        EXPECT_EQ(status_for({ipv4}), 429) << ipv6;
+        EXPECT_NE(penstock.run({"buckets", "--key", ipv6}).find(ipv4), std::string::npos);
+    }
+}
+
 TEST_P(Proxies, ThatAreNotTrustedAreNotBelieved) {
     start(bucket_policy(1));
     EXPECT_EQ(status_for({"192.0.2.7"}), 200);

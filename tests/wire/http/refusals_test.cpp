@@ -23,6 +23,13 @@ TEST_P(Refusals, LeaveTheConnectionUsable) {
     EXPECT_EQ(app.received(), get("/") + get("/"));
 }
 
+TEST_P(Refusals, AreDated) {
+    Connection client = drained();
+    penstock.set_wall_clock(std::chrono::sys_seconds(784111777s));
+    EXPECT_EQ(client.call(on_path(get("/"))).header("Date"), "Sun, 06 Nov 1994 08:49:37 GMT");
+    EXPECT_EQ(client.call("nonsense\r\n").header("Date"), "Sun, 06 Nov 1994 08:49:37 GMT");
+}
+
 TEST_P(Refusals, OfHeadHaveNoBody) {
     Connection client = drained();
     client.send(on_path(request("HEAD", "/")));
@@ -130,8 +137,10 @@ TEST_P(Refusals, MeetEverySpellingOfAPath) {
           "routes = [{ match = [\"PUT /v1/embed\"], limits = [\"embed\"] }]\n");
     Connection client = connect();
     ASSERT_EQ(client.call(request("PUT", "/v1/embed")).status, 200);
-    for (const char *target : {"/v1//embed", "/v1/./embed", "/v1/%65mbed", "/V1/Embed/", "/v1/x/../embed",
-                               "/v1%2Fembed", "/v1;a/embed;b", "/v1/embed?a#b", "http://api.example.com/v1/embed"}) {
+    for (const char *target :
+         {"/v1//embed", "/v1/./embed", "/v1/%65mbed", "/V1/Embed/", "/v1/x/../embed", "/v1%2Fembed", "/v1;a/embed;b",
+          "/v1/embed?a#b", "//x/v1/embed", "/\\x/v1/embed", "///x/v1/embed", "/v1/embed\xa0", "/a#/../v1/embed",
+          "http://api.example.com/v1/embed"}) {
         EXPECT_EQ(client.call(on_path(request("PUT", target))).raw, the_429) << target;
     }
     EXPECT_EQ(client.call(on_path(request("POST", "/v1/embed?_method=PUT"))).raw, the_429);

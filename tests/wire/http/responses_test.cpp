@@ -73,11 +73,34 @@ TEST_P(Responses, AreStampedOnlyWhenFinal) {
 }
 
 TEST_P(Responses, LoseTheAppsOwnRateHeaders) {
-    app.answer(response(429, "no", {"x-ratelimit-limit: 7", "Retry-After: 9", "X-RateLimit-Remaining: 0"}));
+    app.answer(response(503, "no", {"x-ratelimit-limit: 7", "Retry-After: 9", "X-RateLimit-Remaining: 0"}));
     Connection client = connect();
     for (int count : {1, 2}) {
         EXPECT_EQ(client.call(on_path(get("/"))).raw,
-                  stamped(response(429, "no", {"Retry-After: 9"}), stamp_after(count)));
+                  stamped(response(503, "no", {"Retry-After: 9"}), stamp_after(count)));
+    }
+}
+
+TEST_P(Responses, ThatRefuseKeepTheAppsOwnRateHeaders) {
+    Connection client = connect();
+    for (const Headers &own :
+         {Headers{"X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 600"}, {"RateLimit: \"a\";r=0"}}) {
+        app.answer(response(429, "no", own));
+        EXPECT_EQ(connect().call(on_path(get("/"))).raw, response(429, "no", own));
+    }
+    app.answer(response(429));
+    EXPECT_EQ(client.call(on_path(get("/"))).raw, stamped(response(429), stamp_after(3)));
+}
+
+TEST_P(Responses, MayFollowEmptyLines) {
+    Connection client = connect();
+    int count = 0;
+    for (const std::string before : {"\r\n", "\r\n", "\r\n\r\n", "\n", ""}) {
+        app.answer(before + response());
+        const std::string expected = before + stamped(response(), stamp_after(++count));
+        client.send(on_path(get("/")));
+        ASSERT_EQ(client.read(expected.size()), expected);
+        if (count == 2) EXPECT_EQ(penstock.totals().splits == 0, GetParam() == Path::kernel);
     }
 }
 
