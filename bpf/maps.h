@@ -62,6 +62,12 @@ struct strikes {
 
 MAP(settings, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct settings);
 
+// The instance's name, for another instance that finds our programs on its interface.
+struct instance_name {
+    char text[64];
+};
+MAP(local_instance, ARRAY, 0, 1, __u32, struct instance_name);
+
 struct policy_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);

@@ -3,9 +3,13 @@
 #include "control.h"
 #include "egress.h"
 #include "ingress.h"
+#include "move.h"
 #include "shed.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// TCX takes TC_ACT_STOLEN to mean "next program". A redirect to no device also frees the packet and reports success.
+INLINE int portable_verdict(int verdict) { return verdict == STOLEN ? bpf_redirect(0, 0) : verdict; }
 
 SEC("tc") int wire_ingress(struct __sk_buff *skb) {
     struct settings *settings = the_settings();
@@ -13,7 +17,9 @@ SEC("tc") int wire_ingress(struct __sk_buff *skb) {
     if (!settings || !w) return PASS;
     __u32 note = read_note(skb, settings);
     if (note != NOTE_NONE) erase_note(skb);
-    return note == NOTE_FOR_APP ? PASS : from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED);
+    if (note == NOTE_FOR_APP) return PASS;
+    if (settings->blocks_in_tc && note == NOTE_NONE && sheds_at_tc(skb, &w->packet, settings)) return DROP;
+    return portable_verdict(from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED));
 }
 
 SEC("tc") int wire_egress(struct __sk_buff *skb) {
@@ -30,8 +36,14 @@ SEC("tc") int wire_egress(struct __sk_buff *skb) {
     // On loopback these two are on their way to the ingress hook.
     if (note == NOTE_FOR_APP || note == NOTE_CLIENT_REPLAYED) return PASS;
     if (note != NOTE_NONE) erase_note(skb);
-    return note == NOTE_FOR_CLIENT ? PASS : from_app(skb, w, settings, note == NOTE_APP_REPLAYED);
+    return note == NOTE_FOR_CLIENT ? PASS : portable_verdict(from_app(skb, w, settings, note == NOTE_APP_REPLAYED));
 }
+
+// These stand in for the two above while the daemon moves them ahead of another program.
+SEC("tc") int wire_in_new(struct __sk_buff *skb) { return run_at_new_place(skb, HOOK_INGRESS); }
+SEC("tc") int wire_in_old(struct __sk_buff *skb) { return run_at_old_place(skb, HOOK_INGRESS); }
+SEC("tc") int wire_out_new(struct __sk_buff *skb) { return run_at_new_place(skb, HOOK_EGRESS); }
+SEC("tc") int wire_out_old(struct __sk_buff *skb) { return run_at_old_place(skb, HOOK_EGRESS); }
 
 // At the ingress of the host's end of the daemon's veth pair.
 SEC("tc") int relay_return(struct __sk_buff *skb) {
@@ -49,5 +61,5 @@ SEC("tc") int control(struct __sk_buff *skb) {
 
 SEC("xdp.frags") int shed_blocked(struct xdp_md *xdp) {
     const struct settings *settings = the_settings();
-    return settings ? shed(xdp, settings) : XDP_PASS;
+    return settings && sheds_at_xdp(xdp, settings) ? XDP_DROP : XDP_PASS;
 }

@@ -1,7 +1,7 @@
-// Drops a blocked address's packets to our ports at XDP, before the kernel spends anything on them.
+// Drops a blocked address's packets to our ports before the kernel spends much on them: at XDP, or else at TC.
 #pragma once
 
-#include "packet.h"
+#include "send.h"
 
 // Returns the TCP header of a plain packet, and its source. Anything else is left to the TC programs.
 INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *source) {
@@ -27,15 +27,27 @@ INLINE bool is_spared(const struct address *source, const struct settings *setti
     return policy && roles_of(policy, source);
 }
 
-INLINE int shed(const struct xdp_md *xdp, const struct settings *settings) {
-    struct address source = {};
-    const struct tcphdr *tcp = find_tcp(xdp, &source);
-    if (!tcp || state_of_port(settings, tcp->dest) != PORT_LIMITED) return XDP_PASS;
-    struct address subscriber = source;
+// Returns whether the packets are to be dropped, and if so counts them.
+INLINE bool drops_from(const struct address *source, __be16 port, __u32 packets, const struct settings *settings) {
+    if (state_of_port(settings, port) != PORT_LIMITED) return false;
+    struct address subscriber = *source;
     narrow_to_subscriber(&subscriber);
     struct block *block = bpf_map_lookup_elem(&blocks, &subscriber);
-    if (!block || !is_enforcing(settings) || limit_time_us(settings) >= block->until_us || is_spared(&source, settings))
-        return XDP_PASS;
-    __sync_fetch_and_add(&block->dropped_packets, 1);
-    return XDP_DROP;
+    if (!block || !is_enforcing(settings) || limit_time_us(settings) >= block->until_us || is_spared(source, settings))
+        return false;
+    __sync_fetch_and_add(&block->dropped_packets, packets);
+    return true;
+}
+
+INLINE bool sheds_at_xdp(const struct xdp_md *xdp, const struct settings *settings) {
+    struct address source = {};
+    const struct tcphdr *tcp = find_tcp(xdp, &source);
+    return tcp && drops_from(&source, tcp->dest, 1, settings);
+}
+
+STAGE int sheds_at_tc(struct __sk_buff *skb, struct packet *p, const struct settings *settings) {
+    if (!p || !settings || skb->ifindex == LOOPBACK_IFINDEX || read_headers(skb, p) != PACKET_TCP) return false;
+    if (is_leaving(skb, settings, tcp_of(p)->dest)) return false;
+    read_flow_key(p, true);
+    return drops_from(&p->key.client, p->key.server_port, larger(skb->gso_segs, 1), settings); // GRO merges packets
 }

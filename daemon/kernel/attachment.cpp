@@ -26,23 +26,32 @@ public:
     Coverage coverage;
 
 private:
-    static constexpr int quiet_interval_ms = 2000;
+    // TCX sends no notifications, so the order of the programs has to be polled.
+    static constexpr int poll_interval_ms = 200;
+    static constexpr std::chrono::seconds review_interval{2};
 
-    // False once it is time to stop.
-    bool wait_for_change() {
+    enum class Wakeup : uint8_t { stop, notification, timeout };
+
+    Wakeup wait() {
         std::array watched{pollfd{.fd = stop_.get(), .events = POLLIN},
                            pollfd{.fd = notifications_.descriptor(), .events = POLLIN}};
-        ::poll(watched.data(), watched.size(), quiet_interval_ms);
+        ::poll(watched.data(), watched.size(), poll_interval_ms);
+        if (watched[0].revents) return Wakeup::stop;
+        if (!watched[1].revents) return Wakeup::timeout;
         // What they say does not matter, nor whether some were lost: everything is looked at afresh.
         while (::recv(notifications_.descriptor(), nullptr, 0, MSG_DONTWAIT | MSG_TRUNC) > 0) continue;
-        return !watched[0].revents;
+        return Wakeup::notification;
     }
 
     void watch() {
         std::string last_failure;
-        while (wait_for_change()) {
+        auto next_review = std::chrono::steady_clock::now();
+        for (Wakeup wakeup = wait(); wakeup != Wakeup::stop; wakeup = wait()) {
             try {
                 const std::lock_guard lock(mutex);
+                const auto now = std::chrono::steady_clock::now();
+                if (wakeup == Wakeup::timeout && now < next_review && !coverage.needs_repair()) continue;
+                next_review = now + review_interval;
                 coverage.repair();
                 coverage.release_drained();
                 last_failure.clear();

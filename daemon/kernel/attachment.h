@@ -12,10 +12,10 @@ struct Policy;
 
 struct InterfaceStatus {
     std::string name;
-    unsigned index = 0; // 0 while there is no such interface
-    bool attached = false;
-    bool leaving = false; // no longer in the policy, but still carrying connections that we edited
-    bool sheds = false;   // the XDP program is on it
+    unsigned index = 0;    // 0 while there is no such interface
+    bool attached = false; // and first in line, so that no other program can hide a packet
+    bool leaving = false;  // no longer in the policy, but still carrying connections that we edited
+    bool sheds = false;    // the XDP program is on it
 };
 
 // Any thread may use it. Destroying it leaves the programs attached.
@@ -24,8 +24,8 @@ public:
     explicit Attachment(Kernel &kernel);
     ~Attachment();
 
-    // Throws if an interface of the policy is missing or unfit, and changes nothing. Call it before publishing.
-    // An interface that is in force already may be away.
+    // Throws if an interface of the policy is missing or unfit, or if another instance limits one of the ports there.
+    // Changes nothing. Call it before publishing. An interface that is in force already may be away.
     void check(const Policy &policy) const;
 
     // Follows the published policy: pins the maps, attaches, takes in the open connections and lets go of what the
@@ -33,7 +33,7 @@ public:
     void configure(const Policy &policy);
 
     std::vector<InterfaceStatus> interfaces() const;
-    // Whole sentences for `status`: an interface that is away, XDP in use by another, tables smaller than asked for.
+    // Whole sentences for `status`: an interface that is away, a program in the way, tables smaller than asked for.
     std::vector<std::string> warnings() const;
 
 private:

@@ -8,14 +8,19 @@
 
 #include "daemon/kernel/kernel.h"
 #include "daemon/kernel/loopback_firewall.h"
+#include "daemon/kernel/other_instances.h"
 #include "daemon/kernel/programs.h"
-#include "daemon/kernel/tc_filters.h"
+#include "daemon/kernel/tcx_link.h"
 #include "daemon/kernel/xdp_links.h"
 #include "daemon/support/log.h"
 #include "daemon/support/strings.h"
 
 namespace penstock {
 namespace {
+
+// Another program may also keep moving itself to the front. After this many moves, we leave the place to it.
+constexpr int moves_max = 12;
+constexpr std::chrono::minutes moves_forgotten_after(1);
 
 bool is_fit(const Interface &interface) { return interface.is_ethernet || interface.is_loopback; }
 
@@ -56,10 +61,9 @@ void Coverage::check(const Policy &policy) const {
             throw std::runtime_error("interface " + in_quotes(name) +
                                      " does not carry Ethernet frames; attach to an Ethernet interface, a veth or lo");
         }
-        const TcFilters filters(kernel_.name(), *interface);
-        filters.check_place();
+        check_interface(*interface, {policy.ports.begin(), policy.ports.end()});
         // Once the programs are there, doing without a daemon would prevent no stall.
-        if (!interface->is_loopback || filters.exist()) continue;
+        if (!interface->is_loopback || programs_on(*interface).exist()) continue;
         if (const auto fault = loopback_firewall_fault({policy.ports.begin(), policy.ports.end()})) {
             throw std::runtime_error(*fault);
         }
@@ -67,6 +71,7 @@ void Coverage::check(const Policy &policy) const {
 }
 
 void Coverage::configure(const Policy &policy) {
+    const Descriptor lock = lock_network_namespace();
     check(policy);
     names_ = policy.interfaces;
     ports_ = {policy.ports.begin(), policy.ports.end()};
@@ -75,10 +80,13 @@ void Coverage::configure(const Policy &policy) {
     max_connections_ = policy.max_connections;
     try {
         if (!configured_) take_over();
-        cover();
+        forget_vanished();
+        failures_.clear();
+        for (auto &[index, attached] : attached_) attached.moves = 0;
+        cover(named_interfaces(), OnFailure::stop);
     } catch (const std::exception &) {
         if (!configured_ && kernel_.is_fresh()) {
-            remove_programs(kernel_.name(), kernel_.programs().pins());
+            remove_programs(kernel_.programs().pins());
             kernel_.programs().pins().remove_all();
         }
         throw;
@@ -89,9 +97,53 @@ void Coverage::configure(const Policy &policy) {
     for (const std::string &warning : warnings()) log_warning(warning);
 }
 
+bool Coverage::needs_repair() const {
+    return std::ranges::any_of(attached_, [this](const auto &entry) {
+        return !programs_on(entry.second.interface).are_complete() || should_move(entry.second);
+    });
+}
+
 void Coverage::repair() {
     if (!configured_) return;
-    if (cover()) place_xdp();
+    const bool any_vanished = forget_vanished();
+    Interfaces wanted = named_interfaces();
+    const auto is_missing = [this](const auto &entry) { return !attached_.contains(entry.first); };
+    const bool any_missing = std::ranges::any_of(wanted, is_missing);
+    const Descriptor lock = any_missing || needs_repair() ? lock_network_namespace() : Descriptor();
+    std::erase_if(wanted, [&](const auto &entry) {
+        try {
+            if (is_missing(entry)) check_interface(entry.second, ports_);
+            return false;
+        } catch (const std::runtime_error &failure) {
+            note_failure(entry.second, failure.what());
+            return true;
+        }
+    });
+    const size_t count = attached_.size();
+    cover(wanted, OnFailure::go_on);
+    if (any_vanished || attached_.size() != count) place_xdp();
+}
+
+TcPrograms Coverage::programs_on(const Interface &interface) const { return {kernel_.programs().pins(), interface}; }
+
+void Coverage::check_interface(const Interface &interface, const Ports &ports) const {
+    const TcPrograms programs = programs_on(interface);
+    programs.check_place();
+    check_other_instances(kernel_, interface, programs.all_at_ingress(), ports);
+}
+
+Coverage::Interfaces Coverage::named_interfaces() const {
+    Interfaces found;
+    for (const std::string &name : names_) {
+        if (const auto interface = find_interface(name); interface && is_fit(*interface)) {
+            found[interface->index] = *interface;
+        }
+    }
+    return found;
+}
+
+bool Coverage::should_move(const Attached &attached) const {
+    return attached.moves < moves_max && programs_on(attached.interface).can_move_forward();
 }
 
 // Puts this daemon's programs wherever an earlier one left its own.
@@ -100,43 +152,44 @@ void Coverage::take_over() {
     kernel_.programs().pin_maps();
     settings.network_namespace = current_network_namespace();
     for (const Interface &interface : list_interfaces()) {
-        const TcFilters filters(kernel_.name(), interface);
-        if (!filters.exist()) continue;
+        const TcPrograms programs = programs_on(interface);
+        if (!programs.exist()) continue;
         const bool had_gap =
-            !filters.are_complete() || std::ranges::count(settings.leaving_interfaces, interface.index);
-        attach_filters(interface);
+            !programs.are_complete() || std::ranges::count(settings.leaving_interfaces, interface.index);
+        programs.attach(kernel_.programs());
         attached_[interface.index] = {.interface = interface, .leaving = had_gap};
     }
 }
 
-void Coverage::attach_filters(const Interface &interface) const {
-    TcFilters(kernel_.name(), interface)
-        .attach(kernel_.program_descriptor("wire_ingress"), kernel_.program_descriptor("wire_egress"));
-}
-
 bool Coverage::forget_vanished() {
-    return std::erase_if(attached_, [&](const auto &entry) {
+    std::set<unsigned> in_use;
+    const size_t vanished = std::erase_if(attached_, [&](const auto &entry) {
         const Interface &interface = entry.second.interface;
-        if (TcFilters(kernel_.name(), interface).are_complete()) return false;
-        log_warning("the programs are no longer on " + interface.name + ": it has gone, or their filters were removed");
-        return true;
+        const TcPrograms programs = programs_on(interface);
+        const bool are_complete = programs.are_complete();
+        if (are_complete || programs.exist()) in_use.insert(interface.index);
+        if (!are_complete)
+            log_warning("the programs are no longer on " + interface.name + ": it has gone, or they were removed");
+        return !are_complete;
     });
+    // A link outlasts its interface, and stays on one that moves to another network namespace.
+    TcxLink::remove_except(kernel_.programs().pins(), in_use);
+    return vanished;
 }
 
-bool Coverage::cover() {
+void Coverage::cover(const Interfaces &wanted, OnFailure on_failure) {
     shared::settings &settings = kernel_.settings();
-    bool changed = forget_vanished();
-
-    std::map<unsigned, Interface> wanted;
-    for (const std::string &name : names_) {
-        if (const auto interface = find_interface(name); interface && is_fit(*interface)) {
-            wanted[interface->index] = *interface;
-        }
+    std::set<unsigned> overtaken;
+    for (auto &[index, attached] : attached_) {
+        const bool has_rested = std::chrono::steady_clock::now() > attached.moved_at + moves_forgotten_after;
+        if (attached.moves && has_rested && !programs_on(attached.interface).can_move_forward()) attached.moves = 0;
+        if (should_move(attached)) overtaken.insert(index);
     }
     const auto is_covered = [&](const auto &entry) {
-        return attached_.contains(entry.first) && !attached_[entry.first].leaving;
+        return attached_.contains(entry.first) && !attached_[entry.first].leaving && !overtaken.contains(entry.first);
     };
-    // Connections with no entry may be open on a port that is new, and on any port of an interface that is.
+    // Connections with no entry may be open on a port that is new, and on any port of an interface that is new
+    // or where another program may have hidden their handshakes.
     Ports unlisted = ports_;
     if (std::ranges::all_of(wanted, is_covered)) {
         std::erase_if(unlisted, [&](uint16_t port) { return settings.ports[port] == shared::PORT_LIMITED; });
@@ -149,16 +202,41 @@ bool Coverage::cover() {
     }
 
     for (const auto &[index, interface] : wanted) {
-        if (attached_.contains(index)) continue;
-        attach_filters(interface);
-        attached_[index] = {.interface = interface};
-        log_info("attached to " + interface.name);
-        changed = true;
+        try {
+            if (!attached_.contains(index)) attach(interface);
+        } catch (const std::runtime_error &failure) {
+            if (on_failure == OnFailure::stop) throw;
+            note_failure(interface, failure.what());
+        }
     }
+    for (const unsigned index : overtaken) move_to_front(attached_[index]);
     for (auto &[index, attached] : attached_) attached.leaving = !wanted.contains(index);
     mark_leaving_interfaces();
     adopt(unlisted);
-    return changed;
+}
+
+void Coverage::attach(const Interface &interface) {
+    programs_on(interface).attach(kernel_.programs());
+    attached_[interface.index] = {.interface = interface};
+    failures_.erase(interface.index);
+    log_info("attached to " + interface.name);
+}
+
+// A failure leaves the programs where they were, which `status` reports, and must not keep the ports adopting.
+void Coverage::move_to_front(Attached &attached) {
+    const TcPrograms programs = programs_on(attached.interface);
+    attached.moves++;
+    attached.moved_at = std::chrono::steady_clock::now();
+    try {
+        log_warning("on " + attached.interface.name + ", " + programs.obstacle() + "; moving ahead of it");
+        programs.move_forward(kernel_.programs());
+    } catch (const std::runtime_error &failure) {
+        log_error(failure.what());
+    }
+}
+
+void Coverage::note_failure(const Interface &interface, const std::string &reason) {
+    if (std::exchange(failures_[interface.index], reason) != reason) log_error(reason);
 }
 
 void Coverage::adopt(const Ports &ports) {
@@ -185,22 +263,24 @@ void Coverage::mark_leaving_interfaces() {
     }
 }
 
-// The penalty never applies to loopback, so `lo` is spared the cost.
+// Where there is no XDP program, the TC program drops the packets of blocked addresses. Loopback is never blocked.
 void Coverage::place_xdp() {
     const Pins &pins = kernel_.programs().pins();
     std::set<unsigned> shedding;
+    bool blocks_in_tc = false;
     for (auto &[index, attached] : attached_) {
         attached.sheds = false;
-        attached.xdp_failure.clear();
         if (!has_penalty_ || attached.leaving || attached.interface.is_loopback) continue;
         try {
             attach_xdp(pins, attached.interface, kernel_.program_descriptor("shed_blocked"));
             attached.sheds = true;
             shedding.insert(index);
-        } catch (const std::runtime_error &failure) {
-            attached.xdp_failure = failure.what();
+        } catch (const std::runtime_error &reason) {
+            blocks_in_tc = true;
+            log_info("on " + attached.interface.name + ", [penalty] blocks at TC and not at XDP: " + reason.what());
         }
     }
+    std::atomic_ref(kernel_.settings().blocks_in_tc) = blocks_in_tc;
     remove_xdp_except(pins, shedding);
 }
 
@@ -221,7 +301,7 @@ void Coverage::release_drained() {
 
     set_ports(kernel_.settings(), ports, shared::PORT_IGNORED);
     for (const unsigned index : indexes) {
-        TcFilters(kernel_.name(), attached_[index].interface).remove();
+        programs_on(attached_[index].interface).remove();
         log_info("detached from " + attached_[index].interface.name);
         attached_.erase(index);
     }
@@ -233,13 +313,29 @@ void Coverage::release_drained() {
     });
 }
 
+// Empty if the programs see all of the interface's packets.
+std::string Coverage::fault_of(const std::string &name, unsigned index) const {
+    const std::string unlimited = "nothing is limited on " + name;
+    if (!index) return unlimited + ", which has gone; it will be attached again when it comes back";
+    const auto found = attached_.find(index);
+    if (found == attached_.end() || found->second.leaving || !programs_on(found->second.interface).are_complete()) {
+        return unlimited + (failures_.contains(index) ? ": " + failures_.at(index) : ", which is not attached to");
+    }
+    const TcPrograms programs = programs_on(found->second.interface);
+    const std::string obstacle = programs.obstacle();
+    if (obstacle.empty()) return "";
+    const std::string fault = "on " + name + ", " + obstacle + ", so requests may go unlimited or hang; ";
+    if (!programs.can_move_forward()) return fault + "give that filter a higher priority number";
+    if (found->second.moves < moves_max) return fault + "Penstock is moving ahead of it";
+    return fault + "it keeps taking the first place, so have it attach behind Penstock, and reload";
+}
+
 std::vector<InterfaceStatus> Coverage::interfaces() const {
     std::vector<InterfaceStatus> all;
     for (const std::string &name : names_) {
         const unsigned index = find_interface(name).value_or(Interface{}).index;
-        const auto found = attached_.find(index);
-        const bool attached = found != attached_.end() && !found->second.leaving;
-        all.push_back({.name = name, .index = index, .attached = attached, .sheds = attached && found->second.sheds});
+        const bool sheds = attached_.contains(index) && attached_.at(index).sheds;
+        all.push_back({.name = name, .index = index, .attached = fault_of(name, index).empty(), .sheds = sheds});
     }
     for (const auto &[index, attached] : attached_) {
         if (attached.leaving) {
@@ -251,19 +347,13 @@ std::vector<InterfaceStatus> Coverage::interfaces() const {
 
 std::vector<std::string> Coverage::warnings() const {
     std::vector<std::string> all;
-    for (const InterfaceStatus &interface : interfaces()) {
-        if (interface.attached) continue;
-        all.push_back("nothing is limited on " + interface.name +
-                      (interface.index ? ", which cannot be attached to; see the log"
-                                       : ", which has gone; it will be attached again when it comes back"));
+    for (const std::string &name : names_) {
+        std::string fault = fault_of(name, find_interface(name).value_or(Interface{}).index);
+        if (!fault.empty()) all.push_back(std::move(fault));
     }
     for (const auto &[index, attached] : attached_) {
-        if (attached.interface.is_loopback) {
-            if (auto fault = loopback_firewall_fault(ports_)) all.push_back(std::move(*fault));
-        }
-        if (attached.xdp_failure.empty()) continue;
-        all.push_back("[penalty] is not enforced at XDP on " + attached.interface.name + ": " + attached.xdp_failure +
-                      "; put that right and reload");
+        if (!attached.interface.is_loopback) continue;
+        if (auto fault = loopback_firewall_fault(ports_)) all.push_back(std::move(*fault));
     }
     if (max_buckets_ > kernel_.bucket_room())
         all.push_back(keeps_its_size("max_buckets", max_buckets_, kernel_.bucket_room()));
@@ -273,15 +363,16 @@ std::vector<std::string> Coverage::warnings() const {
     return all;
 }
 
-std::vector<std::string> remove_programs(const std::string &instance, const Pins &pins) {
+std::vector<std::string> remove_programs(const Pins &pins) {
     remove_xdp_except(pins, {});
     std::vector<std::string> names;
     for (const Interface &interface : list_interfaces()) {
-        const TcFilters filters(instance, interface);
-        if (!filters.exist()) continue;
-        filters.remove();
+        const TcPrograms programs(pins, interface);
+        if (!programs.exist()) continue;
+        programs.remove();
         names.push_back(interface.name);
     }
+    TcxLink::remove_except(pins, {});
     return names;
 }
 

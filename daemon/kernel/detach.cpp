@@ -52,8 +52,8 @@ void end_edited_flows(Kernel &kernel, std::chrono::microseconds wait, Detached &
     result.reset = lost + late;
 }
 
-void remove_everything(const std::string &instance, const Pins &pins, Detached &result) {
-    result.interfaces = remove_programs(instance, pins);
+void remove_everything(const Pins &pins, Detached &result) {
+    result.interfaces = remove_programs(pins);
     pins.remove_all();
 }
 
@@ -71,14 +71,14 @@ Detached detach_instance(const std::string &instance, std::chrono::microseconds 
                 result.warning = "the instance's network namespace has gone or cannot be seen from here; if it still "
                                  "exists, run `penstock detach` inside it too";
             }
-            remove_everything(instance, kernel.programs().pins(), result);
+            remove_everything(kernel.programs().pins(), result);
             return result;
         } catch (const IncompatibleState &) {
             result.warning = "another version made this instance's state, so the connections that it edited could not "
                              "be closed first; they will fail";
         }
     }
-    remove_everything(instance, Pins(instance), result);
+    remove_everything(Pins(instance), result);
     return result;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/support/system.h"
+
 namespace penstock {
 
 struct Interface {
@@ -17,6 +19,13 @@ struct Interface {
 
 std::optional<Interface> find_interface(const std::string &name);
 std::vector<Interface> list_interfaces();
+
+// Whether a feature is on, by the kernel's name for it, such as "rx-gro-hw".
+bool has_offload(const Interface &interface, const std::string &feature);
+
+// Makes instances take turns at changing the interfaces, until the result is closed. Any process in the namespace
+// could hold this lock for ever, so after a few seconds it returns without it.
+Descriptor lock_network_namespace();
 
 uint64_t current_network_namespace(); // its inode
 

@@ -8,6 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "daemon/kernel/requirements.h"
+#include "daemon/support/strings.h"
 
 namespace penstock {
 namespace {
@@ -71,6 +72,18 @@ void Pins::remove(const std::string &name) const { std::filesystem::remove(folde
 void Pins::remove_all() const {
     remove(settings_pin);
     for (const std::string &name : names()) remove(name);
+}
+
+void Pins::remove_link(const std::string &name) const {
+    if (const Descriptor link = open(name)) checked(bpf_link_detach(link.get()), "cannot detach the link " + name);
+    remove(name);
+}
+
+void Pins::remove_links_except(const std::string &prefix, const std::set<unsigned> &kept) const {
+    for (const std::string &name : names()) {
+        const unsigned index = parse_number<unsigned>(name.substr(name.rfind('_') + 1)).value_or(0);
+        if (name.starts_with(prefix) && !kept.contains(index)) remove_link(name);
+    }
 }
 
 bool is_pinned(const std::string &instance) {

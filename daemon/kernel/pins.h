@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ public:
     // Removes the folder if nothing is pinned in it.
     ~Pins();
 
+    std::string instance() const { return folder_.filename(); }
     const std::filesystem::path &folder() const { return folder_; }
     bool has(const std::string &name) const { return std::filesystem::exists(folder_ / name); }
     std::vector<std::string> names() const;
@@ -30,6 +32,11 @@ public:
     void add(const std::string &name, int object) const;
     void remove(const std::string &name) const;
     void remove_all() const;
+
+    // Detaches the link too. Unpinning alone would leave its program in place for a moment longer.
+    void remove_link(const std::string &name) const;
+    // For pins named PREFIX..._INDEX: removes the links of all interfaces but those with these indexes.
+    void remove_links_except(const std::string &prefix, const std::set<unsigned> &kept) const;
 
 private:
     std::filesystem::path folder_;

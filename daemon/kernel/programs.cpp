@@ -70,6 +70,7 @@ Programs::Programs(const KernelOptions &options) : object_(open_object(), bpf_ob
                                  (result == -ENOMEM ? "; lower max_buckets or max_connections"
                                                     : "; set PENSTOCK_LIBBPF_LOG=1 to see the kernel's reasons"));
     }
+    record_instance_name(options.name);
     ::malloc_trim(0); // loading frees megabytes in small pieces
 }
 
@@ -113,6 +114,16 @@ void Programs::size_tables(const KernelOptions &options) {
     bpf_map__set_max_entries(find_map("buckets"), options.max_buckets);
     for (const char *name : {"flows", "receipts", "replies"})
         bpf_map__set_max_entries(find_map(name), options.max_connections);
+}
+
+// No program reads this map. Binding it lets another instance find it from the attached program.
+void Programs::record_instance_name(std::string name) const {
+    const bpf_map *map = find_map(instance_name_map);
+    const uint32_t key = 0;
+    name.resize(bpf_map__value_size(map));
+    checked(bpf_map_update_elem(bpf_map__fd(map), &key, name.data(), BPF_ANY), "cannot record the instance's name");
+    checked(bpf_prog_bind_map(program_descriptor("wire_ingress"), bpf_map__fd(map), nullptr),
+            "cannot record the instance's name");
 }
 
 void Programs::reuse_pinned_maps() {

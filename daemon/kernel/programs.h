@@ -16,6 +16,8 @@ namespace penstock {
 
 struct KernelOptions;
 
+inline const std::string instance_name_map = "local_instance";
+
 struct IncompatibleState : std::runtime_error {
     IncompatibleState(const Pins &pins, const std::string &difference);
 };
@@ -44,6 +46,7 @@ private:
     bpf_map *find_map(const std::string &map) const;
     std::vector<bpf_map *> lasting_maps() const;
     void size_tables(const KernelOptions &options);
+    void record_instance_name(std::string name) const;
     void reuse_pinned_maps();
     void *share_memory(const std::string &map);
 

@@ -8,7 +8,8 @@
 
 namespace penstock {
 
-// Attaches the program, or puts it in the place of the instance's earlier one. Never displaces another's: it throws.
+// Attaches the program in the driver, or puts it in the place of the instance's earlier one. Throws the reason if the
+// driver refuses, if other traffic would lose an offload, or if another's program is there.
 void attach_xdp(const Pins &pins, const Interface &interface, int program);
 
 // Removes the links of all interfaces but those with these indexes.

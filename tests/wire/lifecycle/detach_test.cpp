@@ -14,9 +14,8 @@ using Detach = LifecycleTest;
 const std::string half_a_response = response_head(200, {"Content-Length: 4"}) + "ab";
 
 TEST_F(Detach, StopsTheDaemonRemovesEverythingAndKeepsBalances) {
-    penstock.start(slow_policy(5) + "[penalty]\nafter = \"100/10s\"\nblock = \"1m\"\n");
+    penstock.start(slow_policy(5) + penalty);
     call_once();
-    ASSERT_TRUE(has_xdp());
     EXPECT_THAT(penstock.run({"detach"}), HasSubstr("Detached from eth0"));
     EXPECT_EQ(penstock.daemon().finish().status, 0);
     EXPECT_TRUE(eventually([&] { return traces().empty(); })) << traces();
@@ -101,7 +100,8 @@ TEST_F(Detach, WorksFromAnotherNetworkNamespace) {
 }
 
 TEST_F(Detach, RemovesProgramsWhosePinsAreGone) {
-    penstock.start(slow_policy(5));
+    penstock.write_policy(slow_policy(5));
+    penstock.start_under(without_tcx); // a link would go with its pin
     penstock.kill();
     lab.server.sh("rm -r /sys/fs/bpf/penstock");
     penstock.run({"detach"});

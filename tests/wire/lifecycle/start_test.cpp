@@ -99,7 +99,7 @@ TEST_F(Start, OnAnInterfaceThatIsNotEthernet) {
 
 TEST_F(Start, UnderAnIngressQdisc) {
     lab.server.sh("tc qdisc add dev eth0 ingress");
-    expect_refusal("clsact");
+    expect_refusal("clsact", without_tcx);
     EXPECT_EQ(traces(), "");
 }
 

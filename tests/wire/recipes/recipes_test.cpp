@@ -121,7 +121,7 @@ TEST_F(Recipe, ASidecarWithOnlyTheListedCapabilities) {
     Process second = lab.server.start({"sh", "-c", "exec " + command});
     second.wait_for_output("is ready");
     EXPECT_EQ(call(lab.client, lab.server.at(), get("/")).status, 429);
-    EXPECT_THAT(lab.server.sh("ip link show eth0"), HasSubstr("xdp"));
+    EXPECT_THAT(second.err(), HasSubstr("[penalty] blocks at TC"));
 }
 
 } // namespace

@@ -64,10 +64,10 @@ TEST_P(Actions, AProxysConnectionIsNeitherDroppedNorMarked) {
     EXPECT_FALSE(saw_marked_packets());
 }
 
-TEST_P(Actions, ManyRefusalsBlockAnAddressAtXdpForAWhile) {
+TEST_P(Actions, ManyRefusalsBlockAnAddressForAWhile) {
     const App other_port(lab.server, 9000);
     start(penalty);
-    EXPECT_THAT(lab.server.sh("ip link show eth0"), HasSubstr("xdp"));
+    EXPECT_THAT(lab.server.sh("ip link show eth0"), Not(HasSubstr("xdp")));
     EXPECT_EQ(passes_of(6, get("/")), 1);
     penstock.advance(11s);
     EXPECT_EQ(passes_of(5, get("/")), 0);
@@ -84,8 +84,6 @@ TEST_P(Actions, ManyRefusalsBlockAnAddressAtXdpForAWhile) {
 
     penstock.advance(1min);
     EXPECT_EQ(call(get("/")).status, 429);
-    penstock.reload(bucket_policy(1, "1/h"));
-    EXPECT_THAT(lab.server.sh("ip link show eth0"), Not(HasSubstr("xdp")));
 }
 
 TEST_P(Actions, ABlockCanBeLifted) {
