@@ -57,6 +57,10 @@ $(BUILD)/obj/%.o: %.cpp $(BUILD)/product.pch
 
 $(BUILD)/obj/daemon/kernel/programs.o: $(SKELETON)
 
+# ccache does not notice when an embedded file changes.
+$(BUILD)/obj/daemon/fleet/scripts.o: private export CCACHE_DISABLE := 1
+$(BUILD)/obj/daemon/fleet/scripts.o: $(wildcard daemon/fleet/lua/*.lua)
+
 $(BUILD)/%.pch: make/precompiled.h
 	@mkdir -p $(@D)
 	$(CXX) $(CXX_FLAGS) $(OPTIMIZE) $(PRECOMPILE) -fpch-instantiate-templates -Xclang -fno-pch-timestamp \

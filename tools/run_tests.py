@@ -12,8 +12,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 RESULTS = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
 TEST = re.compile(r"^\[ RUN      \] (\S+)$.*?\[ +(OK|FAILED|SKIPPED) +\] \1[ ,].*?$", re.MULTILINE | re.DOTALL)
 LAST_LINES = 60
-# A fleet takes a Redis that is kept waiting for one that is down, so its tests get the machine to themselves.
-ALONE = "wire-fleet"
 
 
 def summary(totals: Counter[str]) -> str:
@@ -48,14 +46,12 @@ def main() -> int:
     os.environ.setdefault("RC_PARAMS", "seed=1")  # so that property tests give the same result on every run
 
     totals: Counter[str] = Counter()
-    alone = [program for program in options.programs if os.path.basename(program) == ALONE]
-    for programs in [program for program in options.programs if program not in alone], alone:
-        with ThreadPoolExecutor(options.jobs) as pool:
-            runs = [pool.submit(run, program, options.filter, options.seconds) for program in programs]
-            for finished in as_completed(runs):
-                counted, report = finished.result()
-                totals += counted
-                print(report, flush=True)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        runs = [pool.submit(run, program, options.filter, options.seconds) for program in options.programs]
+        for finished in as_completed(runs):
+            counted, report = finished.result()
+            totals += counted
+            print(report, flush=True)
     if totals["skipped"] and os.geteuid() != 0:
         print("The tests that load programs into the kernel need root: try `sudo make test`.")
     print(summary(totals))

@@ -1,12 +1,14 @@
 // The fleet's true balances and its list of hosts, as Redis keeps them.
 #include "daemon/fleet/bank.h"
 
-#include <array>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
-#include "daemon/fleet/bytes.h"
 #include "daemon/fleet/scripts.h"
+#include "daemon/fleet/stored_format.h"
 #include "daemon/support/sha256.h"
 #include "daemon/support/strings.h"
 
@@ -16,20 +18,22 @@ namespace {
 constexpr const char *notices_key = "penstock:notices";
 constexpr const char *epoch_key = "penstock:epoch";
 constexpr const char *roll_key = "penstock:hosts";
+constexpr const char *last_call_prefix = "penstock:last-call:";
 constexpr const char *balance_prefix = "penstock:b:";
 
 std::string record_name(const shared::bucket_key &key) {
     constexpr std::size_t digits = 32;
-    return balance_prefix + hex_text(sha256(to_bytes(key))).substr(0, digits);
+    return balance_prefix + hex_text(sha256(encode_key(key))).substr(0, digits);
 }
 
-// A figures' id is the host's own.
-std::string common_bytes(shared::figures figures) {
-    figures.id = 0;
-    return to_bytes(figures);
+// Never run, only loaded. A server's scripts do not outlast a restart, and from Redis 7 on its replicas do not get
+// them. So a server that has this one is the very process in which the epoch began. INFO could tell that too, but an
+// ACL with -@dangerous forbids it.
+RedisScript epoch_marker(std::int64_t epoch) {
+    return RedisScript("return 'penstock epoch " + std::to_string(epoch) + "'");
 }
 
-// `unix_us` lags Redis's clock a little, and a window must never open already ended. So one that opens in the last
+// `unix_us` may lag Redis's clock a little, and a window must never open already ended. So one that opens in the last
 // second of a month lasts through the next.
 std::uint64_t new_window_us(const shared::figures &figures, std::int64_t unix_us) {
     if (figures.period_us) return figures.period_us;
@@ -37,63 +41,79 @@ std::uint64_t new_window_us(const shared::figures &figures, std::int64_t unix_us
     return SECOND_US + shared::month_at(&soon).left_us;
 }
 
-// In the order that the script's read_bid() expects.
-std::string packed_numbers(const Bid &bid, std::int64_t unix_us) {
+nlohmann::json script_arguments(const Bid &bid, std::int64_t unix_us) {
     const shared::figures &figures = bid.figures;
     const auto real = [](auto number) { return static_cast<double>(number); };
-    const std::array numbers{real(figures.capacity),
-                             figures.refill_units ? real(figures.refill_units) / real(figures.token_units) : 0.0,
-                             real(new_window_us(figures, unix_us)),
-                             real(bid.imposes_figures),
-                             real(bid.figures_age_us),
-                             real(bid.refills),
-                             real(bid.need),
-                             real(bid.least_cost),
-                             real(bid.want),
-                             real(bid.kept),
-                             real(bid.returned),
-                             real(bid.refunded),
-                             real(bid.debt),
-                             real(bid.restored_millionths),
-                             real(bid.window_left_us)};
-    return {reinterpret_cast<const char *>(numbers.data()), sizeof numbers};
+    nlohmann::json fields;
+    fields["key"] = encode_key(bid.key);
+    fields["figures"] = encode_figures(figures);
+    fields["kind"] = static_cast<int>(figures.kind);
+    fields["capacity"] = figures.capacity;
+    fields["rate"] = figures.refill_units ? real(figures.refill_units) / real(figures.token_units) : 0.0;
+    fields["window_us"] = new_window_us(figures, unix_us);
+    fields["imposes_figures"] = bid.imposes_figures;
+    fields["figures_age_us"] = bid.figures_age_us;
+    fields["refills"] = bid.refills;
+    fields["need"] = bid.need;
+    fields["least_cost"] = bid.least_cost;
+    fields["want"] = bid.want;
+    fields["kept"] = bid.kept;
+    fields["returned"] = bid.returned;
+    fields["refunded"] = bid.refunded;
+    fields["debt"] = bid.debt;
+    fields["restored_millionths"] = bid.restored_millionths;
+    fields["window_left_us"] = bid.window_left_us;
+    return fields;
 }
 
 } // namespace
 
-void Bank::prepare(Redis &redis) {
-    // A Redis that restarts from a snapshot has its old epoch, and has forgotten what came after the snapshot.
-    redis_is_new_ |= redis.load(roll_script());
+RedisCommand Bank::script_call(const RedisScript &script, std::vector<std::string> keys, nlohmann::json arguments) {
+    keys.insert(keys.begin(), {notices_key, epoch_key, last_call_prefix + host_});
+    arguments["host"] = host_;
+    arguments["supplied_time"] = supplied_us_;
+    arguments["epoch"] = epoch_;
+    arguments["call_number"] = ++last_call_;
+    arguments["last_answered"] = last_answered_;
+    return script.command(keys, arguments);
+}
+
+void Bank::join(Redis &redis, std::int64_t last_epoch) {
+    redis.load(roll_script());
     redis.load(trade_script());
+    // A replica refuses this write, so nothing below happens until it has become the primary.
+    const Roll found = read_roll(redis.call(answer_roll()));
+    epoch_ = found.epoch;
+    // Epochs only rise, so a lower one is a former primary that has come back with its old data.
+    if (epoch_ && epoch_ >= last_epoch && redis.has(epoch_marker(epoch_))) return;
+
+    const std::int64_t next = std::max({found.time_us, epoch_ + 1, last_epoch + 1});
+    redis.load(epoch_marker(next));
+    epoch_ = read_roll(redis.call(script_call(roll_script(), {roll_key}, {{"next_epoch", next}}))).epoch;
 }
 
-RedisCommand Bank::answer_roll() {
-    const char *purpose = std::exchange(redis_is_new_, false) ? "renew" : "join";
-    return roll_script().command({notices_key, epoch_key, roll_key}, {host_, std::to_string(supplied_us_), purpose});
-}
+RedisCommand Bank::answer_roll() { return script_call(roll_script(), {roll_key}, {}); }
 
-RedisCommand Bank::leave() const {
-    return roll_script().command({notices_key, epoch_key, roll_key}, {host_, std::to_string(supplied_us_), "leave"});
-}
+RedisCommand Bank::leave() { return script_call(roll_script(), {roll_key}, {{"leaves", true}}); }
 
 Roll Bank::read_roll(const RedisReply &reply) {
+    last_answered_ = last_call_;
     return {.epoch = reply[0].number, .hosts = static_cast<unsigned>(reply[1].number), .time_us = reply[2].number};
 }
 
-RedisCommand Bank::trade(std::span<const Bid> bids, std::int64_t epoch, std::int64_t unix_us) const {
-    std::vector<std::string> keys{notices_key, epoch_key};
-    std::vector<std::string> arguments{host_, std::to_string(supplied_us_), std::to_string(epoch)};
+RedisCommand Bank::trade(std::span<const Bid> bids, std::int64_t unix_us) {
+    std::vector<std::string> keys;
+    nlohmann::json arguments;
     for (const Bid &bid : bids) {
         keys.push_back(record_name(bid.key));
-        arguments.push_back(to_bytes(bid.key));
-        arguments.push_back(common_bytes(bid.figures));
-        arguments.push_back(packed_numbers(bid, unix_us));
+        arguments["requests"].push_back(script_arguments(bid, unix_us));
     }
-    return trade_script().command(keys, arguments);
+    return script_call(trade_script(), std::move(keys), std::move(arguments));
 }
 
 std::optional<std::vector<Grant>> Bank::read_grants(const RedisReply &reply, std::size_t bids) {
     if (reply.items.empty()) return std::nullopt;
+    last_answered_ = last_call_;
     std::vector<Grant> grants;
     for (std::size_t i = 0; i < bids; i++) {
         const auto number = [&](std::size_t at) { return static_cast<std::uint64_t>(reply[i][at].number); };
@@ -112,27 +132,30 @@ RedisCommand Bank::await_notices(const std::string &after) { return await_entrie
 std::vector<Notice> Bank::read_notices(const RedisReply &reply, std::string &place) const {
     std::vector<Notice> notices;
     for (const std::vector<std::string> &values : read_entries(reply, place)) {
-        if (values.at(1) == host_) continue;
-        notices.push_back({.kind = static_cast<Notice::Kind>(parse_number<int>(values.at(0)).value_or(0)),
-                           .key = from_bytes<shared::bucket_key>(values.at(2)),
+        const auto kind = static_cast<Notice::Kind>(parse_number<std::uint8_t>(values.at(0)).value_or(0));
+        const bool is_known =
+            kind >= Notice::Kind::freed && kind <= Notice::Kind::joined; // a later release may add some
+        if (!is_known || values.at(1) == host_) continue;
+        notices.push_back({.kind = kind,
+                           .key = decode_key(values.at(2)),
                            .tokens = parse_number<std::uint64_t>(values.at(3)).value_or(0)});
     }
     return notices;
 }
 
 void Bank::for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,
-                            const std::function<void(const SharedBalance &)> &visit) const {
+                            const std::function<void(const SharedBalance &)> &visit) {
     redis.load(read_script());
     const auto read = [&](const std::vector<std::string> &keys) {
-        const RedisReply reply = redis.call(read_script().command(keys, {host_, std::to_string(supplied_us_)}));
+        const RedisReply reply = redis.call(script_call(read_script(), keys, {}));
         for (const RedisReply &record : reply.items) {
-            const auto figures = from_bytes<shared::figures>(record[1].text);
-            visit({from_bytes<shared::bucket_key>(record[0].text),
+            const auto figures = decode_figures(record[1].text);
+            visit({decode_key(record[0].text),
                    figures,
                    {.spent = to_units(record[2].number, figures), .time_us = static_cast<__u64>(record[3].number)}});
         }
     };
-    if (only) return read({notices_key, record_name(*only)});
+    if (only) return read({record_name(*only)});
 
     std::unordered_set<std::size_t> seen; // SCAN may give a key twice
     std::string cursor = "0";
@@ -140,11 +163,11 @@ void Bank::for_each_balance(Redis &redis, const std::optional<shared::bucket_key
         const RedisReply page =
             redis.call({"SCAN", cursor, "MATCH", std::string(balance_prefix) + "*", "COUNT", "200"});
         cursor = page[0].text;
-        std::vector<std::string> keys{notices_key};
+        std::vector<std::string> keys;
         for (const RedisReply &name : page[1].items) {
             if (seen.insert(std::hash<std::string>()(name.text)).second) keys.push_back(name.text);
         }
-        if (keys.size() > 1) read(keys);
+        if (!keys.empty()) read(keys);
     } while (cursor != "0");
 }
 

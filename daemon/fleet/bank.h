@@ -10,8 +10,7 @@
 namespace penstock {
 
 struct Roll {
-    // Names what Redis has remembered without a break. It changes when Redis is emptied, restarted or replaced.
-    std::int64_t epoch = 0;
+    std::int64_t epoch = 0; // 0 if one has ended and no host has begun the next
     unsigned hosts = 0;
     std::int64_t time_us = 0; // Unix time by Redis's clock, the only one that the fleet goes by
 };
@@ -22,7 +21,10 @@ struct SharedBalance {
     shared::balance balance; // time_us is counted from now
 };
 
-// Composes one host's commands and reads their replies.
+// Composes one host's commands and reads their replies. Read each reply before composing the next command.
+//
+// An epoch is a stretch of time in which Redis has lost nothing. It ends when Redis is emptied, restarted or replaced
+// by a replica. Each host then tells Redis again all the balances and changes that it knows.
 class Bank {
 public:
     explicit Bank(std::string host) : host_(std::move(host)) {}
@@ -30,18 +32,20 @@ public:
     // For simulations: Redis takes this for the time from now on. It must lie in the future.
     void supply_time(std::int64_t unix_us) { supplied_us_ = unix_us; }
 
-    // Call once on each connection. The first roll after it starts a new epoch if Redis has restarted.
-    void prepare(Redis &redis);
+    // Call once on each connection. Enters Redis's epoch, or begins a new one if Redis may have lost anything.
+    // `last_epoch` is the last one that this host was in, or 0.
+    void join(Redis &redis, std::int64_t last_epoch);
+    std::int64_t epoch() const { return epoch_; }
 
     // A host that has not answered the roll for ten seconds is no longer counted.
     RedisCommand answer_roll();
-    RedisCommand leave() const;
-    static Roll read_roll(const RedisReply &reply);
+    RedisCommand leave();
+    Roll read_roll(const RedisReply &reply);
 
     // `unix_us` is roughly Redis's time, and says which month it is.
-    RedisCommand trade(std::span<const Bid> bids, std::int64_t epoch, std::int64_t unix_us) const;
+    RedisCommand trade(std::span<const Bid> bids, std::int64_t unix_us);
     // Nothing if the epoch has ended, and then nothing was done.
-    static std::optional<std::vector<Grant>> read_grants(const RedisReply &reply, std::size_t bids);
+    std::optional<std::vector<Grant>> read_grants(const RedisReply &reply, std::size_t bids);
 
     // The place of the newest notice, and a command that waits some seconds for those after a place.
     static std::string latest_notice(Redis &redis);
@@ -51,12 +55,16 @@ public:
 
     // Of one key or of all. A key whose balance is full may be left out.
     void for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,
-                          const std::function<void(const SharedBalance &)> &visit) const;
+                          const std::function<void(const SharedBalance &)> &visit);
 
 private:
+    // Adds the keys and arguments that lua/prelude.lua takes.
+    RedisCommand script_call(const RedisScript &script, std::vector<std::string> keys, nlohmann::json arguments);
+
     std::string host_;
     std::int64_t supplied_us_ = 0;
-    bool redis_is_new_ = false;
+    std::int64_t epoch_ = 0;
+    std::uint64_t last_call_ = 0, last_answered_ = 0;
 };
 
 } // namespace penstock

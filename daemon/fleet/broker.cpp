@@ -2,12 +2,15 @@
 #include "daemon/fleet/broker.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <random>
 
+#include "daemon/fleet/host_lookup.h"
 #include "daemon/fleet/lease_book.h"
 #include "daemon/fleet/membership.h"
+#include "daemon/fleet/replicator.h"
 #include "daemon/kernel/kernel.h"
 
 namespace penstock {
@@ -15,17 +18,13 @@ namespace {
 
 using std::chrono::microseconds;
 
-// Of the 100 ms that a request may wait, the rest is for its way to this thread and back.
-constexpr std::uint64_t longest_wait_us = 70000;
-// A Redis that answers within this is never blamed for a delay, and is trusted again after one.
-constexpr std::uint64_t prompt_answer_us = 30000;
 constexpr std::uint64_t roll_interval_us = 2 * SECOND_US;
 constexpr std::uint64_t retry_interval_us = 100000;
 // Lets the other hosts tell an empty Redis what they know before this one believes it.
 constexpr std::uint64_t restoration_us = 400000;
 constexpr std::size_t backlog_max = 256;
 
-constexpr const char *epoch_has_ended = "it has been emptied or restarted, and is being filled again";
+constexpr const char *epoch_has_ended = "it has been emptied, restarted or replaced, and is being filled again";
 
 std::string random_host_name() {
     std::random_device random;
@@ -41,19 +40,18 @@ std::uint32_t highest_cost(const Generation &generation) {
 // Lasts as long as its connections and Redis's epoch do.
 class Broker::Session {
 public:
-    Session(Broker &broker, std::stop_token stop)
-        : broker_(broker), stop_(std::move(stop)), bank_(broker.bank_), standing_(broker.standing_),
-          redis_(broker.address_), notices_(broker.address_),
-          book_([&broker](shared::lease_order &order) { broker.leases_.carry_out(order); }) {}
+    Session(Broker &broker, const RedisAddress &address, std::stop_token stop)
+        : broker_(broker), stop_(std::move(stop)), bank_(broker.bank_), standing_(broker.standing_), redis_(address),
+          notices_(address), book_([&broker](shared::lease_order &order) { broker.leases_.carry_out(order); }) {}
 
-    void join() {
-        bank_.prepare(redis_);
+    void join(const RedisAddress &address) {
+        bank_.join(redis_, broker_.membership_.epoch());
         place_ = Bank::latest_notice(notices_);
         notices_.send(Bank::await_notices(place_));
         answer_roll();
-        broker_.greeting_(epoch_);
+        broker_.replicator_.connect(address, bank_.epoch());
         broker_.leases_.take_calls([](const shared::lease_call &) {}); // stale; the leases themselves are read below
-        if (epoch_ == broker_.membership_.epoch()) {
+        if (bank_.epoch() == broker_.membership_.epoch()) {
             reconcile_refusing_estimates();
         } else {
             restore_estimates();
@@ -68,7 +66,7 @@ public:
 
     void serve() {
         while (!stop_.stop_requested()) {
-            if (!standing_.is_up()) last_trip_us_ < prompt_answer_us ? standing_.go_up() : blame_slowness();
+            if (!standing_.is_up()) last_trip_us_ < broker_.prompt_answer_us_ ? standing_.go_up() : blame_slowness();
             const std::uint64_t due_us = std::min(next_roll_us(), book_.next_due_us().value_or(UINT64_MAX));
             broker_.bell_.wait(microseconds(due_us - std::min(due_us, boot_clock_us())),
                                {broker_.leases_.descriptor(), notices_.descriptor()});
@@ -91,7 +89,7 @@ public:
 private:
     void blame_slowness() {
         standing_.go_alone(fmt::format("Redis at {} is slow to answer, taking over {} ms", broker_.address_.text(),
-                                       prompt_answer_us / 1000));
+                                       broker_.prompt_answer_us_ / 1000));
     }
 
     // A slow answer still counts when it comes, but no request waits for it.
@@ -100,8 +98,8 @@ private:
         const std::uint64_t waited_us =
             sent_us - std::min(sent_us, standing_.longest_waiting_since_us().value_or(sent_us));
         redis_.send(command);
-        std::optional<RedisReply> reply = redis_.receive_within(
-            microseconds(longest_wait_us - std::min(waited_us, longest_wait_us - prompt_answer_us)));
+        std::optional<RedisReply> reply = redis_.receive_within(microseconds(
+            broker_.longest_wait_us_ - std::min(waited_us, broker_.longest_wait_us_ - broker_.prompt_answer_us_)));
         if (!reply) {
             blame_slowness();
             book_.forget_needs();
@@ -116,11 +114,12 @@ private:
     }
 
     void answer_roll() {
-        const Roll roll = Bank::read_roll(ask(bank_.answer_roll()));
+        const std::uint64_t sent_us = boot_clock_us();
+        const Roll roll = bank_.read_roll(ask(bank_.answer_roll()));
         rolled_us_ = boot_clock_us();
-        if (epoch_ && roll.epoch != epoch_) throw RedisError(epoch_has_ended);
-        epoch_ = roll.epoch;
-        broker_.membership_.update(roll.hosts, roll.time_us);
+        if (roll.epoch != bank_.epoch()) throw RedisError(epoch_has_ended);
+        broker_.membership_.update(roll.hosts, roll.time_us, sent_us);
+        broker_.replicator_.wake();
         standing_.set_hosts(broker_.membership_.hosts());
     }
 
@@ -129,8 +128,8 @@ private:
         const std::vector<Bid> bids = book_.bids(sent_us);
         if (bids.empty()) return;
         try {
-            const RedisReply reply = ask(bank_.trade(bids, epoch_, broker_.membership_.fleet_time_us()));
-            const std::optional<std::vector<Grant>> grants = Bank::read_grants(reply, bids.size());
+            const RedisReply reply = ask(bank_.trade(bids, broker_.membership_.fleet_time_us()));
+            const std::optional<std::vector<Grant>> grants = bank_.read_grants(reply, bids.size());
             if (!grants) throw RedisError(epoch_has_ended);
             book_.settle(bids, *grants, sent_us, boot_clock_us());
         } catch (const RedisError &) {
@@ -156,7 +155,7 @@ private:
         broker_.leases_.take_calls([&](const shared::lease_call &call) { book_.hear(call, now_us); });
         if (!standing_.is_up()) book_.forget_needs();
 
-        std::unique_lock lock(broker_.refills_mutex_);
+        std::unique_lock lock(broker_.mutex_);
         for (const shared::bucket_key &key : broker_.refills_) book_.refill(key, now_us);
         const auto refills = std::ssize(broker_.refills_);
         lock.unlock();
@@ -210,8 +209,7 @@ private:
             keep_pace();
         });
         work_down_to(0);
-        broker_.membership_.set_epoch(epoch_);
-        broker_.membership_.save();
+        broker_.membership_.set_epoch(bank_.epoch());
         std::this_thread::sleep_for(microseconds(until_us - std::min(until_us, boot_clock_us())));
     }
 
@@ -222,39 +220,74 @@ private:
     Redis redis_, notices_;
     LeaseBook book_;
     std::string place_;
-    std::int64_t epoch_ = 0;
     std::uint64_t rolled_us_ = 0, heard_us_ = boot_clock_us(), last_trip_us_ = 0;
 };
 
-Broker::Broker(Kernel &kernel, RedisAddress address, Membership &membership, Greeting greeting)
-    : kernel_(kernel), address_(std::move(address)), membership_(membership), greeting_(std::move(greeting)),
-      leases_(kernel), bank_(random_host_name()), standing_(kernel.settings(), membership.hosts()),
+Broker::Broker(Kernel &kernel, RedisAddress address, microseconds longest_wait, Membership &membership,
+               Replicator &replicator)
+    : kernel_(kernel), address_(std::move(address)), longest_wait_us_(longest_wait.count()), membership_(membership),
+      replicator_(replicator), leases_(kernel), bank_(random_host_name()),
+      standing_(kernel.settings(), membership.hosts()),
       thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
+
+std::optional<RedisAddress> Broker::connected_address() {
+    const std::lock_guard lock(mutex_);
+    return standing_.is_up() ? std::optional(connected_address_) : std::nullopt;
+}
 
 void Broker::await_leases(std::function<void()> &done) {
     if (standing_.enlist(done)) bell_.ring();
 }
 
 void Broker::refill(const shared::bucket_key &key) {
-    const std::lock_guard lock(refills_mutex_);
+    const std::lock_guard lock(mutex_);
     refills_.push_back(key);
     bell_.ring();
 }
 
 void Broker::keep_connected(const std::stop_token &stop) {
-    const std::stop_callback wake(stop, [this] { bell_.ring(); });
+    pthread_setname_np(pthread_self(), "fleet-leases");
+    const std::stop_callback on_stop(stop, [this] { bell_.ring(); });
     while (!stop.stop_requested()) {
-        try {
-            Session session(*this, stop);
-            session.join();
-            session.serve();
-            session.leave();
-        } catch (const std::exception &error) {
-            if (stop.stop_requested()) return;
-            standing_.go_alone("cannot use Redis at " + address_.text() + ": " + error.what());
-            bell_.wait(microseconds(retry_interval_us));
+        RedisAddress address = address_;
+        for (const std::string &ip_address : look_up_host(stop)) {
+            address.host = ip_address;
+            if (!stop.stop_requested()) run_session(address, stop);
         }
+        if (!stop.stop_requested()) bell_.wait(microseconds(retry_interval_us));
     }
+}
+
+// A slow lookup is waited for rather than begun again, since it may be about to try the next DNS server.
+std::vector<std::string> Broker::look_up_host(const std::stop_token &stop) {
+    try {
+        const HostLookup lookup(address_.host);
+        while (!stop.stop_requested()) {
+            if (auto addresses = lookup.wait(stop, address_.timeout)) return std::move(*addresses);
+            if (!stop.stop_requested()) report_failure("DNS has not answered");
+        }
+    } catch (const std::exception &error) {
+        report_failure(error.what());
+    }
+    return {};
+}
+
+void Broker::run_session(const RedisAddress &address, const std::stop_token &stop) {
+    try {
+        Session session(*this, address, stop);
+        session.join(address);
+        std::unique_lock lock(mutex_);
+        connected_address_ = address;
+        lock.unlock();
+        session.serve();
+        session.leave();
+    } catch (const std::exception &error) {
+        if (!stop.stop_requested()) report_failure(error.what());
+    }
+}
+
+void Broker::report_failure(const std::string &cause) {
+    standing_.go_alone("cannot use Redis at " + address_.text() + ": " + cause);
 }
 
 } // namespace penstock

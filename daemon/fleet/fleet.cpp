@@ -1,23 +1,34 @@
 // This host's part in a fleet that shares its limits through Redis.
 #include "daemon/fleet/fleet.h"
 
+#include <cstdlib>
 #include <shared_mutex>
 #include <utility>
 
 #include "daemon/control/facts.h"
 #include "daemon/fleet/broker.h"
-#include "daemon/fleet/bytes.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/replicator.h"
 #include "daemon/identity/registered_tokens.h"
 #include "daemon/kernel/kernel.h"
-#include "daemon/support/periodic.h"
 #include "daemon/support/small_file.h"
+#include "daemon/support/strings.h"
 
 namespace penstock {
 namespace {
 
 using namespace std::chrono_literals;
+
+// How long a request may wait for Redis. Tests raise it, so that a busy machine is not taken for a slow Redis.
+std::chrono::milliseconds longest_wait() {
+    const char *text = std::getenv("PENSTOCK_REDIS_WAIT_MS");
+    if (!text) return 70ms; // of the 100 ms that a request may wait, the rest is for its way to the daemon and back
+    const unsigned number = parse_number<unsigned>(text).value_or(0);
+    if (number < 1 || number > 60000) {
+        throw std::runtime_error("PENSTOCK_REDIS_WAIT_MS must be a whole number from 1 to 60000; correct or unset it");
+    }
+    return std::chrono::milliseconds(number);
+}
 
 std::optional<RedisAddress> address_in(const Policy &policy) {
     if (!policy.fleet) return std::nullopt;
@@ -26,64 +37,37 @@ std::optional<RedisAddress> address_in(const Policy &policy) {
                         .port = fleet.redis.port,
                         .user = fleet.user,
                         .password = fleet.password_file.empty() ? fleet.password : read_secret(fleet.password_file),
-                        .database = fleet.database};
+                        .database = fleet.database,
+                        .timeout = std::max(1000ms, 2 * longest_wait())};
 }
-
-std::int64_t shifted(std::int64_t time_us, std::int64_t by_us) { return time_us ? time_us + by_us : 0; }
 
 // Everything that exists only while the policy names a Redis.
 struct Link {
     Link(RedisAddress redis, Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens)
-        : address(std::move(redis)), membership(kernel, database),
-          replicator(address, database, membership,
-                     [this, &facts, &tokens](std::span<const Change> changes) { enforce(changes, facts, tokens); }),
-          broker(kernel, address, membership, [this](std::int64_t epoch) { replicator.connect(epoch); }),
-          saver("cannot save what is known of the fleet", 200ms, [this] { membership.save(); }) {}
+        : address(std::move(redis)), membership(kernel, database), merger(database, facts, tokens),
+          replicator(database, membership, merger), broker(kernel, address, longest_wait(), membership, replicator) {}
 
     void announce(std::span<const Fact> facts) {
-        std::vector<Change> changes;
         for (const Fact &fact : facts) {
-            if (fact.kind == FactKind::reset) {
-                broker.refill(from_bytes<shared::bucket_key>(fact.key));
-            } else {
-                changes.push_back({static_cast<int>(fact.kind), fact.key, fact.value,
-                                   shifted(fact.time_us, membership.skew_us()), membership.fleet_time_us()});
-            }
+            if (fact.kind != FactKind::reset) continue;
+            shared::bucket_key key{};
+            fact.key.copy(reinterpret_cast<char *>(&key), sizeof key);
+            broker.refill(key);
         }
-        if (!changes.empty()) replicator.announce(changes);
+        merger.record_local(facts, membership.fleet_time_us(), membership.skew_us());
+        replicator.wake();
     }
 
     void announce(std::span<const Registration> registrations) {
-        std::vector<Change> changes;
-        for (const auto &[digest, org] : registrations) {
-            changes.push_back({.kind = token_kind,
-                               .key = std::string(digest.begin(), digest.end()),
-                               .value = org.empty() ? std::nullopt : std::optional(org),
-                               .version = membership.fleet_time_us()});
-        }
-        replicator.announce(changes);
-    }
-
-    void enforce(std::span<const Change> changes, Facts &facts, RegisteredTokens &tokens) const {
-        std::vector<Fact> new_facts;
-        std::vector<Registration> registrations;
-        for (const Change &change : changes) {
-            if (change.kind == token_kind) {
-                registrations.push_back({from_bytes<Sha256>(change.key), change.value.value_or("")});
-            } else {
-                new_facts.push_back({static_cast<FactKind>(change.kind), change.key, change.value,
-                                     shifted(change.time_us, -membership.skew_us())});
-            }
-        }
-        if (!new_facts.empty()) facts.apply(new_facts);
-        if (!registrations.empty()) tokens.apply(registrations, RegisteredTokens::Origin::fleet);
+        merger.record_local(registrations, membership.fleet_time_us());
+        replicator.wake();
     }
 
     const RedisAddress address;
     Membership membership;
+    ChangeMerger merger;
     Replicator replicator;
     Broker broker;
-    Periodic saver;
 };
 
 } // namespace
@@ -138,7 +122,7 @@ void Fleet::configure(const Policy &policy) {
     }
     parts_->replace_link(
         std::make_unique<Link>(*address, parts_->kernel, parts_->database, parts_->facts, parts_->tokens));
-    parts_->with_link([](Link &link) { link.broker.standing().await_first_news(Redis::patience); });
+    parts_->with_link([](Link &link) { link.broker.standing().await_first_news(link.address.timeout); });
 }
 
 void Fleet::await_leases(std::function<void()> done) {
@@ -157,9 +141,7 @@ std::optional<FleetStatus> Fleet::status() const {
 
 bool Fleet::for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const {
     std::optional<RedisAddress> address;
-    parts_->with_link([&](Link &link) {
-        if (link.broker.standing().is_up()) address = link.address;
-    });
+    parts_->with_link([&](Link &link) { address = link.broker.connected_address(); });
     if (!address) return false;
 
     try {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "daemon/control/unix_time.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/store/database.h"
+#include "daemon/support/log.h"
 
 namespace penstock {
 namespace {
@@ -13,6 +13,11 @@ namespace {
 constexpr std::int64_t second_us = SECOND_US;
 
 std::int64_t since_boot_us() { return static_cast<std::int64_t>(boot_clock_us()); }
+
+std::int64_t host_time_us(const Kernel &kernel) {
+    const shared::instant now = kernel.now();
+    return static_cast<std::int64_t>(now.now_us) + now.wall_offset_us;
+}
 
 } // namespace
 
@@ -22,28 +27,37 @@ Membership::Membership(const Kernel &kernel, Database &database) : kernel_(kerne
     if (row.next()) saved_ = {row.integer(0), row.integer(1), row.integer(2)};
     epoch_ = saved_.epoch;
     hosts_ = last_count_ = static_cast<unsigned>(saved_.hosts);
-    time_at_boot_us_ = unix_us(kernel_.now()) + saved_.skew_s * second_us - since_boot_us();
+    time_at_boot_us_ = host_time_us(kernel_) + saved_.skew_s * second_us - since_boot_us();
 }
 
 std::int64_t Membership::fleet_time_us() const { return time_at_boot_us_ + since_boot_us(); }
 
-std::int64_t Membership::skew_us() const { return fleet_time_us() - unix_us(kernel_.now()); }
+std::int64_t Membership::skew_us() const { return fleet_time_us() - host_time_us(kernel_); }
 
-void Membership::update(unsigned hosts, std::int64_t fleet_time_us) {
+void Membership::update(unsigned hosts, std::int64_t fleet_time_us, std::uint64_t sent_us) {
     // The first host back after an outage finds the roll empty, so a lower count holds only once it is repeated.
     hosts_ = std::max(hosts, last_count_.exchange(hosts));
-    time_at_boot_us_ = fleet_time_us - since_boot_us();
+    // Redis read its clock at some point of the round trip. Moving no further than that requires keeps one slow
+    // answer from setting this clock back, which would make a new command seem older than the one that it replaces.
+    time_at_boot_us_ = std::clamp(time_at_boot_us_.load(), fleet_time_us - since_boot_us(),
+                                  fleet_time_us - static_cast<std::int64_t>(sent_us));
 }
 
 void Membership::save() {
     const std::lock_guard lock(saving_);
     const Saved current{epoch_, hosts_, skew_us() / second_us};
     if (current == saved_) return;
-    Transaction transaction(database_);
-    transaction.prepare("REPLACE INTO fleet_membership VALUES (1, ?, ?, ?)")
-        .run(current.epoch, current.hosts, current.skew_s);
-    transaction.commit();
-    saved_ = current;
+    try {
+        Transaction transaction(database_);
+        transaction.prepare("REPLACE INTO fleet_membership VALUES (1, ?, ?, ?)")
+            .run(current.epoch, current.hosts, current.skew_s);
+        transaction.commit();
+        saved_ = current;
+        is_failing_ = false;
+    } catch (const std::exception &error) {
+        if (!is_failing_) log_error(std::string("cannot save what is known of the fleet: ") + error.what());
+        is_failing_ = true;
+    }
 }
 
 } // namespace penstock

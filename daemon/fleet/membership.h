@@ -24,10 +24,10 @@ public:
     std::int64_t fleet_time_us() const;
     std::int64_t skew_us() const;
 
-    // Takes in the answer to a roll that has just come.
-    void update(unsigned hosts, std::int64_t fleet_time_us);
+    // Takes in the answer that has just come to a heartbeat sent at `sent_us` on the boot clock.
+    void update(unsigned hosts, std::int64_t fleet_time_us, std::uint64_t sent_us);
 
-    // Waits for the disk, if anything has changed.
+    // Waits for the disk, if anything has changed. A failure is logged, and the next call tries again.
     void save();
 
 private:
@@ -42,6 +42,7 @@ private:
     std::atomic<std::int64_t> epoch_ = 0, time_at_boot_us_ = 0;
     std::mutex saving_;
     Saved saved_;
+    bool is_failing_ = false;
 };
 
 } // namespace penstock

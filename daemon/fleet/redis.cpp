@@ -2,6 +2,7 @@
 #include "daemon/fleet/redis.h"
 
 #include <hiredis/hiredis.h>
+#include <nlohmann/json.hpp>
 #include <openssl/sha.h>
 #include <poll.h>
 
@@ -55,18 +56,17 @@ RedisScript::RedisScript(std::string source) : source_(std::move(source)) {
     sha1_ = fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-RedisCommand RedisScript::command(const std::vector<std::string> &keys,
-                                  const std::vector<std::string> &arguments) const {
+RedisCommand RedisScript::command(const std::vector<std::string> &keys, const nlohmann::json &arguments) const {
     RedisCommand command{"EVALSHA", sha1_, std::to_string(keys.size())};
     command.insert(command.end(), keys.begin(), keys.end());
-    command.insert(command.end(), arguments.begin(), arguments.end());
+    nlohmann::json::to_msgpack(arguments, command.emplace_back());
     return command;
 }
 
 void Redis::Close::operator()(redisContext *context) const { redisFree(context); }
 
-Redis::Redis(const RedisAddress &address) {
-    const timeval limit{.tv_sec = std::chrono::ceil<std::chrono::seconds>(patience).count(), .tv_usec = 0};
+Redis::Redis(const RedisAddress &address) : timeout_(address.timeout) {
+    const timeval limit{.tv_sec = std::chrono::ceil<std::chrono::seconds>(timeout_).count(), .tv_usec = 0};
     context_.reset(redisConnectWithTimeout(address.host.c_str(), address.port, limit));
     if (!context_) throw std::bad_alloc();
     check(context_->err ? REDIS_ERR : REDIS_OK);
@@ -103,8 +103,8 @@ void Redis::send(const RedisCommand &command) {
 }
 
 RedisReply Redis::receive() {
-    std::optional<RedisReply> reply = receive_within(patience);
-    if (!reply) throw RedisError("no answer within " + std::to_string(patience.count()) + " ms");
+    std::optional<RedisReply> reply = receive_within(timeout_);
+    if (!reply) throw RedisError("no answer within " + std::to_string(timeout_.count()) + " ms");
     return std::move(*reply);
 }
 
@@ -125,10 +125,8 @@ std::optional<RedisReply> Redis::receive_within(std::chrono::microseconds time) 
     }
 }
 
-bool Redis::load(const RedisScript &script) {
-    if (call({"SCRIPT", "EXISTS", script.sha1()})[0].number) return false;
-    call({"SCRIPT", "LOAD", script.source()});
-    return true;
-}
+bool Redis::has(const RedisScript &script) { return call({"SCRIPT", "EXISTS", script.sha1()})[0].number; }
+
+void Redis::load(const RedisScript &script) { call({"SCRIPT", "LOAD", script.source()}); }
 
 } // namespace penstock

@@ -1,6 +1,8 @@
 // One connection to Redis, on hiredis. One thread at a time may use it.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -18,6 +20,7 @@ struct RedisAddress {
     std::uint16_t port = 6379;
     std::string user, password; // each may be empty
     unsigned database = 0;
+    std::chrono::milliseconds timeout{1000}; // for connecting, and for each answer
 
     std::string text() const; // host:port
     bool operator==(const RedisAddress &) const = default;
@@ -51,7 +54,8 @@ public:
 
     const std::string &source() const { return source_; }
     const std::string &sha1() const { return sha1_; }
-    RedisCommand command(const std::vector<std::string> &keys, const std::vector<std::string> &arguments) const;
+    // The script gets `arguments` as MessagePack in ARGV[1]. Its strings may hold any bytes.
+    RedisCommand command(const std::vector<std::string> &keys, const nlohmann::json &arguments) const;
 
 private:
     std::string source_, sha1_;
@@ -59,9 +63,7 @@ private:
 
 class Redis {
 public:
-    // How long Redis may take to connect or answer before it is given up.
-    static constexpr std::chrono::milliseconds patience{1000};
-
+    // A host that is a name can block for as long as DNS takes. HostLookup avoids that.
     explicit Redis(const RedisAddress &address);
 
     RedisReply call(const RedisCommand &command);
@@ -70,8 +72,8 @@ public:
     // Nothing if the reply is not whole in that time. It can still be received later.
     std::optional<RedisReply> receive_within(std::chrono::microseconds time);
 
-    // Tells whether Redis lacked the script, as it does after any restart or failover.
-    bool load(const RedisScript &script);
+    bool has(const RedisScript &script);
+    void load(const RedisScript &script);
 
     int descriptor() const; // for poll()
 
@@ -82,6 +84,7 @@ private:
 
     void check(int result) const;
 
+    std::chrono::milliseconds timeout_;
     std::unique_ptr<redisContext, Close> context_;
 };
 

@@ -1,9 +1,11 @@
 // The thread that passes changes between this host's journal and Redis.
 #include "daemon/fleet/replicator.h"
 
+#include <nlohmann/json.hpp>
+#include <pthread.h>
+
 #include <utility>
 
-#include "daemon/control/facts.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/scripts.h"
 #include "daemon/support/log.h"
@@ -21,12 +23,12 @@ constexpr std::size_t changes_per_commit = 2000;
 constexpr std::size_t changes_per_command = 100;
 
 RedisCommand publication(std::span<const Change> changes) {
-    std::vector<std::string> arguments{std::to_string(removal_memory_us)};
+    nlohmann::json arguments{{"removal_memory_us", removal_memory_us}};
     for (const Change &change : changes) {
-        arguments.push_back(static_cast<char>(change.kind) + change.key);
-        arguments.push_back(change.value ? "=" + *change.value : "");
-        arguments.push_back(std::to_string(change.time_us));
-        arguments.push_back(std::to_string(change.version));
+        arguments["changes"].push_back({{"name", static_cast<char>(change.kind) + change.key},
+                                        {"value", change.value ? "=" + *change.value : ""},
+                                        {"time", std::to_string(change.time_us)},
+                                        {"version", std::to_string(change.version)}});
     }
     return publish_script().command({changes_key, "penstock:versions", "penstock:removals"}, arguments);
 }
@@ -53,28 +55,29 @@ std::vector<Change> changes_in(const RedisReply &reply, std::string &place) {
 
 } // namespace
 
-Replicator::Replicator(RedisAddress address, Database &database, const Membership &membership, Enforce enforce)
-    : address_(std::move(address)), journal_(database), membership_(membership), enforce_(std::move(enforce)),
+Replicator::Replicator(Database &database, Membership &membership, ChangeMerger &merger)
+    : journal_(database), membership_(membership), merger_(merger),
       thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
 
-void Replicator::connect(std::int64_t epoch) {
-    epoch_ = epoch;
+void Replicator::connect(const RedisAddress &address, std::int64_t epoch) {
+    const std::lock_guard lock(target_mutex_);
+    target_ = {address, epoch};
     must_reconnect_ = true;
-    bell_.ring();
-}
-
-void Replicator::announce(std::span<const Change> changes) {
-    journal_.record(changes);
-    bell_.ring();
+    wake();
 }
 
 void Replicator::keep_connected(const std::stop_token &stop) {
-    const std::stop_callback wake(stop, [this] { bell_.ring(); });
+    pthread_setname_np(pthread_self(), "fleet-changes");
+    const std::stop_callback on_stop(stop, [this] { wake(); });
     std::string last_problem;
     while (!stop.stop_requested()) {
         try {
+            membership_.save();
+            std::unique_lock lock(target_mutex_);
+            const Target target = target_;
             must_reconnect_ = false;
-            epoch_ ? replicate(stop) : bell_.wait(1s);
+            lock.unlock();
+            target.epoch ? replicate(target, stop) : bell_.wait(1s);
         } catch (const std::exception &error) {
             if (std::exchange(last_problem, error.what()) != error.what()) {
                 log_warning("fleet: changes are not being shared for now: " + last_problem);
@@ -84,21 +87,22 @@ void Replicator::keep_connected(const std::stop_token &stop) {
     }
 }
 
-void Replicator::replicate(const std::stop_token &stop) {
-    Redis writer(address_), reader(address_);
+void Replicator::replicate(const Target &target, const std::stop_token &stop) {
+    Redis writer(target.address), reader(target.address);
     writer.load(publish_script());
     if (!has_caught_up_) journal_.catch_up(membership_.skew_us());
     has_caught_up_ = true;
-    Journal::Place place = journal_.place_in(epoch_);
+    Journal::Place place = journal_.place_in(target.epoch);
     reader.send(await_entries(changes_key, place.entry));
 
     for (Clock::time_point heard = Clock::now(); !stop.stop_requested() && !must_reconnect_;) {
+        membership_.save();
         if (!send_some(writer)) bell_.wait(stream_wait, {reader.descriptor()});
         if (const std::optional<RedisReply> reply = reader.receive_within(0us)) {
             std::vector<Change> changes = changes_in(*reply, place.entry);
             reader.send(await_entries(changes_key, place.entry));
             if (!changes.empty()) {
-                take_in(std::move(changes));
+                merger_.merge_remote(std::move(changes), membership_.skew_us());
                 journal_.keep_place(place);
             }
             heard = Clock::now();
@@ -120,21 +124,6 @@ bool Replicator::send_some(Redis &redis) {
     }
     journal_.mark_sent(changes);
     return true;
-}
-
-// A command on this host may change the same thing between the look and the store. Then it is not known which of the
-// two was put into force last, so the one that holds is put into force again.
-void Replicator::take_in(std::vector<Change> changes) {
-    for (bool is_repeat = false; !changes.empty(); is_repeat = true) {
-        const std::vector<Change> known = journal_.look_up(changes);
-        std::vector<Change> news;
-        for (std::size_t i = 0; i < changes.size(); i++) {
-            const Change &holding = changes[i].version >= known[i].version ? changes[i] : known[i];
-            if (is_repeat || holding != known[i]) news.push_back(holding);
-        }
-        enforce_(news);
-        changes = journal_.accept(changes, known);
-    }
 }
 
 } // namespace penstock

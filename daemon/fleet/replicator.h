@@ -1,12 +1,13 @@
-// The thread that passes changes between this host's journal and Redis. Of two changes to one thing, the later holds.
+// The thread that passes changes between this host's journal and Redis. It also does the fleet's other disk
+// writes, so that no lease waits for the disk.
 #pragma once
 
 #include <atomic>
-#include <functional>
+#include <mutex>
 #include <thread>
 
 #include "daemon/fleet/bell.h"
-#include "daemon/fleet/journal.h"
+#include "daemon/fleet/change_merger.h"
 #include "daemon/fleet/redis.h"
 
 namespace penstock {
@@ -16,28 +17,29 @@ class Membership;
 // Thread-safe.
 class Replicator {
 public:
-    // Stores other hosts' changes and puts them into force.
-    using Enforce = std::function<void(std::span<const Change>)>;
-
-    Replicator(RedisAddress address, Database &database, const Membership &membership, Enforce enforce);
+    Replicator(Database &database, Membership &membership, ChangeMerger &merger);
 
     // Connects, or connects afresh, to a Redis that has just been found in this epoch.
-    void connect(std::int64_t epoch);
+    void connect(const RedisAddress &address, std::int64_t epoch);
 
-    // Returns once the changes are on disk. They reach Redis as soon as it can be reached.
-    void announce(std::span<const Change> changes);
+    // Has it send what is new in the journal, and save the membership.
+    void wake() const { bell_.ring(); }
 
 private:
-    void keep_connected(const std::stop_token &stop);
-    void replicate(const std::stop_token &stop);
-    bool send_some(Redis &redis);
-    void take_in(std::vector<Change> changes);
+    struct Target {
+        RedisAddress address;
+        std::int64_t epoch = 0;
+    };
 
-    const RedisAddress address_;
+    void keep_connected(const std::stop_token &stop);
+    void replicate(const Target &target, const std::stop_token &stop);
+    bool send_some(Redis &redis);
+
     Journal journal_;
-    const Membership &membership_;
-    const Enforce enforce_;
-    std::atomic<std::int64_t> epoch_ = 0;
+    Membership &membership_;
+    ChangeMerger &merger_;
+    std::mutex target_mutex_;
+    Target target_;
     std::atomic<bool> must_reconnect_ = false;
     bool has_caught_up_ = false;
     std::chrono::steady_clock::time_point next_forgetting_;

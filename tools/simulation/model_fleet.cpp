@@ -18,8 +18,7 @@ ModelFleet::ModelFleet(Redis &redis, unsigned hosts, std::uint64_t round_trip_us
     for (unsigned number = 0; number < hosts; number++) {
         Bank &bank = hosts_.emplace_back(number, now_us_).bank;
         bank.supply_time(redis_time_us());
-        bank.prepare(redis_);
-        epoch_ = Bank::read_roll(redis_.call(bank.answer_roll())).epoch;
+        bank.join(redis_, 0);
     }
     notices_place_ = Bank::latest_notice(redis_);
 }
@@ -85,8 +84,8 @@ void ModelFleet::trade(Host &host) {
 
     at(now_us_ + one_way_us_, [this, &host, bids, sent_us] {
         host.bank.supply_time(redis_time_us());
-        const RedisReply reply = redis_.call(host.bank.trade(bids, epoch_, redis_time_us()));
-        const std::vector<Grant> grants = Bank::read_grants(reply, bids.size()).value();
+        const RedisReply reply = redis_.call(host.bank.trade(bids, redis_time_us()));
+        const std::vector<Grant> grants = host.bank.read_grants(reply, bids.size()).value();
         if (!std::exchange(will_spread_notices_, true)) at(now_us_ + notice_delay_us, [this] { spread_notices(); });
         at(now_us_ + one_way_us_, [this, &host, bids, grants, sent_us] {
             host.book.settle(bids, grants, sent_us, now_us_);

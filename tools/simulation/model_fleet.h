@@ -72,7 +72,6 @@ private:
     std::deque<Host> hosts_;
     std::multimap<std::uint64_t, std::function<void()>> events_;
     Tallies tallies_;
-    std::int64_t epoch_ = 0;
     std::string notices_place_;
     bool will_spread_notices_ = false;
     std::uint64_t trades_ = 0;

@@ -1,6 +1,4 @@
 // A command on one host applies to all.
-#include <nlohmann/json.hpp>
-
 #include "tests/wire/fleet/four_hosts.h"
 
 namespace penstock::lab {
@@ -70,8 +68,6 @@ TEST_F(Changes, ABalanceIsKeptAndCappedWhenItsFiguresChange) {
     wait_for("the lease to end", [&] { return remaining(1) == 70; });
     set_capacity(1, "500");
     EXPECT_EQ(call(1).remaining(), 69);
-    // Otherwise the first override could arrive in the midst of the second, and be in force for a moment.
-    wait_for("the override", [&] { return !penstock(0).json({"limit", "list"}).empty(); });
     set_capacity(0, "10");
     EXPECT_EQ(offer(0, 20), 10);
 }

@@ -2,17 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include <csignal>
-#include <thread>
 
-#include "daemon/fleet/redis.h"
 #include "penstock/state.h"
 #include "tests/wire/fleet/four_hosts.h"
 
 namespace penstock::lab {
 namespace {
-
-// Tokens that hosts may still hold ahead of need when a fault begins.
-constexpr int in_leases = 10;
 
 class Faults : public FleetTest {
 protected:
@@ -24,6 +19,7 @@ protected:
         await_no_leases();
         wait_for("the leases to be handed back", [&] { return remaining(0) == 1000 - admitted; });
         for (int host = 0; host < hosts; host++) admitted += offer(host, 1);
+        await_no_leases(); // spare tokens would add to a lone host's share
         return admitted;
     }
 
@@ -36,7 +32,7 @@ protected:
         begin();
         admitted += flood();
         EXPECT_NEAR(admitted, 1000, 10);
-        for (int host = 0; host < hosts; host++) EXPECT_FALSE(is_up(host));
+        for (int host = 0; host < hosts; host++) await_alone(host);
         end();
         await_fleet();
         await_no_leases(); // a host can be up just before it pays its debt
@@ -62,29 +58,28 @@ TEST_F(Faults, RedisHangs) {
 }
 
 TEST_F(Faults, RedisIsSlow) {
-    const auto hinder = [](const std::stop_token &stop) {
-        for (Redis connection({.host = "127.0.0.1"}); !stop.stop_requested();)
-            connection.call({"client", "pause", "300"});
-    };
-    int admitted = spend_two_hundred();
-    std::jthread hindrance(hinder);
-    admitted += flood();
-    // A host that had all its answers between two pauses meets one at a later roll call.
-    for (int host = 0; host < hosts; host++) penstock(host).daemon().wait_for_output("slow to answer");
-    hindrance = {};
-    await_fleet();
-    admitted += flood();
-    report("overshoot with Redis slow", admitted - 1000);
-    // When Redis is now slow and now prompt, some hosts can be alone while others are not.
-    EXPECT_LE(admitted, 1000 + 800 * (hosts - 1) / hosts);
-    EXPECT_GE(admitted, 950);
+    constexpr std::uint16_t port = 6379;
+    route_through_proxy(port);
+    expect_shares_then_settlement(
+        "slow", [&] { route_through_proxy(port, longest_wait * 5 / 4); }, [&] { route_through_proxy(port); });
+    EXPECT_NE(penstock(0).log().find("slow to answer"), std::string::npos);
+}
+
+TEST_F(Faults, ByDefaultRedisMustAnswerWithinThirtyMilliseconds) {
+    unsetenv("PENSTOCK_REDIS_WAIT_MS");
+    route_through_proxy(6379, 80ms);
+    launch_redis();
+    penstock(0).start(policy(bucket(10)));
+    EXPECT_TRUE(
+        eventually([&] { return penstock(0).command({"status"}).out.find("taking over 30 ms") != std::string::npos; }));
+    EXPECT_EQ(offer(0, 20), 10);
 }
 
 TEST_F(Faults, OneHostIsCutOffAndPaysItsDebt) {
     int admitted = spend_two_hundred();
     cut_off(3);
     const int alone = offer(3, 1000);
-    EXPECT_NEAR(alone, 200, in_leases);
+    EXPECT_NEAR(alone, 200, 1);
     EXPECT_FALSE(is_up(3));
     EXPECT_TRUE(is_up(0));
     admitted += alone + offer({100, 100, 100});
@@ -127,7 +122,6 @@ TEST_F(Faults, ARedisThatRestartsFromAnOldSnapshotIsBroughtUpToDate) {
     start(policy("quota = \"60/h\""), 2);
     EXPECT_EQ(offer(0, 10), 10);
     redis_cli({"save"});
-    await_fleet(2); // Redis answers nobody while it waits for the disk
     EXPECT_EQ(offer(0, 30), 30);
 
     redis.reset();
@@ -143,7 +137,7 @@ TEST_F(Faults, WithoutItsDaemonAHostKeepsToItsShareAndSettlesAtTheNextStart) {
     penstock(3).kill();
     penstock(3).settings().alive_until_us = 0;
     const int alone = offer(3, 1000);
-    EXPECT_NEAR(alone, 200, in_leases);
+    EXPECT_NEAR(alone, 200, 1);
     admitted += alone;
 
     penstock(3).start();

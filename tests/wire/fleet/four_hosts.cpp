@@ -3,16 +3,18 @@
 
 #include <nlohmann/json.hpp>
 
-#include <sys/resource.h>
-
 #include <atomic>
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
+#include "tests/support/files.h"
 #include "tests/support/servers.h"
 
 namespace penstock::lab {
 
 FleetTest::FleetTest() {
+    setenv("PENSTOCK_REDIS_WAIT_MS", std::to_string(longest_wait.count()).c_str(), true);
     for (int i = 0; i < hosts; i++) members.emplace_back(lab.add_host("host" + std::to_string(i))).app.stop_recording();
 }
 
@@ -27,10 +29,17 @@ std::string FleetTest::bucket(int capacity, const std::string &refill) {
     return "capacity = " + std::to_string(capacity) + "\nrefill = \"" + refill + "\"";
 }
 
-void FleetTest::launch_redis(const Arguments &options) {
-    redis.emplace(start_redis(lab.server, options));
-    // A Redis that a busy machine keeps waiting counts as slow, and the limits are then no longer exact.
-    setpriority(PRIO_PROCESS, redis->pid(), -20);
+void FleetTest::launch_redis(const Arguments &options) { redis.emplace(start_redis(lab.server, options)); }
+
+void FleetTest::route_through_proxy(std::uint16_t port, Duration delay) {
+    constexpr std::uint16_t proxy_port = 6390;
+    const std::string settings = scratch_path("proxy");
+    const std::string text = std::to_string(port) + " " + std::to_string(std::chrono::duration<double>(delay).count());
+    std::filesystem::rename(scratch_file("proxy.new", text), settings);
+    if (proxy_) return;
+    const Arguments command{"/usr/bin/python3", in_tree("tests/wire/fleet/redis_proxy.py"), settings};
+    proxy_.emplace(start_server(lab.server, command, proxy_port));
+    redis_url = "redis://" + lab.server.at(proxy_port).text();
 }
 
 void FleetTest::start(const std::string &policy, int count) {
@@ -62,12 +71,12 @@ void FleetTest::await_no_leases(int count) const {
 
 Response FleetTest::call(int host, const std::string &org) const { return connect(host).get("/", {"X-Org: " + org}); }
 
-int FleetTest::offer(int host, int requests) {
+int FleetTest::offer(int host, int requests, const std::string &org) {
     Connection connection = connect(host);
     int admitted = 0;
     for (int i = 0; i < requests; i++) {
         const auto began = std::chrono::steady_clock::now();
-        const Response response = connection.get("/", {"X-Org: acme"});
+        const Response response = connection.get("/", {"X-Org: " + org});
         const auto taken = std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now() - began);
         admitted += response.status == 200;
         EXPECT_TRUE(response.status == 200 || response.status == 429) << response;

@@ -15,6 +15,8 @@ namespace penstock::lab {
 class FleetTest : public testing::Test {
 protected:
     static constexpr int hosts = 4;
+    // In place of the 70 ms that a request waits for Redis, so that no host takes a busy machine for a slow Redis.
+    static constexpr std::chrono::milliseconds longest_wait = 4s;
 
     struct Member {
         explicit Member(const Host &own) : host(own), app(own), penstock(own, own.name()) {}
@@ -31,6 +33,9 @@ protected:
     static std::string bucket(int capacity, const std::string &refill = "1/h");
 
     void launch_redis(const Arguments &options = {});
+    // Policies made after this name a proxy, which sends new connections to `port` and holds back every answer for
+    // `delay`. Call it again to change either.
+    void route_through_proxy(std::uint16_t port, Duration delay = {});
     // Starts Redis, unless it is running, and the first `count` hosts.
     void start(const std::string &policy, int count = hosts);
     // Until the first `count` hosts are up and have counted each other.
@@ -45,7 +50,7 @@ protected:
     Response call(int host, const std::string &org = "acme") const;
 
     // Each gives how many were admitted. Any answer but 200 or 429 fails the test.
-    int offer(int host, int requests);
+    int offer(int host, int requests, const std::string &org = "acme");
     int offer(const std::vector<int> &requests_by_host); // all at once, on several connections each
 
     // As `penstock buckets` shows it; -1 if it does not.
@@ -65,6 +70,7 @@ protected:
     std::deque<Member> members;
 
 private:
+    std::optional<Process> proxy_;
     std::mutex mutex_;
     Duration longest_{};
 };

@@ -49,7 +49,7 @@ protected:
 
     lab::Lab lab;
     lab::Process server = lab::start_redis(lab.server);
-    Redis redis{{.host = "127.0.0.1"}};
+    Redis redis{{.host = "127.0.0.1", .timeout = std::chrono::seconds(30)}};
     std::optional<ModelFleet> fleet;
     unsigned hosts = 0;
     std::mt19937 random{1};
@@ -174,9 +174,10 @@ TEST_F(Model, AHostThatFallsSilentIsCountedForTenSeconds) {
     Bank silent("silent"), living("living");
     const auto roll_at = [&](Bank &bank, std::int64_t seconds) {
         bank.supply_time(seconds * 1000000);
-        return Bank::read_roll(redis.call(bank.answer_roll())).hosts;
+        return bank.read_roll(redis.call(bank.answer_roll())).hosts;
     };
-    silent.prepare(redis);
+    silent.supply_time(100000000);
+    silent.join(redis, 0);
     EXPECT_EQ(roll_at(silent, 100), 1U);
     EXPECT_EQ(roll_at(living, 110), 2U);
     EXPECT_EQ(roll_at(living, 111), 1U);

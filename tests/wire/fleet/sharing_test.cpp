@@ -107,11 +107,15 @@ TEST_F(Sharing, ABusyKeyIsDecidedInTheKernelWithFewCommands) {
     start(policy(bucket(10000000, "1000000/s")), 1);
     offer(std::vector{2000});
     const std::int64_t before = redis_statistic("total_commands_processed");
+    const auto began = std::chrono::steady_clock::now();
     EXPECT_EQ(offer(std::vector{30000}), 30000);
     const std::int64_t commands = redis_statistic("total_commands_processed") - before;
+    const std::int64_t seconds = 1 + (std::chrono::steady_clock::now() - began) / 1s;
     report("Redis commands for 30000 requests", commands);
-    EXPECT_LT(commands, 300);
-    EXPECT_LT(penstock(0).totals().parked + penstock(0).totals().by_daemon, 320U);
+    // A lease is renewed about three times a second whatever the traffic, so a run of over ten seconds needs more.
+    const std::int64_t most = std::max<std::int64_t>(300, 30 * seconds);
+    EXPECT_LT(commands, most);
+    EXPECT_LT(penstock(0).totals().parked + penstock(0).totals().by_daemon, most + 20UL);
 }
 
 TEST_F(Sharing, AFloodOfRefusalsNeverAsksRedis) {
