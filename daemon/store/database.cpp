@@ -5,161 +5,161 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
-#include "daemon/store/schema.h"
+#include "daemon/support/log.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
 namespace {
 
-constexpr int application_id = 0x50535443; // "PSTC"
-constexpr int busy_timeout_ms = 5000;      // for a backup or an operator's sqlite3 shell
+namespace fs = std::filesystem;
+
 constexpr std::size_t idle_readers_max = 4;
 
-[[noreturn]] void refuse(sqlite3 *connection, const std::string &fault) {
-    throw std::runtime_error(std::string("the database ") + sqlite3_db_filename(connection, "main") + " " + fault);
-}
-
-[[noreturn]] void refuse_damaged(sqlite3 *connection, std::string_view finding) {
-    refuse(connection, "is damaged (" + std::string(finding) +
-                           "); restore it from a backup, or move it away to start with an empty one");
-}
-
-void check(sqlite3 *connection, int result) {
-    if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return;
-    if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB) refuse_damaged(connection, sqlite3_errmsg(connection));
-    refuse(connection, std::string("cannot be used: ") + sqlite3_errmsg(connection));
-}
+// Connections that give this VFS the same absolute path share one database in memory.
+constexpr const char *in_memory = "vfs=memdb";
 
 // SQLite gives its side files the mode of the main one.
-std::filesystem::path created_private(const std::filesystem::path &file) {
-    if (std::filesystem::create_directories(file.parent_path())) {
-        std::filesystem::permissions(file.parent_path(), std::filesystem::perms::owner_all);
+void create_private(const fs::path &file) {
+    if (fs::exists(file)) return;
+    try {
+        if (fs::create_directories(file.parent_path())) fs::permissions(file.parent_path(), fs::perms::owner_all);
+        const Descriptor created(checked(::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR),
+                                         "cannot create the database " + file.string()));
+    } catch (const std::system_error &failure) {
+        const int code = failure.code().value();
+        if (code != ENOSPC && code != EDQUOT && code != EROFS && code != EACCES && code != EPERM) throw;
+        throw DiskError(file, failure.code().message());
     }
-    const Descriptor created(checked(::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR),
-                                     "cannot open the database " + file.string()));
-    return file;
 }
 
-std::int64_t number(SqliteConnection &connection, std::string_view query) {
-    Statement statement = connection.prepare(query);
-    statement.next();
-    return statement.integer(0);
+void checkpoint_on_close(SqliteConnection &connection, bool wanted) {
+    connection.check(sqlite3_db_config(connection.handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, wanted ? 0 : 1, nullptr));
 }
 
-void verify(SqliteConnection &connection) {
-    if (number(connection, "PRAGMA application_id") != application_id) {
-        refuse(connection.handle(), "is not Penstock's; move it away, or set another state_dir");
-    }
-    if (const auto version = number(connection, "PRAGMA user_version"); version != schema_version) {
-        refuse(connection.handle(), "has schema version " + std::to_string(version) + " and this Penstock reads " +
-                                        std::to_string(schema_version) +
-                                        "; run the version that wrote it, or move it away to start with an empty one");
-    }
-    Statement findings = connection.prepare("PRAGMA quick_check(1)");
-    findings.next();
-    if (findings.text(0) != "ok") refuse_damaged(connection.handle(), findings.text(0));
+void verify_file(const fs::path &file, SqliteConnection &connection, Migrations migrations) {
+    checkpoint_on_close(connection, false); // it would write to a file that we may be about to refuse
+    if (fs::file_size(file) == 1) connection.refuse_damaged("cut short"); // SQLite sees it as empty
+    verify_database(connection, migrations);
 }
 
-void fold_log_on_close(SqliteConnection &connection, bool folds) {
-    check(connection.handle(),
-          sqlite3_db_config(connection.handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, folds ? 0 : 1, nullptr));
+// Some file systems give no size at all.
+bool is_disk_full(const fs::path &file) {
+    std::error_code unknown;
+    const fs::space_info space = fs::space(file, unknown);
+    return space.capacity != 0 && space.available == 0;
 }
 
 } // namespace
 
-void Statement::Finalize::operator()(sqlite3_stmt *statement) const { sqlite3_finalize(statement); }
-
-Statement::Statement(sqlite3 *connection, std::string_view sql) {
-    sqlite3_stmt *statement = nullptr;
-    check(connection, sqlite3_prepare_v2(connection, sql.data(), static_cast<int>(sql.size()), &statement, nullptr));
-    statement_.reset(statement);
-}
-
-bool Statement::next() {
-    const int result = sqlite3_step(statement_.get());
-    check(sqlite3_db_handle(statement_.get()), result);
-    return result == SQLITE_ROW;
-}
-
-bool Statement::is_null(int column) const { return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL; }
-
-std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
-
-std::string_view Statement::text(int column) const {
-    const Blob bytes = blob(column);
-    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
-}
-
-Blob Statement::blob(int column) const {
-    const auto *bytes = static_cast<const std::byte *>(sqlite3_column_blob(statement_.get(), column));
-    return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
-}
-
-void Statement::rewind() { sqlite3_reset(statement_.get()); }
-
-std::int64_t Statement::changes() const { return sqlite3_changes64(sqlite3_db_handle(statement_.get())); }
-
-void Statement::bind_at(int position, std::int64_t value) {
-    check(sqlite3_db_handle(statement_.get()), sqlite3_bind_int64(statement_.get(), position, value));
-}
-
-// A null pointer would be bound as NULL.
-void Statement::bind_at(int position, std::string_view value) {
-    check(sqlite3_db_handle(statement_.get()),
-          sqlite3_bind_text64(statement_.get(), position, value.empty() ? "" : value.data(), value.size(),
-                              SQLITE_TRANSIENT, SQLITE_UTF8));
-}
-
-void Statement::bind_at(int position, Blob value) {
-    const void *bytes = value.empty() ? static_cast<const void *>("") : value.data();
-    check(sqlite3_db_handle(statement_.get()),
-          sqlite3_bind_blob64(statement_.get(), position, bytes, value.size(), SQLITE_TRANSIENT));
-}
-
-void Statement::bind_null(int position) {
-    check(sqlite3_db_handle(statement_.get()), sqlite3_bind_null(statement_.get(), position));
-}
-
-void SqliteConnection::Close::operator()(sqlite3 *connection) const { sqlite3_close_v2(connection); }
-
-SqliteConnection::SqliteConnection(const std::filesystem::path &file) {
-    sqlite3 *connection = nullptr;
-    const int result = sqlite3_open_v2(file.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
-    handle_.reset(connection);
-    if (result != SQLITE_OK) {
-        throw std::runtime_error("cannot open the database " + file.string() + ": " + sqlite3_errstr(result));
+Database::Database(const fs::path &file, Migrations migrations) : file_(fs::absolute(file)), migrations_(migrations) {
+    try {
+        open_file();
+        check_disk();
+    } catch (const DiskError &failure) {
+        copy_into_memory();
+        set_save_failure(failure.what());
     }
-    sqlite3_busy_timeout(connection, busy_timeout_ms);
+    disk_checker_.emplace("cannot check the database's disk", std::chrono::seconds(1), [this] { check_disk(); });
 }
 
-void SqliteConnection::execute(const std::string &script) {
-    check(handle(), sqlite3_exec(handle(), script.c_str(), nullptr, nullptr, nullptr));
+Database::~Database() {
+    disk_checker_.reset();
+    if (!deferred_.empty()) check_disk();
 }
 
-Database::Database(const std::filesystem::path &file) : file_(file), writer_(created_private(file)) {
-    fold_log_on_close(writer_, false); // which would write to a file that we are about to refuse
-    if (std::filesystem::file_size(file) == 1) refuse_damaged(writer_.handle(), "cut short"); // SQLite sees it as empty
-    if (number(writer_, "SELECT count(*) FROM sqlite_schema") == 0 && number(writer_, "PRAGMA user_version") == 0) {
-        writer_.execute("BEGIN; PRAGMA application_id = " + std::to_string(application_id) +
-                        "; PRAGMA user_version = " + std::to_string(schema_version) + ";" + schema + "COMMIT");
-    }
-    verify(writer_);
-    fold_log_on_close(writer_, true);
-    writer_.execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
+void Database::open_file() {
+    create_private(file_);
+    auto writer = std::make_unique<SqliteConnection>(file_);
+    if (sqlite3_db_readonly(writer->handle(), "main")) throw DiskError(file_, "it is read-only");
+    verify_file(file_, *writer, migrations_);
+    migrate(*writer, migrations_);
+    writer->execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
                     "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST");
+    writer->number("SELECT count(*) FROM sqlite_schema"); // makes the side files, without which readers would fail
+    checkpoint_on_close(*writer, true);
+    writer_ = std::move(writer);
+
+    const std::lock_guard lock(readers_mutex_);
+    idle_readers_.clear();
+    copy_.reset();
+}
+
+// Even to read a database in WAL mode, SQLite normally creates side files. It does not if the file is declared
+// immutable, but then it ignores a log that a crash left. To read such a log, it must be told that it is alone.
+void Database::copy_into_memory() {
+    copy_ = std::make_unique<SqliteConnection>(file_, in_memory);
+    if (fs::exists(file_) && fs::file_size(file_) > 0) {
+        const bool has_log = fs::exists(file_.string() + "-wal");
+        SqliteConnection source(file_, has_log ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1");
+        source.execute("PRAGMA main.locking_mode = EXCLUSIVE");
+        verify_file(file_, source, migrations_);
+        source.prepare("VACUUM INTO ?").run(sqlite_uri(file_, in_memory));
+    }
+    migrate(*copy_, migrations_);
+}
+
+SqliteConnection &Database::writer() {
+    try {
+        if (!writer_) open_file();
+    } catch (const std::exception &failure) {
+        set_save_failure(failure.what());
+        throw;
+    }
+    return *writer_;
+}
+
+bool Database::write_or_defer(std::function<void(Transaction &)> write) {
+    std::unique_lock lock(writer_mutex_);
+    deferred_.push_back(std::move(write));
+    lock.unlock();
+    try {
+        Transaction(*this).commit();
+        return true;
+    } catch (const std::runtime_error &) {
+        return false; // save_failure() has the reason
+    }
+}
+
+// On a full disk a small write may still fit in the log while larger ones fail, so one success proves no recovery.
+void Database::check_disk() {
+    const bool is_full = is_disk_full(file_);
+    if (!is_full && save_failure().empty()) return;
+    try {
+        Transaction trial(*this);
+        trial.prepare("PRAGMA user_version = " + std::to_string(migrations_.size())).run(); // rewrites one page
+        trial.commit();
+        if (!is_full) set_save_failure("");
+    } catch (const std::exception &failure) {
+        set_save_failure(failure.what());
+    }
+}
+
+std::string Database::save_failure() const {
+    const std::lock_guard lock(failure_mutex_);
+    return save_failure_;
+}
+
+void Database::set_save_failure(const std::string &failure) {
+    const std::lock_guard lock(failure_mutex_);
+    if (save_failure_.empty() && !failure.empty()) log_warning("nothing is being saved: " + failure);
+    if (!save_failure_.empty() && failure.empty()) log_info("saving to " + file_.string() + " works again");
+    save_failure_ = failure;
 }
 
 void Database::report_damage(std::string_view finding) {
-    const std::lock_guard lock(writer_mutex_);
-    fold_log_on_close(writer_, false);
-    refuse_damaged(writer_.handle(), finding);
+    const std::scoped_lock lock(writer_mutex_, readers_mutex_);
+    SqliteConnection &connection = writer_ ? *writer_ : *copy_;
+    checkpoint_on_close(connection, false);
+    connection.refuse_damaged(finding);
 }
 
 DatabaseReader::DatabaseReader(Database &database) : database_(database) {
     const std::lock_guard lock(database.readers_mutex_);
+    reads_copy_ = database.copy_ != nullptr;
     if (database.idle_readers_.empty()) {
-        connection_.emplace(database.file_);
+        connection_ = std::make_unique<SqliteConnection>(database.file_, reads_copy_ ? in_memory : "mode=rw");
         connection_->execute("PRAGMA query_only = ON; PRAGMA cache_size = -512"); // KiB
+        checkpoint_on_close(*connection_, false);                                 // that is for the writer to decide
     } else {
         connection_ = std::move(database.idle_readers_.back());
         database.idle_readers_.pop_back();
@@ -170,19 +170,33 @@ DatabaseReader::DatabaseReader(Database &database) : database_(database) {
 DatabaseReader::~DatabaseReader() {
     sqlite3_exec(connection_->handle(), "ROLLBACK", nullptr, nullptr, nullptr);
     const std::lock_guard lock(database_.readers_mutex_);
-    if (database_.idle_readers_.size() < idle_readers_max) database_.idle_readers_.push_back(std::move(*connection_));
+    if (reads_copy_ && !database_.copy_) return;
+    if (database_.idle_readers_.size() < idle_readers_max) database_.idle_readers_.push_back(std::move(connection_));
 }
 
-Transaction::Transaction(Database &database) : turn_(database.writer_mutex_), connection_(database.writer_) {
-    connection_.execute("BEGIN IMMEDIATE");
+Transaction::Transaction(Database &database)
+    : database_(database), turn_(database.writer_mutex_), connection_(database.writer()) {
+    try {
+        connection_.execute("BEGIN IMMEDIATE");
+        for (const auto &write : database.deferred_) write(*this);
+    } catch (const std::exception &) {
+        roll_back();
+        throw;
+    }
 }
 
 Transaction::~Transaction() {
-    if (turn_) sqlite3_exec(connection_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+    if (turn_) roll_back();
+}
+
+void Transaction::roll_back() {
+    sqlite3_exec(connection_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+    if (const std::string failure = connection_.take_failure(); !failure.empty()) database_.set_save_failure(failure);
 }
 
 void Transaction::commit() {
     connection_.execute("COMMIT");
+    database_.deferred_.clear();
     turn_.unlock();
 }
 

@@ -1,93 +1,37 @@
 // The instance's SQLite file, usable from any thread. Its tables are in schema.h.
+//
+// A disk that is full or read-only must not stop the limiting. So reading always works, while a Transaction throws
+// until the disk recovers. Whoever writes at intervals tries again, and a command fails with nothing changed.
 #pragma once
 
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <memory>
+#include <functional>
 #include <mutex>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
-struct sqlite3;
-struct sqlite3_stmt;
+#include "daemon/store/migrations.h"
+#include "daemon/store/schema.h"
+#include "daemon/support/periodic.h"
 
 namespace penstock {
 
-using Blob = std::span<const std::byte>;
-
-// Must not outlive the DatabaseReader or Transaction that prepared it. Prepare it once to use it for many rows.
-class Statement {
-public:
-    Statement(sqlite3 *connection, std::string_view sql);
-
-    // Starts the statement again with copies of `values`: integers, text, Blobs, or optionals of those.
-    template <typename... Values>
-    Statement &bind(const Values &...values) {
-        rewind();
-        [[maybe_unused]] int position = 0;
-        (bind_at(++position, values), ...);
-        return *this;
-    }
-
-    // Runs a statement that gives no rows, and returns how many it changed.
-    template <typename... Values>
-    std::int64_t run(const Values &...values) {
-        bind(values...).next();
-        return changes();
-    }
-
-    // Moves to the next row, if there is one. Views of a row last until then.
-    bool next();
-
-    bool is_null(int column) const;
-    std::int64_t integer(int column) const;
-    std::string_view text(int column) const;
-    Blob blob(int column) const;
-
-private:
-    struct Finalize {
-        void operator()(sqlite3_stmt *statement) const;
-    };
-
-    void rewind();
-    std::int64_t changes() const;
-    void bind_at(int position, std::int64_t value);
-    void bind_at(int position, std::string_view value);
-    void bind_at(int position, Blob value);
-    void bind_null(int position);
-    template <typename Value>
-    void bind_at(int position, const std::optional<Value> &value) {
-        value ? bind_at(position, *value) : bind_null(position);
-    }
-
-    std::unique_ptr<sqlite3_stmt, Finalize> statement_;
-};
-
-class SqliteConnection {
-public:
-    explicit SqliteConnection(const std::filesystem::path &file);
-
-    Statement prepare(std::string_view sql) { return {handle_.get(), sql}; }
-    void execute(const std::string &script);
-    sqlite3 *handle() { return handle_.get(); }
-
-private:
-    struct Close {
-        void operator()(sqlite3 *connection) const;
-    };
-    std::unique_ptr<sqlite3, Close> handle_;
-};
+class Transaction;
 
 class Database {
 public:
     // Creates the file and its folder, for their owner only, if they are missing. Throws, leaving the file as it is,
-    // if it is damaged or not of this version.
-    explicit Database(const std::filesystem::path &file);
+    // if it is damaged or of a later version.
+    explicit Database(const std::filesystem::path &file, Migrations migrations = schema_migrations);
+    ~Database();
+
+    // For a change that holds whether or not it can be saved. Tells whether it is on disk. If not, `write` is kept
+    // and runs ahead of every later Transaction until one commits, so it must own what it uses.
+    bool write_or_defer(std::function<void(Transaction &)> write);
+
+    // Why saving fails, with the remedy. Empty while it works.
+    std::string save_failure() const;
+
+    // Notices that the disk has filled up or recovered. It is called every second.
+    void check_disk();
 
     // For damage that SQLite cannot see. Throws, and sees to it that closing leaves the file as it is.
     [[noreturn]] void report_damage(std::string_view finding);
@@ -96,11 +40,25 @@ private:
     friend class DatabaseReader;
     friend class Transaction;
 
-    std::filesystem::path file_;
+    void open_file();
+    void copy_into_memory();
+    SqliteConnection &writer();
+    void set_save_failure(const std::string &failure);
+
+    const std::filesystem::path file_;
+    const Migrations migrations_;
+
     std::mutex writer_mutex_;
-    SqliteConnection writer_;
+    std::unique_ptr<SqliteConnection> writer_; // null until the file has been opened for writing
+    std::vector<std::function<void(Transaction &)>> deferred_;
+
     std::mutex readers_mutex_;
-    std::vector<SqliteConnection> idle_readers_;
+    std::unique_ptr<SqliteConnection> copy_; // keeps alive the copy in memory that readers use while there is no writer
+    std::vector<std::unique_ptr<SqliteConnection>> idle_readers_;
+
+    mutable std::mutex failure_mutex_;
+    std::string save_failure_;
+    std::optional<Periodic> disk_checker_;
 };
 
 // Sees what was committed before its first row. Never waits for a Transaction or another DatabaseReader, and never
@@ -116,7 +74,8 @@ public:
 
 private:
     Database &database_;
-    std::optional<SqliteConnection> connection_;
+    std::unique_ptr<SqliteConnection> connection_;
+    bool reads_copy_;
 };
 
 // There is one at a time, so never wait for a client or the network while holding it. Rolled back unless committed.
@@ -131,6 +90,9 @@ public:
     void commit();
 
 private:
+    void roll_back();
+
+    Database &database_;
     std::unique_lock<std::mutex> turn_;
     SqliteConnection &connection_;
 };

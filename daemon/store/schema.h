@@ -1,12 +1,12 @@
 // Every table of the database. Times are microseconds of Unix time unless a comment says otherwise.
 #pragma once
 
+#include <array>
+
 namespace penstock {
 
-// Changes whenever a table's layout or meaning does.
-constexpr int schema_version = 1;
-
-constexpr const char *schema = R"(
+// Version 1, as Penstock 0.1.0 wrote it.
+inline constexpr const char *first_schema = R"(
 -- Overrides, plans and battery levels, as daemon/control/facts.h describes them.
 CREATE TABLE facts (
     kind INTEGER NOT NULL,
@@ -84,5 +84,9 @@ CREATE TABLE refills (
     key BLOB PRIMARY KEY
 ) WITHOUT ROWID;
 )";
+
+// Step N takes a database from version N - 1 to version N, and a new database goes through them all. To change a
+// table's layout or meaning, add a step. Never edit one that has been released.
+inline constexpr std::array schema_migrations{first_schema};
 
 } // namespace penstock
