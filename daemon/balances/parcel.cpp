@@ -8,15 +8,55 @@
 namespace penstock {
 namespace {
 
+// These records and the numbers of the kinds are what the database holds, so changing one takes a migration.
+// The kernel's own structs are free to change.
+
 // Followed by the figures, if this is their first use in the parcel, then the name and the long name.
-struct [[gnu::packed]] Record {
-    shared::balance balance;
-    __u32 limit;
-    __u16 long_name_length;
-    __u8 name_length;
-    __u8 figures_index;
-    shared::key_kind kind;
+struct [[gnu::packed]] StoredBalance {
+    std::uint64_t spent, time_us;
+    std::uint32_t limit;
+    std::uint16_t long_name_length;
+    std::uint8_t name_length, figures_index, key_kind;
 };
+
+struct StoredFigures {
+    std::uint64_t token_units, refill_units, period_us;
+    std::uint32_t capacity;
+    std::uint16_t id;
+    std::uint8_t limit_kind, unused;
+};
+
+struct StoredKey {
+    std::uint32_t limit;
+    std::uint8_t key_kind;
+    char name[43]; // padded with zeros
+};
+
+static_assert(sizeof(StoredBalance) == 25 && sizeof(StoredFigures) == 32 && sizeof(StoredKey) == 48);
+static_assert(sizeof(StoredKey::name) == shared::KEY_NAME_SIZE, "long names are shortened to fit this size");
+static_assert(shared::LIMIT_BUCKET == 0 && shared::LIMIT_QUOTA == 1);
+static_assert(shared::KEY_NAMED == 0 && shared::KEY_ADDRESS == 1 && shared::KEY_NAMED_OVERFLOW == 2 &&
+              shared::KEY_ADDRESS_OVERFLOW == 3);
+
+StoredFigures to_stored(const shared::figures &figures) {
+    return {
+        figures.token_units, figures.refill_units, figures.period_us, figures.capacity, figures.id, figures.kind, 0};
+}
+
+shared::figures from_stored(const StoredFigures &stored) {
+    return {.token_units = stored.token_units,
+            .refill_units = stored.refill_units,
+            .period_us = stored.period_us,
+            .capacity = stored.capacity,
+            .id = stored.id,
+            .kind = static_cast<shared::limit_kind>(stored.limit_kind)};
+}
+
+shared::bucket_key key_from(std::uint32_t limit, std::uint8_t kind, std::string_view name) {
+    shared::bucket_key key{.limit = limit, .kind = static_cast<shared::key_kind>(kind)};
+    name.copy(key.name, sizeof(key.name));
+    return key;
+}
 
 template <typename Value>
 void put(std::string &bytes, const Value &value) {
@@ -42,29 +82,43 @@ Value take(std::string_view &bytes) {
 void Parcel::add(const SavedBalance &saved) {
     const std::string_view name = key_name(saved.key);
     const std::size_t figures_index = std::ranges::find(figures_ids_, saved.counted.figures.id) - figures_ids_.begin();
-    put(bytes_, Record{.balance = saved.counted.balance,
-                       .limit = saved.key.limit,
-                       .long_name_length = static_cast<__u16>(saved.long_name.size()),
-                       .name_length = static_cast<__u8>(name.size()),
-                       .figures_index = static_cast<__u8>(figures_index),
-                       .kind = saved.key.kind});
+    put(bytes_, StoredBalance{.spent = saved.counted.balance.spent,
+                              .time_us = saved.counted.balance.time_us,
+                              .limit = saved.key.limit,
+                              .long_name_length = static_cast<__u16>(saved.long_name.size()),
+                              .name_length = static_cast<__u8>(name.size()),
+                              .figures_index = static_cast<__u8>(figures_index),
+                              .key_kind = saved.key.kind});
     if (figures_index == figures_ids_.size()) {
         figures_ids_.push_back(saved.counted.figures.id);
-        put(bytes_, saved.counted.figures);
+        put(bytes_, to_stored(saved.counted.figures));
     }
     bytes_ += name;
     bytes_ += saved.long_name;
     size_++;
 }
 
+std::string pack_key(const shared::bucket_key &key) {
+    StoredKey stored{.limit = key.limit, .key_kind = key.kind};
+    std::ranges::copy(key.name, stored.name);
+    std::string bytes;
+    put(bytes, stored);
+    return bytes;
+}
+
+shared::bucket_key unpack_key(std::string_view bytes) {
+    const auto stored = take<StoredKey>(bytes);
+    return key_from(stored.limit, stored.key_kind, {stored.name, sizeof(stored.name)});
+}
+
 void unpack_parcel(std::string_view bytes, const std::function<void(const SavedBalance &)> &visit) {
     std::vector<shared::figures> figures;
     while (!bytes.empty()) {
-        const auto record = take<Record>(bytes);
-        if (record.figures_index == figures.size()) figures.push_back(take<shared::figures>(bytes));
-        SavedBalance saved{.key = {.limit = record.limit, .kind = record.kind},
-                           .counted = {figures.at(record.figures_index), record.balance}};
-        take_bytes(bytes, record.name_length).copy(saved.key.name, sizeof(saved.key.name));
+        const auto record = take<StoredBalance>(bytes);
+        if (record.figures_index == figures.size()) figures.push_back(from_stored(take<StoredFigures>(bytes)));
+        SavedBalance saved{
+            .key = key_from(record.limit, record.key_kind, take_bytes(bytes, record.name_length)),
+            .counted = {figures.at(record.figures_index), {.spent = record.spent, .time_us = record.time_us}}};
         saved.long_name = take_bytes(bytes, record.long_name_length);
         visit(saved);
     }

@@ -32,6 +32,10 @@ private:
     std::size_t size_ = 0;
 };
 
+// A key alone, as the table `refills` holds it.
+std::string pack_key(const shared::bucket_key &key);
+shared::bucket_key unpack_key(std::string_view bytes);
+
 // Throws if `bytes` are not those of a Parcel.
 void unpack_parcel(std::string_view bytes, const std::function<void(const SavedBalance &)> &visit);
 

@@ -12,11 +12,8 @@ namespace {
 
 BucketKeySet refilled_keys(DatabaseReader &reader) {
     BucketKeySet keys;
-    for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();) {
-        shared::bucket_key key{};
-        rows.text(0).copy(reinterpret_cast<char *>(&key), sizeof(key));
-        keys.insert(key);
-    }
+    for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();)
+        keys.insert(unpack_key(rows.text(0)));
     return keys;
 }
 

@@ -2,11 +2,10 @@
 //
 // The table is read in the kernel's own order, which is stable, and cut into parcels after certain keys. A parcel is
 // stored with the digest of its bytes. So one whose buckets have not changed is found there and is not written again,
-// and no copy of the table is ever held in memory.
+// and only those that have changed are held in memory.
 #include "daemon/balances/saver.h"
 
 #include <cstring>
-#include <set>
 
 #include "daemon/balances/orders.h"
 #include "daemon/balances/parcel.h"
@@ -21,39 +20,31 @@ constexpr std::chrono::seconds save_interval{8};
 
 constexpr std::uint64_t usual_parcel_size = 64;
 
-class ParcelWriter {
-public:
-    explicit ParcelWriter(Transaction &transaction)
-        : insert_(transaction.prepare("INSERT INTO balances VALUES (?, ?)")),
-          remove_(transaction.prepare("DELETE FROM balances WHERE rowid = ?")) {
-        for (Statement rows = transaction.prepare("SELECT digest, rowid FROM balances"); rows.next();) {
-            outdated_.emplace(rows.integer(0), rows.integer(1));
-        }
-    }
+std::unordered_set<std::int64_t> stored_digests(Database &database) {
+    DatabaseReader reader(database);
+    std::unordered_set<std::int64_t> digests;
+    for (Statement rows = reader.prepare("SELECT digest FROM balances"); rows.next();) digests.insert(rows.integer(0));
+    return digests;
+}
 
-    void add(const SavedBalance &saved) {
-        parcel_.add(saved);
-        if (shared::key_hash(&saved.key) % usual_parcel_size == 0 || parcel_.size() == Parcel::balances_max) write();
+void replace_parcels(Transaction &transaction, const BalanceSaver::Snapshot &snapshot) {
+    std::vector<std::int64_t> outdated;
+    for (Statement rows = transaction.prepare("SELECT digest, rowid FROM balances"); rows.next();) {
+        if (!snapshot.unchanged.contains(rows.integer(0))) outdated.push_back(rows.integer(1));
     }
+    Statement remove = transaction.prepare("DELETE FROM balances WHERE rowid = ?");
+    for (const std::int64_t row : outdated) remove.run(row);
+    Statement insert = transaction.prepare("INSERT INTO balances VALUES (?, ?)");
+    for (const auto &[digest, bytes] : snapshot.changed) insert.run(digest, std::as_bytes(std::span(bytes)));
+}
 
-    void finish() {
-        if (parcel_.size()) write();
-        std::set<std::int64_t> rows; // in order, so that each page is written once
-        for (const auto &[digest, row] : outdated_) rows.insert(row);
-        for (const std::int64_t row : rows) remove_.run(row);
+void note_refills(Transaction &transaction, std::span<const shared::bucket_key> keys) {
+    Statement insert = transaction.prepare("REPLACE INTO refills VALUES (?)");
+    for (const shared::bucket_key &key : keys) {
+        const std::string bytes = pack_key(key);
+        insert.run(std::as_bytes(std::span(bytes)));
     }
-
-private:
-    void write() {
-        const auto digest = static_cast<std::int64_t>(leading_word(sha256(parcel_.bytes())));
-        if (!outdated_.erase(digest)) insert_.run(digest, std::as_bytes(std::span(parcel_.bytes())));
-        parcel_ = {};
-    }
-
-    Statement insert_, remove_;
-    std::unordered_map<std::int64_t, std::int64_t> outdated_; // rows by their digests
-    Parcel parcel_;
-};
+}
 
 } // namespace
 
@@ -61,33 +52,61 @@ void BalanceSaver::start() {
     periodic_.emplace("cannot save the balances", save_interval, [this] { save_unless_idle(); });
 }
 
-void BalanceSaver::save() {
-    Transaction transaction(database_);
+BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
+    {
+        const std::lock_guard lock(refills_mutex_);
+        refilled_since_snapshot_.clear();
+    }
+    const std::unordered_set<std::int64_t> stored = stored_digests(database_);
     Gauge gauge(kernel_);
-    const shared::instant now = kernel_.now();
+    Snapshot snapshot{.time = kernel_.now()};
     const Maps &maps = kernel_.maps();
 
-    ParcelWriter writer(transaction);
+    Parcel parcel;
+    const auto end_parcel = [&] {
+        const auto digest = static_cast<std::int64_t>(leading_word(sha256(parcel.bytes())));
+        if (stored.contains(digest)) {
+            snapshot.unchanged.insert(digest);
+        } else {
+            snapshot.changed.emplace_back(digest, parcel.bytes());
+        }
+        parcel = {};
+    };
     maps.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const auto counted = gauge.read(key, bucket);
-        if (!counted || counted->figures.kind == shared::LIMIT_CONCURRENT || counted->is_full_at(now.now_us)) return;
-        writer.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
+        if (!counted || counted->figures.kind == shared::LIMIT_CONCURRENT || counted->is_full_at(snapshot.time.now_us))
+            return;
+        parcel.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
+        if (shared::key_hash(&key) % usual_parcel_size == 0 || parcel.size() == Parcel::balances_max) end_parcel();
     });
-    writer.finish();
-    transaction.prepare("REPLACE INTO balances_clock VALUES (1, ?, ?)").run(now.now_us, now.wall_offset_us);
+    if (parcel.size()) end_parcel();
+    return snapshot;
+}
+
+void BalanceSaver::store(const Snapshot &snapshot) {
+    const std::lock_guard lock(refills_mutex_);
+    Transaction transaction(database_);
+    replace_parcels(transaction, snapshot);
+    transaction.prepare("REPLACE INTO balances_clock VALUES (1, ?, ?)")
+        .run(snapshot.time.now_us, snapshot.time.wall_offset_us);
     transaction.prepare("DELETE FROM refills").run();
+    note_refills(transaction, refilled_since_snapshot_); // the snapshot may have their earlier balances
     transaction.commit();
 }
 
+// The disk comes first, so that a reset that cannot be saved changes nothing.
 void BalanceSaver::refill(std::span<const shared::bucket_key> keys) {
+    const std::lock_guard lock(refills_mutex_);
     Transaction transaction(database_);
+    note_refills(transaction, keys);
+    transaction.commit();
+
     std::vector<shared::bucket_order> orders;
     for (const shared::bucket_key &key : keys) {
         orders.push_back({.key = key});
-        transaction.prepare("REPLACE INTO refills VALUES (?)").run(std::as_bytes(std::span(&key, 1)));
+        refilled_since_snapshot_.push_back(key);
     }
     order_buckets(kernel_, shared::OPERATION_REFILL, orders);
-    transaction.commit();
 }
 
 // An open connection may yet get a refund, which no counter shows.

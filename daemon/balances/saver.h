@@ -3,6 +3,8 @@
 
 #include <optional>
 #include <span>
+#include <unordered_set>
+#include <vector>
 
 #include "daemon/support/periodic.h"
 #include "penstock/state.h"
@@ -12,16 +14,26 @@ namespace penstock {
 class Database;
 class Kernel;
 
-// Thread-safe.
+// Any thread may refill. Only one may save at a time, so stop() comes before save().
 class BalanceSaver {
 public:
+    // Parcels go by their digests.
+    struct Snapshot {
+        shared::instant time;
+        std::unordered_set<std::int64_t> unchanged;
+        std::vector<std::pair<std::int64_t, std::string>> changed;
+    };
+
     BalanceSaver(Kernel &kernel, Database &database) : kernel_(kernel), database_(database) {}
 
     // Begins to save every few seconds. Each save replaces the last, so restore_balances() comes first.
     void start();
     void stop() { periodic_.reset(); }
 
-    void save();
+    // Reading a large table is slow, so it is done without keeping other writers of the database waiting.
+    void save() { store(take_snapshot()); }
+    Snapshot take_snapshot();
+    void store(const Snapshot &snapshot);
 
     // Refills buckets, and sees to it that no earlier balance of theirs is ever restored.
     void refill(std::span<const shared::bucket_key> keys);
@@ -31,6 +43,8 @@ private:
 
     Kernel &kernel_;
     Database &database_;
+    std::mutex refills_mutex_;
+    std::vector<shared::bucket_key> refilled_since_snapshot_;
     // As of the last periodic save.
     shared::counters counters_{};
     __u32 generation_ = 0;

@@ -1,0 +1,46 @@
+// What may happen between reading the balances and storing them.
+#include "daemon/balances/saver.h"
+
+#include <gtest/gtest.h>
+
+#include "daemon/balances/restore.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/policy/names.h"
+#include "daemon/store/database.h"
+#include "tests/support/sandbox.h"
+#include "tests/support/wire_test.h"
+
+namespace penstock::lab {
+namespace {
+
+TEST(Saver, ReadsWithoutTheWriterAndDoesNotUndoAResetMadeMeanwhile) {
+    const Sandbox sandbox;
+    Kernel kernel;
+    const Policy policy = parse_policy("interface = 'lo'\nports = [80]\n" + bucket_policy(10, "1/d"));
+    kernel.publish(policy, compile(policy));
+    const shared::limit &limit = kernel.generation()->block->limits[0];
+    const std::array keys{make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.1"),
+                          make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.2")};
+    for (const shared::bucket_key &key : keys) {
+        kernel.maps().buckets.set(key, {.figures = limit.figures.id,
+                                        .tag = static_cast<__u16>(shared::key_hash(&key)),
+                                        .balance = {limit.figures.token_units, kernel.now().now_us}});
+    }
+    Database database("/var/lib/penstock/default.db");
+    BalanceSaver saver(kernel, database);
+
+    std::optional<Transaction> another_writer(std::in_place, database);
+    const BalanceSaver::Snapshot snapshot = saver.take_snapshot();
+    another_writer.reset();
+    saver.refill({keys.data(), 1});
+    saver.store(snapshot);
+
+    const Map<shared::bucket_key, shared::bucket> table(kernel.map_descriptor("buckets"));
+    for (const shared::bucket_key &key : keys) table.erase(key);
+    restore_balances(kernel, database);
+    EXPECT_FALSE(kernel.maps().buckets.find(keys[0]));
+    EXPECT_TRUE(kernel.maps().buckets.find(keys[1]));
+}
+
+} // namespace
+} // namespace penstock::lab
