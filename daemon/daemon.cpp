@@ -2,6 +2,7 @@
 #include "daemon/daemon.h"
 
 #include <malloc.h>
+#include <systemd/sd-daemon.h>
 
 #include <csignal>
 #include <future>
@@ -34,26 +35,34 @@ void log_warnings(const Policy &policy) {
 } // namespace
 
 Daemon::Daemon(const Policy &policy)
-    : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), attachment_(kernel_),
-      database_(checked_database_path(policy)), facts_(database_), live_(kernel_, database_, facts_),
-      batteries_(kernel_, facts_), saver_(kernel_, database_), identities_(kernel_, database_),
-      fleet_(kernel_, database_, facts_, identities_.registered()), gate_(kernel_, identities_, fleet_),
+    : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), rollback_(kernel_),
+      attachment_(kernel_), database_(checked_database_path(policy)), facts_(database_),
+      live_(kernel_, database_, facts_), batteries_(kernel_, facts_), saver_(kernel_, database_),
+      identities_(kernel_, database_), fleet_(kernel_, database_, facts_, identities_.registered()),
+      gate_(kernel_, identities_, fleet_),
       host_watcher_(std::in_place, [this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
-      tls_lookout_(kernel_), watch_(kernel_, database_, fleet_, identities_),
+      tls_lookout_(kernel_), watch_(kernel_, database_, fleet_, identities_, [this] { return health(); }),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
       server_(socket_path(policy.name), handlers_) {
     add_commands();
     log_warnings(policy);
     publish(policy);
-    if (kernel_.is_fresh()) restore_balances(kernel_, database_);
+    if (kernel_.is_fresh()) {
+        restore_balances(kernel_, database_);
+        batteries_.configure(policy); // before the first request; pinned maps have the levels already
+    }
     fleet_.configure(policy);
     handover_.emplace(kernel_, gate_);
-    begin_serving(policy);
-
-    saver_.start();
-    evictor_.emplace(kernel_);
+    kernel_.start_serving();
+    follow(policy);
     flow_sweeper_.emplace(kernel_);
     server_.open();
+
+    // What follows would lose balances or the chosen mode to a policy whose start then failed.
+    rollback_.cancel();
+    live_.forget_mode_if_file_agrees();
+    saver_.start();
+    evictor_.emplace(kernel_);
 }
 
 std::vector<std::string> Daemon::reload() {
@@ -61,23 +70,54 @@ std::vector<std::string> Daemon::reload() {
     try {
         Policy next = load_policy(policy_.file);
         check_reloadable(next);
-        try {
-            publish(next);
-            follow(next);
-            fleet_.configure(next);
-        } catch (const std::exception &) {
-            publish(policy_);
-            follow(policy_);
-            throw;
-        }
+        switch_to(next);
         policy_ = std::move(next);
     } catch (const std::exception &failure) {
+        set_reload_failure(failure.what());
         log_error(std::string("not reloaded: ") + failure.what());
         throw;
     }
+    set_reload_failure("");
+    live_.forget_mode_if_file_agrees();
     log_warnings(policy_);
     log_info("reloaded " + policy_.file.string());
     return policy_.warnings;
+}
+
+void Daemon::switch_to(const Policy &next) {
+    const auto apply = [this](const Policy &policy) {
+        publish(policy);
+        follow(policy);
+        fleet_.configure(policy);
+    };
+    try {
+        apply(next);
+    } catch (const std::exception &failure) {
+        try {
+            apply(policy_);
+        } catch (const std::exception &second) {
+            throw std::runtime_error(std::string(failure.what()) +
+                                     "; going back to the earlier policy failed too, so "
+                                     "restart the daemon: " +
+                                     second.what());
+        }
+        throw;
+    }
+}
+
+void Daemon::set_reload_failure(const std::string &failure) {
+    const std::lock_guard lock(reload_failure_mutex_);
+    reload_failure_ = failure;
+    sd_notify(0, failure.empty() ? "STATUS=" : "STATUS=The last reload failed; `penstock status` says why");
+}
+
+Health Daemon::health() const {
+    Health health{.attached = is_attached(attachment_),
+                  .relay_up = kernel_.is_beating(),
+                  .save_failure = database_.save_failure()};
+    const std::lock_guard lock(reload_failure_mutex_);
+    health.reload_failure = reload_failure_;
+    return health;
 }
 
 void Daemon::stop() {
@@ -95,13 +135,23 @@ void Daemon::stop() {
     evictor_.reset();
     saver_.stop();
     const auto save_began = Clock::now();
-    saver_.save();
-    const bool saves_quickly = Clock::now() - save_began < quick_save;
+    const bool saves_quickly = try_to_save() && Clock::now() - save_began < quick_save;
     host_watcher_.reset();
     drained.get();
 
     // Without this, what the last relayed requests were charged or refunded is only in the pinned maps.
-    if (saves_quickly) saver_.save();
+    if (saves_quickly) try_to_save();
+}
+
+bool Daemon::try_to_save() {
+    try {
+        saver_.save();
+        return true;
+    } catch (const std::exception &failure) {
+        log_error(std::string("the balances are not saved, so a reboot or a detach would lose the latest: ") +
+                  failure.what());
+        return false;
+    }
 }
 
 // No file is created for a policy that cannot work on this host.
@@ -126,32 +176,19 @@ void Daemon::publish(const Policy &policy) {
     watch_.configure(policy);
     identities_.configure(policy);
     live_.set_policy(policy);
-    batteries_.configure(policy);
 }
 
 void Daemon::follow(const Policy &policy) {
     host_watcher_->configure(policy);
     attachment_.configure(policy);
-}
-
-// After a failure, programs that a stop had left idle are idle again.
-void Daemon::begin_serving(const Policy &policy) {
-    const bool was_serving = kernel_.settings().serving;
-    kernel_.start_serving();
-    try {
-        follow(policy);
-    } catch (const std::exception &) {
-        if (!was_serving) kernel_.stop_serving();
-        identities_.stop_calling_back(); // the gate and the fleet are about to go
-        throw;
-    }
+    batteries_.configure(policy);
 }
 
 void Daemon::add_commands() {
     handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
     handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
     handlers_.status_sections["relay"] = [this] { return relay_section(handover_->figures()); };
-    add_status_command(handlers_, kernel_, attachment_, live_);
+    add_status_command(handlers_, kernel_, attachment_, live_, [this] { return health(); });
     add_policy_commands(handlers_, kernel_, live_);
     add_bucket_commands(handlers_, kernel_, facts_, saver_, fleet_);
     watch_.add_commands(handlers_);

@@ -14,6 +14,7 @@
 #include "daemon/kernel/attachment.h"
 #include "daemon/kernel/flow_sweeper.h"
 #include "daemon/kernel/kernel.h"
+#include "daemon/kernel/start_rollback.h"
 #include "daemon/redirect/host_watcher.h"
 #include "daemon/store/database.h"
 #include "daemon/watch/watch.h"
@@ -23,7 +24,7 @@ namespace penstock {
 class Daemon {
 public:
     // When it returns, limiting is in force and the control socket accepts commands. Whatever can be checked is
-    // checked before the running limits are touched.
+    // checked before the running limits are touched, and if it throws after that, they are put back.
     explicit Daemon(const Policy &policy);
 
     // Reads the policy file again, and returns its warnings. Throws, having changed nothing, if it cannot be used.
@@ -34,18 +35,28 @@ public:
     void stop();
 
 private:
+    struct EndCallbacks {
+        void operator()(Identities *identities) const { identities->stop_calling_back(); }
+    };
+
     std::filesystem::path checked_database_path(const Policy &policy) const;
     void check_reloadable(const Policy &next) const;
     void publish(const Policy &policy);
     void follow(const Policy &policy);
-    void begin_serving(const Policy &policy);
+    void switch_to(const Policy &next);
+    void set_reload_failure(const std::string &failure);
+    Health health() const;
+    bool try_to_save();
     void add_commands();
 
     std::mutex reload_mutex_;
     Policy policy_; // as last read from the file
+    mutable std::mutex reload_failure_mutex_;
+    std::string reload_failure_;
 
     // Each part uses only those above it.
     Kernel kernel_;
+    StartRollback rollback_;
     Attachment attachment_;
     Database database_;
     Facts facts_;
@@ -56,6 +67,8 @@ private:
     Fleet fleet_;
     Gate gate_;
     std::optional<Handover> handover_;
+    // Lookups of tokens call back into the three parts above, so however the daemon ends, the callbacks end first.
+    std::unique_ptr<Identities, EndCallbacks> identity_callbacks_{&identities_};
     std::optional<HostWatcher> host_watcher_;
     std::optional<Evictor> evictor_;
     std::optional<FlowSweeper> flow_sweeper_;

@@ -31,6 +31,7 @@ sigset_t block_signals() {
     for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, number);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN); // a limit on file size is then like a full disk
     return signals;
 }
 
@@ -46,10 +47,9 @@ void reload(Daemon &daemon) {
     sd_notify(0, "RELOADING=1");
     try {
         daemon.reload();
-        sd_notify(0, "READY=1\nSTATUS=");
-    } catch (const std::exception &) {
-        sd_notify(0, "READY=1\nSTATUS=The last reload failed, and the earlier policy is in force");
+    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): the log and `status` have the reason
     }
+    sd_notify(0, "READY=1");
 }
 
 void run(const std::filesystem::path &policy_file) {

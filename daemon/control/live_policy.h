@@ -15,9 +15,10 @@ class Kernel;
 struct TimedOverride {
     Override change;
     std::int64_t ends_us = 0; // Unix time; 0 for never
+    unsigned layer = 0;       // tells apart the overrides of one limit and organisation
 };
 
-// Thread-safe. Each change is stored and in force when its call returns, and one that throws has changed nothing.
+// Thread-safe. Each change is in force when its call returns, and one that throws has changed nothing.
 class LivePolicy {
 public:
     // Publishes nothing before set_policy().
@@ -26,12 +27,20 @@ public:
     void set_policy(const Policy &policy);
     void set_hosts_down(std::set<std::string> urls);
 
-    // Holds, through reloads and restarts, until the policy file comes to say the same.
-    void set_mode(Mode mode);
+    // Holds, through reloads and restarts, until the policy file comes to say the same. Tells whether it is saved yet.
+    bool set_mode(Mode mode);
     bool mode_differs_from_file() const;
+    // Call it once a start or reload has succeeded, so that one that fails does not cost the operator's choice.
+    void forget_mode_if_file_agrees();
 
-    void set_override(const TimedOverride &timed);
-    bool remove_override(const std::string &limit, const std::string &org); // false if there is none
+    // The new override applies at once, and replaces those of the same limit and organisation that end no later.
+    // The others apply again when it ends. So of several, the one that ends first is in force.
+    struct OverrideChange {
+        std::vector<TimedOverride> replaced, underneath;
+    };
+    OverrideChange set_override(TimedOverride timed);
+    bool remove_overrides(const std::string &limit, const std::string &org); // false if there is none
+    // Those that have not ended, by limit and organisation, and then with the first to end first.
     std::vector<TimedOverride> overrides() const;
 
     void set_plan(const std::string &org, const std::string &plan);
@@ -40,21 +49,22 @@ public:
     std::string plan_of(const std::string &org) const; // empty for none
 
 private:
-    LiveState stored_state() const;
-    bool remove(FactKind kind, const std::string &key);
-    void store_mode(std::optional<Mode> mode);
-    void publish(const Policy &policy);
+    std::vector<TimedOverride> overrides_of(const std::string &limit, const std::string &org) const;
+    LiveState state_with(const std::vector<TimedOverride> &overrides) const;
+    bool store_mode(std::optional<Mode> mode);
+    void publish(const Policy &policy, std::optional<Mode> chosen_mode);
     void republish();
     void end_overrides();
 
     Kernel &kernel_;
     Database &database_;
     Facts &facts_;
-    mutable std::mutex mutex_; // never held while calling Facts::announce(), which calls back
+    std::mutex overrides_mutex_; // for one command at a time to read and change them
+    mutable std::mutex mutex_;   // never held while calling Facts::announce(), which calls back
     std::optional<Policy> policy_;
     std::optional<Mode> chosen_mode_;
     std::set<std::string> hosts_down_;
-    std::atomic<std::int64_t> next_end_us_ = 0; // of an override; 0 if none has an end
+    std::atomic<std::int64_t> next_end_us_ = INT64_MAX; // of an override
     Periodic periodic_;
 };
 

@@ -30,13 +30,30 @@ void acknowledge(Exchange &exchange, const std::string &sentence) {
 
 void set_mode(Exchange &exchange, LivePolicy &live) {
     const std::string mode = exchange.arguments().at("mode");
-    live.set_mode(mode == "observe" ? Mode::observe : Mode::enforce);
-    acknowledge(exchange, "the mode is now " + mode);
+    const bool is_saved = live.set_mode(mode == "observe" ? Mode::observe : Mode::enforce);
+    acknowledge(
+        exchange,
+        "the mode is now " + mode +
+            (is_saved ? "" : ", but this is not saved yet, so a restart would undo it; `penstock status` says why"));
 }
 
 shared::figures figures_in(const json &arguments) {
     if (arguments.contains("quota")) return quota_figures(arguments.at("quota").get<std::string>());
     return bucket_figures(arguments.at("capacity"), arguments.at("refill").get<std::string>());
+}
+
+std::string terms_of(const TimedOverride &timed) {
+    return describe(timed.change.figures) + (timed.ends_us ? ", until " + utc_text(timed.ends_us) : "");
+}
+
+// Why the override cannot apply under the policy, or null.
+json why_ignored(const Policy &policy, const TimedOverride &timed) {
+    try {
+        check_override(policy, timed.change);
+        return nullptr;
+    } catch (const std::invalid_argument &misfit) {
+        return misfit.what();
+    }
 }
 
 void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
@@ -45,15 +62,22 @@ void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
     if (arguments.contains("for")) {
         timed.ends_us = unix_us(kernel.now()) + parse_duration(arguments.at("for").get<std::string>()).count();
     }
-    live.set_override(timed);
-    acknowledge(exchange, whose(timed.change.limit, timed.change.org) + " now has " + describe(timed.change.figures) +
-                              (timed.ends_us ? ", until " + utc_text(timed.ends_us) : ""));
+    const auto [replaced, underneath] = live.set_override(timed);
+    const auto generation = kernel.generation();
+    std::string sentence = whose(timed.change.limit, timed.change.org) + " now has " + terms_of(timed);
+    for (const TimedOverride &next : underneath) {
+        if (why_ignored(generation->policy, next).is_null()) sentence += "; then " + terms_of(next);
+    }
+    for (const TimedOverride &gone : replaced) {
+        if (gone.ends_us) sentence += "; this replaces " + terms_of(gone);
+    }
+    acknowledge(exchange, sentence);
 }
 
 void remove_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
     const std::string limit = exchange.arguments().at("limit");
     const std::string org = org_in(exchange.arguments());
-    if (live.remove_override(limit, org)) return acknowledge(exchange, whose(limit, org) + " is no longer overridden");
+    if (live.remove_overrides(limit, org)) return acknowledge(exchange, whose(limit, org) + " is no longer overridden");
     const auto generation = kernel.generation();
     if (!generation->policy.find_limit(limit)) throw std::invalid_argument(no_such_limit(generation->policy, limit));
     exchange.send(whose(limit, org) + " had no override");
@@ -65,20 +89,24 @@ json to_item(const Policy &policy, const TimedOverride &timed) {
               {"org", org.empty() ? json() : json(org)},
               {"figures", describe(figures)},
               {"until", timed.ends_us ? json(utc_text(timed.ends_us)) : json()},
-              {"ignored", nullptr}};
+              {"from", nullptr},
+              {"ignored", why_ignored(policy, timed)}};
     if (figures.kind == shared::LIMIT_BUCKET) item["capacity"] = figures.capacity;
     item[figures.kind == shared::LIMIT_BUCKET ? "refill" : "quota"] = rate_text(figures);
-    try {
-        check_override(policy, timed.change);
-    } catch (const std::invalid_argument &misfit) {
-        item["ignored"] = misfit.what();
-    }
     return item;
 }
 
 void list_overrides(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
     const auto generation = kernel.generation();
-    for (const TimedOverride &timed : live.overrides()) exchange.send(to_item(generation->policy, timed));
+    json above; // the last one that was not ignored
+    for (const TimedOverride &timed : live.overrides()) {
+        json item = to_item(generation->policy, timed);
+        if (item["ignored"].is_null()) {
+            if (above["limit"] == item["limit"] && above["org"] == item["org"]) item["from"] = above["until"];
+            above = item;
+        }
+        exchange.send(item);
+    }
 }
 
 void set_plan(Exchange &exchange, LivePolicy &live) {

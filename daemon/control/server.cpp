@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/store/sqlite.h"
 #include "daemon/support/log.h"
 #include "daemon/support/strings.h"
 
@@ -95,6 +96,8 @@ void ControlServer::serve(int socket) const {
         }
         handler->second(exchange);
         exchange.end(Tag::done, nullptr);
+    } catch (const DiskError &failure) {
+        exchange.end(Tag::failed, std::string("a change that cannot be saved is not made: ") + failure.what());
     } catch (const std::exception &failure) {
         exchange.end(Tag::failed, failure.what());
     }

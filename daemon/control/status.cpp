@@ -22,6 +22,24 @@ using nlohmann::json;
 
 constexpr std::size_t blocks_shown_max = 100;
 
+struct RejectionRemedy {
+    shared::rejection reason;
+    std::string_view noun, remedy;
+};
+
+// A full table has its own warning. The other reasons are a client's faults, which any public port meets all day.
+constexpr RejectionRemedy rejection_remedies[] = {
+    {shared::REJECTED_HTTP2, "cleartext HTTP/2 connection",
+     "had to be rejected; have those clients use HTTP/1.1, or set http2 = \"pass\" to let them through unlimited"},
+    {shared::REJECTED_FRAGMENT, "packet",
+     "with IP fragments or options had to be dropped; if clients stall, check the MTU on the way from them"},
+    {shared::REJECTED_DAEMON_DOWN, "request",
+     "had to be rejected while the daemon was down, as when_daemon_down = \"reset\" asks; its log says why it was "
+     "down"},
+    {shared::REJECTED_RELAY_FAILED, "connection",
+     "had to be reset because the daemon stopped or failed while relaying; its log says why"},
+};
+
 std::string tls_warning(std::uint16_t port) {
     return fmt::format("port {} carries TLS, which passes untouched and cannot be limited; attach behind whatever ends "
                        "TLS instead: on the same host, that is interface = \"lo\" and the app's cleartext port",
@@ -55,6 +73,7 @@ public:
                   {"policy", policy_.file.string()},
                   {"warnings", json::array()}} {}
 
+    void add_health(const Health &health);
     void add_mode(const LivePolicy &live);
     void add_interfaces(const Attachment &attachment);
     void add_requests();
@@ -79,6 +98,26 @@ private:
     shared::counters counters_;
     json report_;
 };
+
+void StatusReport::add_health(const Health &health) {
+    const auto text_or_null = [](const std::string &text) { return text.empty() ? json() : json(text); };
+    report_["attached"] = health.attached;
+    report_["relay_up"] = health.relay_up;
+    report_["reload_failure"] = text_or_null(health.reload_failure);
+    report_["save_failure"] = text_or_null(health.save_failure);
+    if (!health.relay_up) {
+        warn("the relay is not working, so requests that the kernel cannot decide alone are treated as "
+             "when_daemon_down says; read the daemon's log, and restart it if this lasts");
+    }
+    if (!health.reload_failure.empty()) {
+        warn("the last reload failed, so what the policy file now says is not in force: " + health.reload_failure);
+    }
+    if (!health.save_failure.empty()) {
+        warn(fmt::format("balances, events and the mode are not being saved, and tokens, overrides, plans and battery "
+                         "levels cannot be changed{}: {}",
+                         policy_.fleet ? ", here or by other hosts" : "", health.save_failure));
+    }
+}
 
 void StatusReport::add_mode(const LivePolicy &live) {
     report_["mode"] = policy_.mode == Mode::observe ? "observe" : "enforce";
@@ -107,11 +146,8 @@ json StatusReport::port_entry(const InterfaceStatus &interface, std::uint16_t po
 }
 
 void StatusReport::add_interfaces(const Attachment &attachment) {
-    bool any_attached = false, any_left_out = false;
     json &entries = report_["interfaces"] = json::array();
     for (const InterfaceStatus &interface : attachment.interfaces()) {
-        any_attached |= interface.attached && !interface.leaving;
-        any_left_out |= !interface.attached && !interface.leaving && interface.index;
         json ports = json::array();
         for (const std::uint16_t port : policy_.ports) ports.push_back(port_entry(interface, port));
         entries.push_back({{"name", interface.name},
@@ -120,7 +156,6 @@ void StatusReport::add_interfaces(const Attachment &attachment) {
                            {"xdp", interface.sheds},
                            {"ports", ports}});
     }
-    report_["attached"] = any_attached && !any_left_out;
     for (const std::string &warning : attachment.warnings()) warn(warning);
 }
 
@@ -131,6 +166,9 @@ void StatusReport::add_rejections() {
         report_["rejected"][name] = counters_.rejected[reason];
         if (const __u64 count = counters_.would_reject[reason])
             observed += fmt::format("{}{} {}", observed.empty() ? "" : ", ", count, name);
+    }
+    for (const auto &[reason, noun, remedy] : rejection_remedies) {
+        warn_of(counters_.rejected[reason] - counters_.would_reject[reason], noun, remedy);
     }
     if (policy_.mode != Mode::observe) return;
     warn_of(total(counters_.would_reject), "request",
@@ -155,8 +193,13 @@ void StatusReport::add_requests() {
     warn_of(counters_.unmetered[shared::UNMETERED_DAEMON_DOWN], "request",
             "passed unlimited while the daemon was down; set when_daemon_down = \"reset\" "
             "to turn them away");
-    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED], "request",
-            "could not be followed in observe mode; enforce mode limits those too");
+    warn_of(counters_.unmetered[shared::UNMETERED_NO_BALANCE], "request",
+            "passed unlimited because the kernel could not read or make a bucket; check that the host has free memory, "
+            "and raise max_buckets");
+    if (policy_.mode != Mode::observe) return;
+    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED], "connection",
+            "could not be followed in observe mode, so the counts leave some requests out; enforce mode may refuse or "
+            "reject more than they show");
 }
 
 void StatusReport::add_connections() {
@@ -176,6 +219,11 @@ void StatusReport::add_connections() {
     warn_of(census.by_reason[shared::UNMETERED_STOPPED] + census.by_reason[shared::UNMETERED_DAEMON_DOWN], "connection",
             "could not be followed while the daemon was away, and will go unlimited until closed; "
             "reload the app or its proxy to close such connections sooner");
+    if (policy_.mode != Mode::observe) {
+        warn_of(census.by_reason[shared::UNMETERED_OBSERVED], "connection",
+                "could not be followed in observe mode, and will go unlimited until closed; "
+                "reload the app or its proxy to close such connections sooner");
+    }
     warn_of(counters_.flow_table_full, "connection",
             "found the table full and had to be turned away; raise max_connections");
     warn_of(counters_.framing_lost, "response",
@@ -231,10 +279,21 @@ void StatusReport::add_section(const std::string &name, json section) {
 
 } // namespace
 
-void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment,
-                        const LivePolicy &live) {
-    handlers.commands["status"] = [&](Exchange &exchange) {
+bool is_attached(const Attachment &attachment) {
+    bool any_attached = false;
+    for (const InterfaceStatus &interface : attachment.interfaces()) {
+        if (interface.leaving || !interface.index) continue;
+        if (!interface.attached) return false;
+        any_attached = true;
+    }
+    return any_attached;
+}
+
+void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live,
+                        HealthCheck health) {
+    handlers.commands["status"] = [&, health = std::move(health)](Exchange &exchange) {
         StatusReport status(kernel);
+        status.add_health(health());
         status.add_mode(live);
         status.add_interfaces(attachment);
         status.add_requests();

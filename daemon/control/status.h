@@ -5,6 +5,7 @@
 
 #include "daemon/control/exchange.h"
 #include "daemon/support/periodic.h"
+#include "daemon/watch/health.h"
 
 namespace penstock {
 
@@ -13,7 +14,11 @@ class Kernel;
 class LivePolicy;
 
 // The report includes whatever is in handlers.status_sections when the command is run.
-void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live);
+void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live,
+                        HealthCheck health);
+
+// One of several interfaces being away does not count against it.
+bool is_attached(const Attachment &attachment);
 
 // Logs once for each limited port on which TLS turns up.
 class TlsLookout {

@@ -97,7 +97,8 @@ void Kernel::publish(Policy policy, CompiledPolicy compiled) {
     const std::lock_guard one_at_a_time(publish_mutex_);
     const auto current = generation();
     const auto inherited = current ? nullptr : publisher_->read_active();
-    const uint32_t place = publisher_->stage(policy, compiled, current ? current->block.get() : inherited.get());
+    const uint32_t place =
+        publisher_->stage(compiled, policy.max_buckets, current ? current->block.get() : inherited.get());
     const auto next = std::make_shared<const Generation>(
         Generation{std::move(policy), std::move(compiled.block), std::move(compiled.special_figures)});
 
@@ -106,6 +107,20 @@ void Kernel::publish(Policy policy, CompiledPolicy compiled) {
     std::atomic_ref(settings_->active_policy) = place;
     std::atomic_ref(settings_->observing) = next->policy.mode == Mode::observe;
     std::atomic_ref(settings_->resets_when_daemon_down) = next->policy.resets_when_daemon_down;
+}
+
+CompiledPolicy Kernel::read_active_policy() const {
+    CompiledPolicy active{.block = publisher_->read_active()};
+    if (!active.block) return active;
+    maps_.special_figures.for_each([&](const shared::special_key &key, const shared::figures &figures) {
+        if (key.generation == active.block->generation) active.special_figures.push_back({key, figures});
+    });
+    return active;
+}
+
+void Kernel::reinstate(CompiledPolicy earlier) {
+    const std::lock_guard one_at_a_time(publish_mutex_);
+    std::atomic_ref(settings_->active_policy) = publisher_->stage(earlier, bucket_room(), generation()->block.get());
 }
 
 std::shared_ptr<const Generation> Kernel::generation() const {
@@ -169,6 +184,8 @@ void Kernel::set_clocks() const {
         std::atomic_ref(settings_->wall_offset_us) = wall_offset_us;
     }
 }
+
+bool Kernel::is_beating() const { return std::atomic_ref(settings_->alive_until_us) > boot_clock_us(); }
 
 void Kernel::beat() const {
     set_clocks();

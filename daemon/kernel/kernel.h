@@ -69,8 +69,13 @@ public:
     // Null until the first publish(). It does not change while a `fill` or `read` of run() is running.
     std::shared_ptr<const Generation> generation() const;
 
+    // For StartRollback. The block is null if no policy is active. Nothing may be published after reinstate().
+    CompiledPolicy read_active_policy() const;
+    void reinstate(CompiledPolicy earlier);
+
     // Tells the programs the time, and that for the next three seconds they may send packets to the relay.
     void beat() const;
+    bool is_beating() const;
     // Has the programs charge. Call after publish(), once the relay is ready.
     void start_serving();
     // The programs charge, add and hold nothing more. The heartbeat goes on, so that the relay can drain.

@@ -39,12 +39,12 @@ void scale_rooms(std::span<shared::limit> limits, uint64_t available, uint64_t w
 Publisher::Publisher(const Kernel &kernel)
     : kernel_(kernel), policies_(kernel.map_descriptor("policies")), figures_ids_(kernel.maps()) {}
 
-uint32_t Publisher::stage(const Policy &policy, CompiledPolicy &compiled, const shared::policy *active) {
+uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active) {
     shared::policy &block = *compiled.block;
-    const std::span limits(block.limits, policy.limits.size());
+    const std::span limits(std::begin(block.limits), std::ranges::find(block.limits, 0U, &shared::limit::id));
     block.generation = active ? active->generation + 1 : 1;
     for (SpecialFigures &special : compiled.special_figures) special.key.generation = block.generation;
-    if (policy.max_buckets > kernel_.bucket_room()) scale_rooms(limits, kernel_.bucket_room(), policy.max_buckets);
+    if (max_buckets > kernel_.bucket_room()) scale_rooms(limits, kernel_.bucket_room(), max_buckets);
     assign_figures_ids(compiled, limits, active);
     date_changes(limits, compiled.special_figures, active);
     assign_slots(limits, active);

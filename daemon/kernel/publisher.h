@@ -11,7 +11,7 @@ public:
     explicit Publisher(const Kernel &kernel);
 
     // Completes `compiled` and stores it where the programs do not look yet. Returns its place in `policies`.
-    uint32_t stage(const Policy &policy, CompiledPolicy &compiled, const shared::policy *active);
+    uint32_t stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active);
 
     // What an earlier daemon left active, or null.
     std::unique_ptr<shared::policy> read_active() const;

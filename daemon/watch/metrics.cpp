@@ -18,6 +18,10 @@ namespace {
 
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
+// Counting connections reads them all, so with more than this the count is reused for a while.
+constexpr std::uint64_t connections_counted_each_time = 10'000;
+constexpr std::chrono::seconds census_lifetime(30);
+
 struct Family : prometheus::MetricFamily {
     template <typename Number>
     Family &add(Number number, Labels labels = {}) {
@@ -113,7 +117,23 @@ void report_tables(Report &report, const Kernel &kernel, const Policy &policy, c
         .add(fill_ratio(connections, kernel.maps().flows.capacity()), {{"table", "connections"}});
 }
 
-void report_health(Report &report, const Fleet &fleet, const Identities &identities) {
+void report_connections(Report &report, const FlowCensus &census) {
+    Family &unlimited = report.gauge("unlimited_connections", "Open connections that are not being limited.");
+    for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
+        unlimited.add(census.by_reason[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
+    }
+}
+
+void report_health(Report &report, const Health &health) {
+    report.gauge("attached", "1 while the programs are attached, ahead of any others.").add(health.attached);
+    report.gauge("relay_up", "1 while the daemon can take the requests that the kernel cannot decide.")
+        .add(health.relay_up);
+    report.gauge("last_reload_successful", "0 from a reload that fails until one succeeds.")
+        .add(health.reload_failure.empty());
+    report.gauge("database_writable", "0 while saving to the database fails.").add(health.save_failure.empty());
+}
+
+void report_sources(Report &report, const Fleet &fleet, const Identities &identities) {
     const FleetStatus status = fleet.status().value_or(FleetStatus{.up = false, .hosts = 0});
     report.gauge("fleet_up", "1 while limits are being shared through Redis.").add(status.up);
     report.gauge("fleet_hosts", "Hosts in the fleet as last heard; 0 without [fleet].").add(status.hosts);
@@ -123,17 +143,28 @@ void report_health(Report &report, const Fleet &fleet, const Identities &identit
 
 } // namespace
 
-std::string metrics_text(const Kernel &kernel, const Fleet &fleet, const Identities &identities) {
-    Report report;
-    const shared::counters counters = kernel.counters();
-    if (const auto generation = kernel.generation()) { // there is none while the daemon starts
-        report_limits(report, kernel, *generation);
-        report_tables(report, kernel, generation->policy, counters);
+const FlowCensus &Metrics::census() {
+    const auto now = std::chrono::steady_clock::now();
+    if (census_.open <= connections_counted_each_time || now - census_taken_ >= census_lifetime) {
+        census_ = count_flows(kernel_);
+        census_taken_ = now;
     }
-    report_decisions(report, kernel);
+    return census_;
+}
+
+std::string Metrics::text() {
+    Report report;
+    const shared::counters counters = kernel_.counters();
+    if (const auto generation = kernel_.generation()) { // there is none while the daemon starts
+        report_limits(report, kernel_, *generation);
+        report_tables(report, kernel_, generation->policy, counters);
+    }
+    report_decisions(report, kernel_);
     report_traffic(report, counters);
-    report_health(report, fleet, identities);
-    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel.settings().observing);
+    report_connections(report, census());
+    report_health(report, health_());
+    report_sources(report, fleet_, identities_);
+    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel_.settings().observing);
     report.gauge("build_info", "Always 1.").add(1, {{"version", version}});
     return report.text();
 }

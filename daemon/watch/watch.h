@@ -2,17 +2,16 @@
 #pragma once
 
 #include "daemon/watch/event_feed.h"
+#include "daemon/watch/metrics.h"
 #include "daemon/watch/metrics_server.h"
 
 namespace penstock {
 
-class Fleet;
-class Identities;
 struct Handlers;
 
 class Watch {
 public:
-    Watch(Kernel &kernel, Database &database, const Fleet &fleet, const Identities &identities);
+    Watch(Kernel &kernel, Database &database, const Fleet &fleet, const Identities &identities, HealthCheck health);
 
     // For the start and each reload. Throws, changing nothing, if the metrics' address cannot be used.
     void configure(const Policy &policy);
@@ -22,7 +21,8 @@ public:
 private:
     Kernel &kernel_;
     EventFeed feed_;
-    MetricsServer metrics_;
+    Metrics metrics_;
+    MetricsServer metrics_server_;
 };
 
 } // namespace penstock

@@ -48,7 +48,7 @@ int set_limit(const Arguments &arguments) {
 int unset_limit(const Arguments &arguments) { return print_answer(arguments, "limit unset", whose_limit(arguments)); }
 
 int list_limits(const Arguments &arguments) {
-    return print_list(arguments, "limit list", json::object(), {"limit", "org", "figures", "until", "ignored"},
+    return print_list(arguments, "limit list", json::object(), {"limit", "org", "figures", "from", "until", "ignored"},
                       "no live overrides");
 }
 
@@ -75,13 +75,13 @@ const CommandEntry limit_set_command({
                    {"--capacity", "A token bucket's capacity"},
                    {"--refill", "A token bucket's refill, such as 10/s"},
                    {"--quota", "A quota, such as 60/h"},
-                   {"--for", "End the override after this long, such as 12h"}},
+                   {"--for", "Go back to the earlier figures after this long, such as 12h"}},
     .run = set_limit,
 });
 
 const CommandEntry limit_unset_command({
     .name = "limit unset",
-    .summary = "Remove an override",
+    .summary = "Remove a limit's overrides, lasting and timed",
     .parameters = {limit_name, org_option},
     .run = unset_limit,
 });

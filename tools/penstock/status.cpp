@@ -68,7 +68,8 @@ void print_summary(const json &status) {
     print_line("decided by", counts(status.at("decided"), {"kernel", "daemon"}));
     print_line("connections", counts(connections, {"open", "unlimited", "max"}));
     print_line("buckets", counts(status.at("buckets"), {"used", "max"}));
-    print_line("relay", counts(status.at("relay"), {"relayed", "held"}));
+    print_line("relay", (status.value("relay_up", true) ? "" : "NOT working, ") +
+                            counts(status.at("relay"), {"relayed", "held"}));
     if (status.at("blocked") != 0) print_line("addresses", counts(status, {"blocked"}));
     for (const std::string section : {"identity", "fleet"}) {
         if (status.contains(section)) print_line(section, flattened(status.at(section)));
@@ -102,13 +103,16 @@ int show_status(const Arguments &arguments) {
     } else {
         print_report(status);
     }
-    if (!status.at("attached")) throw std::runtime_error("the programs are not attached; the warnings say why");
+    if (!status.at("attached")) {
+        throw std::runtime_error("the programs are not attached, or others run ahead of them; the warnings say why");
+    }
+    if (!status.value("relay_up", true)) throw std::runtime_error("the relay is not working; see the daemon's log");
     return 0;
 }
 
 const CommandEntry status_command({
     .name = "status",
-    .summary = "Show what is being limited, and what is not; fails unless the daemon is running and attached",
+    .summary = "Show what is being limited, and what is not; fails unless limiting is in force",
     .parameters = {json_flag},
     .run = show_status,
 });

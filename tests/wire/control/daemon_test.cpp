@@ -3,8 +3,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "daemon/control/protocol.h"
+#include "penstock/state.h"
 #include "tests/wire/control/fixture.h"
 
 namespace penstock::lab {
@@ -115,6 +117,78 @@ TEST_F(DaemonTest, ABadReloadChangesNothing) {
     penstock.daemon().signal(SIGHUP);
     penstock.daemon().wait_for_output("from_signal");
     EXPECT_EQ(call_as("acme").remaining(), 4);
+    EXPECT_TRUE(holds(warnings(), "the last reload failed"));
+    EXPECT_TRUE(holds(penstock.status().at("reload_failure"), "from_signal"));
+    penstock.reload(org_policy());
+    EXPECT_EQ(penstock.status().at("reload_failure"), nullptr);
+}
+
+TEST_F(DaemonTest, TheUnitsReloadReachesItsOwnInstanceAndFailsWithTheReason) {
+    const std::string unit = read_file(in_tree("packaging/penstock.service")), key = "\nExecReload=@BINDIR@/penstock";
+    const std::size_t at = unit.find(key) + key.size();
+    const std::string pid_file = scratch_path("pid");
+    const auto reload = [&] {
+        return lab.server.run(
+            {"sh", "-c",
+             "MAINPID=$(cat " + pid_file + "); " + built("penstock") + unit.substr(at, unit.find('\n', at) - at)});
+    };
+    Penstock other(lab.server, "other");
+    penstock.start("ports = [8081]\n" + org_policy());
+    other.write_policy(org_policy());
+    other.start_under({"sh", "-c", "echo $$ >" + pid_file + "; exec \"$@\"", "sh"});
+
+    const std::pair<std::string, std::string> faults[] = {
+        {"interface = \"eht0\"", "eht0"}, {"name = \"default\"", "restart"}, {"[", "other.toml"}};
+    for (const auto &[line, cause] : faults) {
+        other.write_policy(line + "\n" + org_policy());
+        const Outcome outcome = reload();
+        EXPECT_EQ(outcome.status, 1);
+        EXPECT_TRUE(holds(outcome.err, cause));
+    }
+    other.write_policy(org_policy(slow_bucket(7)));
+    EXPECT_EQ(reload().status, 0);
+    EXPECT_EQ(call_as("acme").limit(), 7);
+    expect_failure(1, {"reload", "--pid", "1"}, "not a running penstockd");
+}
+
+TEST_F(DaemonTest, AStartThatFailsWhileAttachingPutsTheEarlierPolicyBack) {
+    const std::string earlier = "max_connections = 16\n" + org_policy(slow_bucket(10)) +
+                                "[orgs.big]\nlimits.calls = { capacity = 50, refill = \"1/h\" }\n";
+    penstock.start(earlier);
+    call_as("acme", 3);
+    penstock.kill();
+
+    // More connections are open on the new port than the table can take in.
+    const App second_app(lab.server, 8081);
+    std::vector<Connection> open;
+    while (open.size() < 20) open.emplace_back(lab.client, lab.server.at(8081));
+    penstock.write_policy("mode = \"observe\"\nports = [8081]\nmax_connections = 16\n" + org_policy(slow_bucket(20)));
+    EXPECT_TRUE(holds(penstock.run_daemon().err, "raise max_connections"));
+    for (Connection &client : open) EXPECT_EQ(client.get("/").raw, response());
+    open.clear();
+
+    wait_for("room in the table", [&] { return penstock.entries("flows") < 8; });
+    const Response after = call_as("acme");
+    EXPECT_EQ(after.limit(), 10);
+    EXPECT_EQ(after.remaining(), 6);
+    EXPECT_EQ(call_as("big").limit(), 50);
+    EXPECT_EQ(call(lab.client, lab.server.at(8081), get("/")).raw, response());
+}
+
+TEST_F(DaemonTest, StatusFailsWhileTheRelayGivesNoHeartbeat) {
+    penstock.start(org_policy());
+    Outcome outcome;
+    {
+        // The relay is well, so each of its beats has to be undone.
+        std::atomic_ref alive_until_us(penstock.settings().alive_until_us);
+        const std::jthread silencer([&](const std::stop_token &stop) {
+            for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) alive_until_us = 0;
+        });
+        EXPECT_TRUE(eventually([&] { return (outcome = penstock.command({"status"})).status == 1; }));
+    }
+    EXPECT_TRUE(holds(outcome.err, "the relay is not working"));
+    EXPECT_TRUE(holds(outcome.out, "warning: the relay"));
+    EXPECT_TRUE(eventually([&] { return penstock.command({"status"}).status == 0; }));
 }
 
 TEST_F(DaemonTest, AStopChargesNothingAndTheNextStartCarriesOn) {
@@ -158,8 +232,9 @@ TEST_F(DaemonTest, StatusCountsByResultDeciderAndPort) {
     connect().call(via_daemon(get("/", {"X-Org: globex"})));
 
     const json status = penstock.status();
-    EXPECT_EQ(status.at("requests"),
-              (json{{"allowed", 3}, {"refused", 1}, {"flagged", 0}, {"dropped", 0}, {"unmetered", 0}}));
+    EXPECT_EQ(
+        status.at("requests"),
+        (json{{"allowed", 3}, {"refused", 1}, {"flagged", 0}, {"dropped", 0}, {"rejected", 0}, {"unmetered", 0}}));
     EXPECT_EQ(status.at("decided"), (json{{"kernel", 3}, {"daemon", 1}}));
     EXPECT_EQ(penstock.status_number("/interfaces/0/ports/0/requests"), 4);
     ASSERT_EQ(status.at("warnings").size(), 1U) << warnings();

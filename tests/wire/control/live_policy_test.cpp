@@ -1,6 +1,7 @@
 // Changing limits while running: overrides, plans, reloads and the mode.
 #include <random>
 
+#include "tests/support/servers.h"
 #include "tests/wire/control/fixture.h"
 
 namespace penstock::lab {
@@ -152,6 +153,61 @@ TEST_F(LiveChange, AnOverrideWithAnEndEndsEvenAcrossARestart) {
     EXPECT_TRUE(eventually([&] { return call_as("other").limit() == 100; }));
     EXPECT_EQ(call_as("acme").limit(), 6);
     EXPECT_EQ(penstock.json({"limit", "list"}).size(), 1U);
+}
+
+TEST_F(LiveChange, TimedOverridesFallBackToWhatTheyCovered) {
+    penstock.start(org_policy());
+    for (const Arguments &whose : {Arguments{}, {"--org", "acme"}}) {
+        const int extra = whose.empty() ? 0 : 1;
+        set_limit(300 + extra, whose);
+        for (const auto &[capacity, length] : {std::pair{700, "1h"}, {800, "3h"}, {900, "2h"}}) {
+            Arguments options = whose;
+            options.insert(options.end(), {"--for", length});
+            set_limit(capacity + extra, options);
+        }
+    }
+    const json listed = penstock.json({"limit", "list"});
+    ASSERT_EQ(listed.size(), 6U);
+    EXPECT_EQ(listed[0].at("from"), nullptr);
+    EXPECT_EQ(listed[2].at("capacity"), 300);
+    EXPECT_EQ(listed[2].at("from"), listed[1].at("until"));
+    EXPECT_EQ(listed[3].at("from"), nullptr);
+
+    penstock.stop();
+    penstock.start();
+    for (const auto &[capacity, lasts] : {std::pair{900, 2h}, {800, 1h}, {300, 0h}}) {
+        EXPECT_TRUE(eventually([&] { return call_as("other").limit() == capacity; })) << capacity;
+        EXPECT_EQ(call_as("acme").limit(), capacity + 1);
+        penstock.advance(lasts);
+    }
+}
+
+TEST_F(LiveChange, ALastingOverrideOrAnUnsetEndsTheTimedOnes) {
+    penstock.start(org_policy());
+    set_limit(900, {"--for", "1h"});
+    EXPECT_TRUE(
+        holds(penstock.run({"limit", "set", "calls", "--capacity", "300", "--refill", "1/s"}), "this replaces"));
+    EXPECT_EQ(call_as("acme").limit(), 300);
+    EXPECT_TRUE(holds(penstock.run({"limit", "set", "calls", "--capacity", "900", "--refill", "1/s", "--for", "1h"}),
+                      "; then"));
+    penstock.run({"limit", "unset", "calls"});
+    EXPECT_EQ(call_as("acme").limit(), 100);
+    EXPECT_EQ(penstock.json({"limit", "list"}), json::array());
+}
+
+TEST_F(LiveChange, ATimedOverrideFallsBackOnEveryHostOfAFleet) {
+    const Process redis = start_redis(lab.server);
+    const std::string policy = org_policy() + "[fleet]\nredis = \"redis://127.0.0.1\"\n";
+    Penstock second(lab.server, "second");
+    second.freeze_clock();
+    penstock.start(policy);
+    second.start("ports = [8081]\n" + policy);
+    second.run({"limit", "set", "calls", "--capacity", "300", "--refill", "1/s"});
+    wait_for("the lasting override", [&] { return call_as("acme").limit() == 300; });
+    second.run({"limit", "set", "calls", "--capacity", "900", "--refill", "1/s", "--for", "1h"});
+    wait_for("the timed override", [&] { return call_as("acme").limit() == 900; });
+    penstock.advance(2h);
+    EXPECT_TRUE(eventually([&] { return call_as("acme").limit() == 300; }));
 }
 
 TEST_F(LiveChange, AnOverrideThatNoLongerFitsIsShownAsIgnored) {

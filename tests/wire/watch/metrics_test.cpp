@@ -1,6 +1,7 @@
 // The Prometheus metrics, and the example alerts.
 #include <regex>
 
+#include "tests/support/penstock_disk.h"
 #include "tests/wire/watch/watch_test.h"
 
 namespace penstock::lab {
@@ -54,6 +55,25 @@ TEST_F(Metrics, ShowTablesFillingUp) {
     EXPECT_EQ(value(R"(penstock_overflowed_total{limit="calls"})"), 4);
     EXPECT_NEAR(value(R"(penstock_table_fill_ratio{table="buckets"})"), 6.0 / 30, 0.001);
     EXPECT_NEAR(value(R"(penstock_table_fill_ratio{table="connections"})"), 0.01, 0.001);
+}
+
+TEST_F(Metrics, ShowEachWayInWhichTheDaemonFallsShort) {
+    const StateDisk disk;
+    Connection older = connect();
+    older.get("/");
+    start(metrics_on("127.0.0.1:9464"));
+    EXPECT_EQ(value(R"(penstock_unlimited_connections{reason="opened_before"})"), 1);
+    for (const std::string name : {"attached", "relay_up", "last_reload_successful", "database_writable"}) {
+        EXPECT_EQ(value("penstock_" + name), 1) << name;
+    }
+
+    penstock.write_policy("nonsense");
+    penstock.command({"reload"});
+    EXPECT_EQ(value("penstock_last_reload_successful"), 0);
+    disk.fill();
+    EXPECT_TRUE(eventually([&] { return value("penstock_database_writable") == 0; }));
+    lab.server.sh("ip link delete eth0");
+    EXPECT_TRUE(eventually([&] { return value("penstock_attached") == 0; }));
 }
 
 TEST_F(Metrics, AreAcceptedByPromtoolAndAreThoseOfTheManualAndTheAlerts) {
