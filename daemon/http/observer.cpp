@@ -119,7 +119,8 @@ void Observer::forget(Requests::iterator entry) {
     const Request &request = *entry->second;
     const std::string subscriber = subscriber_of(request.filter.peer());
     used_ -= request.reserved;
-    if ((used_by_address_[subscriber] -= request.reserved) == 0) used_by_address_.erase(subscriber);
+    used_by_address_[subscriber] -= request.reserved;
+    if (used_by_address_[subscriber] == 0) used_by_address_.erase(subscriber);
     requests_.erase(entry);
 }
 
