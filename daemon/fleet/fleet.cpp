@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "daemon/control/facts.h"
-#include "daemon/fleet/broker.h"
+#include "daemon/fleet/lease_client.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/replicator.h"
 #include "daemon/identity/registered_tokens.h"
@@ -45,14 +45,14 @@ std::optional<RedisAddress> address_in(const Policy &policy) {
 struct Link {
     Link(RedisAddress redis, Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens)
         : address(std::move(redis)), membership(kernel, database), merger(database, facts, tokens),
-          replicator(database, membership, merger), broker(kernel, address, longest_wait(), membership, replicator) {}
+          replicator(database, membership, merger), client(kernel, address, longest_wait(), membership, replicator) {}
 
     void announce(std::span<const Fact> facts) {
         for (const Fact &fact : facts) {
             if (fact.kind != FactKind::reset) continue;
             shared::bucket_key key{};
             fact.key.copy(reinterpret_cast<char *>(&key), sizeof key);
-            broker.refill(key);
+            client.refill(key);
         }
         merger.record_local(facts, membership.fleet_time_us(), membership.skew_us());
         replicator.wake();
@@ -67,7 +67,7 @@ struct Link {
     Membership membership;
     ChangeMerger merger;
     Replicator replicator;
-    Broker broker;
+    LeaseClient client;
 };
 
 } // namespace
@@ -122,18 +122,18 @@ void Fleet::configure(const Policy &policy) {
     }
     parts_->replace_link(
         std::make_unique<Link>(*address, parts_->kernel, parts_->database, parts_->facts, parts_->tokens));
-    parts_->with_link([](Link &link) { link.broker.standing().await_first_news(link.address.timeout); });
+    parts_->with_link([](Link &link) { link.client.state().await_first_attempt(link.address.timeout); });
 }
 
 void Fleet::await_leases(std::function<void()> done) {
-    parts_->with_link([&](Link &link) { link.broker.await_leases(done); });
+    parts_->with_link([&](Link &link) { link.client.await_leases(done); });
     if (done) done();
 }
 
 std::optional<FleetStatus> Fleet::status() const {
     std::optional<FleetStatus> status;
     parts_->with_link([&](Link &link) {
-        const std::string problem = link.broker.standing().problem();
+        const std::string problem = link.client.state().problem();
         status = {link.address.text(), problem.empty(), link.membership.hosts(), problem};
     });
     return status;
@@ -141,12 +141,12 @@ std::optional<FleetStatus> Fleet::status() const {
 
 bool Fleet::for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const {
     std::optional<RedisAddress> address;
-    parts_->with_link([&](Link &link) { address = link.broker.connected_address(); });
+    parts_->with_link([&](Link &link) { address = link.client.connected_address(); });
     if (!address) return false;
 
     try {
         Redis redis(*address);
-        Bank("reader").for_each_balance(
+        RedisStore("reader").for_each_balance(
             redis, only, [&](const SharedBalance &found) { visit(found.key, found.figures, found.balance); });
         return true;
     } catch (const RedisError &) {

@@ -7,7 +7,7 @@ namespace penstock {
 namespace {
 
 constexpr std::string_view select_one = "SELECT * FROM fleet_journal WHERE kind = ? AND key = ?";
-constexpr std::string_view replace_place = "REPLACE INTO fleet_place VALUES (1, ?, ?)";
+constexpr std::string_view replace_cursor = "REPLACE INTO fleet_place VALUES (1, ?, ?)";
 
 Blob blob_of(const std::string &bytes) { return std::as_bytes(std::span(bytes)); }
 
@@ -61,7 +61,7 @@ void Journal::catch_up(std::int64_t skew_us) {
     transaction.commit();
 }
 
-void Journal::forget_old_removals(std::int64_t now_us) {
+void Journal::prune_removals(std::int64_t now_us) {
     Transaction transaction(database_);
     transaction.prepare("DELETE FROM fleet_journal WHERE value IS NULL AND NOT unsent AND version < ?")
         .run(now_us - removal_memory_us);
@@ -112,22 +112,22 @@ std::vector<Change> Journal::accept(std::span<const Change> changes, std::span<c
     return left_out;
 }
 
-Journal::Place Journal::place_in(std::int64_t epoch) {
+Journal::Cursor Journal::cursor_in(std::int64_t epoch) {
     Transaction transaction(database_);
     {
         Statement row = transaction.prepare("SELECT entry FROM fleet_place WHERE epoch = ?");
         if (row.bind(epoch).next()) return {epoch, std::string(row.text(0))};
     }
-    Place beginning{.epoch = epoch};
+    Cursor beginning{.epoch = epoch};
     transaction.prepare("UPDATE fleet_journal SET unsent = true").run();
-    transaction.prepare(replace_place).run(epoch, beginning.entry);
+    transaction.prepare(replace_cursor).run(epoch, beginning.entry);
     transaction.commit();
     return beginning;
 }
 
-void Journal::keep_place(const Place &place) {
+void Journal::save_cursor(const Cursor &cursor) {
     Transaction transaction(database_);
-    transaction.prepare(replace_place).run(place.epoch, place.entry);
+    transaction.prepare(replace_cursor).run(cursor.epoch, cursor.entry);
     transaction.commit();
 }
 

@@ -33,7 +33,7 @@ struct Change {
 class Journal {
 public:
     // How far Redis's stream of changes has been read.
-    struct Place {
+    struct Cursor {
         std::int64_t epoch = 0;
         std::string entry = "0";
     };
@@ -43,9 +43,10 @@ public:
     // Notes what commands on this host have done. Their versions are raised, if need be, above those they replace.
     void record(std::span<const Change> changes);
 
-    // Notes what was done while there was no fleet, or just before a crash. It gives way to whatever the fleet says.
+    // Notes what was done while there was no fleet, or just before a crash. Such changes get the lowest
+    // version, so that any change from the fleet wins.
     void catch_up(std::int64_t skew_us);
-    void forget_old_removals(std::int64_t now_us);
+    void prune_removals(std::int64_t now_us);
 
     // Registered tokens come last, since there may be millions.
     std::vector<Change> unsent(std::size_t count) const;
@@ -54,12 +55,13 @@ public:
     // For each, what the journal has under its kind and key, or a removal of version 0.
     std::vector<Change> look_up(std::span<const Change> changes) const;
 
-    // Stores each of `changes` unless the journal has moved on from its entry in `expected`. Gives those it left out.
+    // Stores each of `changes` that is no older than its entry in `expected`, which look_up() gave. Returns those whose
+    // entry has changed since then, and does not store them.
     std::vector<Change> accept(std::span<const Change> changes, std::span<const Change> expected);
 
     // In a new epoch, reading starts from the beginning and everything is unsent again.
-    Place place_in(std::int64_t epoch);
-    void keep_place(const Place &place);
+    Cursor cursor_in(std::int64_t epoch);
+    void save_cursor(const Cursor &cursor);
 
 private:
     Database &database_;

@@ -19,7 +19,7 @@ KernelLeases::KernelLeases(Kernel &kernel) : kernel_(kernel), calls_(nullptr, ri
     checked(calls_ ? 0 : -1, "cannot listen to the kernel's calls for leases");
 }
 
-void KernelLeases::carry_out(shared::lease_order &order) {
+void KernelLeases::run_order(shared::lease_order &order) {
     kernel_.run(
         shared::OPERATION_LEASE, [&](shared::command &command) { command.lease = order; },
         [&](const shared::command &command) { order = command.lease; });

@@ -19,7 +19,7 @@ public:
 
     explicit KernelLeases(Kernel &kernel);
 
-    void carry_out(shared::lease_order &order);
+    void run_order(shared::lease_order &order);
 
     // Readable while there are calls.
     int descriptor() const;

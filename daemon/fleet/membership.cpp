@@ -35,7 +35,7 @@ std::int64_t Membership::fleet_time_us() const { return time_at_boot_us_ + since
 std::int64_t Membership::skew_us() const { return fleet_time_us() - host_time_us(kernel_); }
 
 void Membership::update(unsigned hosts, std::int64_t fleet_time_us, std::uint64_t sent_us) {
-    // The first host back after an outage finds the roll empty, so a lower count holds only once it is repeated.
+    // The first host back after an outage counts only itself, so a lower count holds only once it is repeated.
     hosts_ = std::max(hosts, last_count_.exchange(hosts));
     // Redis read its clock at some point of the round trip. Moving no further than that requires keeps one slow
     // answer from setting this clock back, which would make a new command seem older than the one that it replaces.

@@ -35,15 +35,15 @@ const RedisReply &RedisReply::operator[](std::size_t index) const {
     return items[index];
 }
 
-RedisCommand await_entries(const std::string &stream, const std::string &place) {
-    return {"XREAD", "COUNT", "2000", "BLOCK", std::to_string(stream_wait.count()), "STREAMS", stream, place};
+RedisCommand await_entries(const std::string &stream, const std::string &cursor) {
+    return {"XREAD", "COUNT", "2000", "BLOCK", std::to_string(stream_wait.count()), "STREAMS", stream, cursor};
 }
 
-std::vector<std::vector<std::string>> read_entries(const RedisReply &reply, std::string &place) {
+std::vector<std::vector<std::string>> read_entries(const RedisReply &reply, std::string &cursor) {
     std::vector<std::vector<std::string>> entries;
     if (reply.items.empty()) return entries;
     for (const RedisReply &entry : reply[0][1].items) {
-        place = entry[0].text;
+        cursor = entry[0].text;
         std::vector<std::string> &values = entries.emplace_back();
         for (std::size_t i = 1; i < entry[1].items.size(); i += 2) values.push_back(entry[1][i].text);
     }

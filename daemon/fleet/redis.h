@@ -42,11 +42,11 @@ struct RedisReply {
 
 using RedisCommand = std::vector<std::string>;
 
-// Waits up to `stream_wait` for the entries of a stream that come after `place`.
+// Waits up to `stream_wait` for the entries of a stream that come after `cursor`.
 constexpr std::chrono::milliseconds stream_wait{5000};
-RedisCommand await_entries(const std::string &stream, const std::string &place);
-// The values of each entry in its reply. Moves `place` past them.
-std::vector<std::vector<std::string>> read_entries(const RedisReply &reply, std::string &place);
+RedisCommand await_entries(const std::string &stream, const std::string &cursor);
+// The values of each entry in its reply. Moves `cursor` past them.
+std::vector<std::vector<std::string>> read_entries(const RedisReply &reply, std::string &cursor);
 
 class RedisScript {
 public:

@@ -39,9 +39,9 @@ bool is_known(int kind) {
            (kind >= static_cast<int>(FactKind::limit_override) && kind <= static_cast<int>(FactKind::battery));
 }
 
-std::vector<Change> changes_in(const RedisReply &reply, std::string &place) {
+std::vector<Change> changes_in(const RedisReply &reply, std::string &cursor) {
     std::vector<Change> changes;
-    for (const std::vector<std::string> &values : read_entries(reply, place)) {
+    for (const std::vector<std::string> &values : read_entries(reply, cursor)) {
         const std::string &name = values.at(0), &value = values.at(1);
         if (!is_known(name.at(0))) continue;
         changes.push_back({.kind = name.at(0),
@@ -77,12 +77,12 @@ void Replicator::keep_connected(const std::stop_token &stop) {
             const Target target = target_;
             must_reconnect_ = false;
             lock.unlock();
-            target.epoch ? replicate(target, stop) : bell_.wait(1s);
+            target.epoch ? replicate(target, stop) : wakeup_.wait(1s);
         } catch (const std::exception &error) {
             if (std::exchange(last_problem, error.what()) != error.what()) {
                 log_warning("fleet: changes are not being shared for now: " + last_problem);
             }
-            if (!must_reconnect_ && !stop.stop_requested()) bell_.wait(500ms);
+            if (!must_reconnect_ && !stop.stop_requested()) wakeup_.wait(500ms);
         }
     }
 }
@@ -92,26 +92,26 @@ void Replicator::replicate(const Target &target, const std::stop_token &stop) {
     writer.load(publish_script());
     if (!has_caught_up_) journal_.catch_up(membership_.skew_us());
     has_caught_up_ = true;
-    Journal::Place place = journal_.place_in(target.epoch);
-    reader.send(await_entries(changes_key, place.entry));
+    Journal::Cursor cursor = journal_.cursor_in(target.epoch);
+    reader.send(await_entries(changes_key, cursor.entry));
 
     for (Clock::time_point heard = Clock::now(); !stop.stop_requested() && !must_reconnect_;) {
         membership_.save();
-        if (!send_some(writer)) bell_.wait(stream_wait, {reader.descriptor()});
+        if (!send_some(writer)) wakeup_.wait(stream_wait, {reader.descriptor()});
         if (const std::optional<RedisReply> reply = reader.receive_within(0us)) {
-            std::vector<Change> changes = changes_in(*reply, place.entry);
-            reader.send(await_entries(changes_key, place.entry));
+            std::vector<Change> changes = changes_in(*reply, cursor.entry);
+            reader.send(await_entries(changes_key, cursor.entry));
             if (!changes.empty()) {
                 merger_.merge_remote(std::move(changes), membership_.skew_us());
-                journal_.keep_place(place);
+                journal_.save_cursor(cursor);
             }
             heard = Clock::now();
         } else if (Clock::now() - heard > 2 * stream_wait) {
             throw RedisError("Redis has stopped sending them");
         }
-        if (Clock::now() >= next_forgetting_) {
-            journal_.forget_old_removals(membership_.fleet_time_us());
-            next_forgetting_ = Clock::now() + 24h;
+        if (Clock::now() >= next_pruning_) {
+            journal_.prune_removals(membership_.fleet_time_us());
+            next_pruning_ = Clock::now() + 24h;
         }
     }
 }

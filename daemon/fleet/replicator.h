@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "daemon/fleet/bell.h"
 #include "daemon/fleet/change_merger.h"
+#include "daemon/fleet/event_fd.h"
 #include "daemon/fleet/redis.h"
 
 namespace penstock {
@@ -23,7 +23,7 @@ public:
     void connect(const RedisAddress &address, std::int64_t epoch);
 
     // Has it send what is new in the journal, and save the membership.
-    void wake() const { bell_.ring(); }
+    void wake() const { wakeup_.signal(); }
 
 private:
     struct Target {
@@ -42,8 +42,8 @@ private:
     Target target_;
     std::atomic<bool> must_reconnect_ = false;
     bool has_caught_up_ = false;
-    std::chrono::steady_clock::time_point next_forgetting_;
-    Bell bell_;
+    std::chrono::steady_clock::time_point next_pruning_;
+    EventFd wakeup_;
     std::jthread thread_;
 };
 

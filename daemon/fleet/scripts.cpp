@@ -27,12 +27,12 @@ constexpr char publish_lua[] = {
 
 } // namespace
 
-const RedisScript &roll_script() {
+const RedisScript &heartbeat_script() {
     static const RedisScript script(std::string(prelude_lua) + heartbeat_lua);
     return script;
 }
 
-const RedisScript &trade_script() {
+const RedisScript &lease_script() {
     static const RedisScript script(std::string(prelude_lua) + record_lua + lease_lua);
     return script;
 }

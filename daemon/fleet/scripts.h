@@ -5,8 +5,8 @@
 
 namespace penstock {
 
-const RedisScript &roll_script();
-const RedisScript &trade_script();
+const RedisScript &heartbeat_script();
+const RedisScript &lease_script();
 const RedisScript &read_script();
 const RedisScript &publish_script();
 

@@ -58,8 +58,9 @@ double percent(std::uint64_t part, std::uint64_t whole) {
 
 // Returns whether every key is within the fleet's bounds.
 bool print_errors(const ModelFleet &fleet) {
-    constexpr auto row = "{:<33}{:>10}{:>10}{:>10}{:>8}{:>8}{:>8}{:>10}{:>9}\n";
-    fmt::print(row, "organisations", "requests", "admitted", "one host", "over", "under", "waited", "bids", "longest");
+    constexpr auto row = "{:<33}{:>10}{:>10}{:>10}{:>8}{:>8}{:>8}{:>16}{:>9}\n";
+    fmt::print(row, "organisations", "requests", "admitted", "one host", "over", "under", "waited", "lease requests",
+               "longest");
     bool is_within = true;
     for (std::size_t index = 0; index < classes.size(); index++) {
         Tally sum;
@@ -73,12 +74,12 @@ bool print_errors(const ModelFleet &fleet) {
             sum.admitted += tally.admitted;
             sum.admitted_by_one_host += tally.admitted_by_one_host;
             sum.parked += tally.parked;
-            sum.bids += tally.bids;
+            sum.lease_requests += tally.lease_requests;
             sum.longest_wait_us = std::max(sum.longest_wait_us, tally.longest_wait_us);
         }
         const auto shown = [](double share) { return fmt::format("{:.1f}%", share); };
         fmt::print(row, classes[index].name, sum.requests, sum.admitted, sum.admitted_by_one_host, shown(over),
-                   shown(under), shown(percent(sum.parked, sum.requests)), sum.bids,
+                   shown(under), shown(percent(sum.parked, sum.requests)), sum.lease_requests,
                    fmt::format("{} ms", shared::divide_up(sum.longest_wait_us, 1000)));
         is_within = is_within && over <= 1 && under <= 5;
     }
@@ -92,15 +93,14 @@ double statistic(Redis &redis, const std::string &name) {
 }
 
 void print_load(const ModelFleet &fleet, Redis &redis, const Options &options) {
-    double bids = 0;
-    for (const auto &[key, tally] : fleet.tallies()) bids += static_cast<double>(tally.bids);
+    double lease_requests = 0;
+    for (const auto &[key, tally] : fleet.tallies()) lease_requests += static_cast<double>(tally.lease_requests);
     const double busy_seconds = statistic(redis, "used_cpu_user") + statistic(redis, "used_cpu_sys");
     const auto keys = static_cast<double>(redis.call({"DBSIZE"}).number);
-    fmt::print("Redis: {:.0f} bids a second in {} script calls a second\n", bids / options.seconds,
-               fleet.trades() / options.seconds);
-    fmt::print(
-        "       {:.1f} us of CPU a bid, so this load needs {:.2f} cores and one core serves {:.0f} bids a second\n",
-        1e6 * busy_seconds / bids, busy_seconds / options.seconds, bids / busy_seconds);
+    fmt::print("Redis: {:.0f} lease requests a second in {} script calls a second\n", lease_requests / options.seconds,
+               fleet.round_trips() / options.seconds);
+    fmt::print("       {:.1f} us of CPU each, so this load needs {:.2f} cores and one core serves {:.0f} a second\n",
+               1e6 * busy_seconds / lease_requests, busy_seconds / options.seconds, lease_requests / busy_seconds);
     fmt::print("       {:.0f} keys of {:.0f} bytes each\n", keys, statistic(redis, "used_memory") / keys);
 }
 

@@ -9,18 +9,18 @@ constexpr std::uint64_t notice_delay_us = 1000;
 } // namespace
 
 ModelFleet::Host::Host(unsigned number, const std::uint64_t &now_us)
-    : book([this, &now_us](shared::lease_order &order) { kernel.carry_out(order, now_us); }),
-      bank("host " + std::to_string(number)) {}
+    : planner([this, &now_us](shared::lease_order &order) { kernel.run_order(order, now_us); }),
+      store("host " + std::to_string(number)) {}
 
 ModelFleet::ModelFleet(Redis &redis, unsigned hosts, std::uint64_t round_trip_us)
     : redis_(redis), one_way_us_(round_trip_us / 2) {
     redis_.call({"FLUSHDB"});
     for (unsigned number = 0; number < hosts; number++) {
-        Bank &bank = hosts_.emplace_back(number, now_us_).bank;
-        bank.supply_time(redis_time_us());
-        bank.join(redis_, 0);
+        RedisStore &store = hosts_.emplace_back(number, now_us_).store;
+        store.supply_time(redis_time_us());
+        store.join(redis_, 0);
     }
-    notices_place_ = Bank::latest_notice(redis_);
+    notices_cursor_ = RedisStore::latest_notice(redis_);
 }
 
 std::int64_t ModelFleet::redis_time_us() const { return model_wall_offset_us + static_cast<std::int64_t>(now_us_); }
@@ -55,41 +55,41 @@ void ModelFleet::advance(std::uint64_t time_us) {
 }
 
 void ModelFleet::wake_when_due(Host &host) {
-    if (host.is_trading || host.is_alone) return;
+    if (host.is_in_round || host.is_alone) return;
     const bool has_news = host.kernel.has_calls() || !host.notices.empty();
-    const std::uint64_t due_us = std::max(now_us_, has_news ? 0 : host.book.next_due_us().value_or(UINT64_MAX));
+    const std::uint64_t due_us = std::max(now_us_, has_news ? 0 : host.planner.next_due_us().value_or(UINT64_MAX));
     if (due_us >= host.wakes_us) return;
     host.wakes_us = due_us;
     at(due_us, [this, &host] {
         if (host.wakes_us != now_us_) return;
         host.wakes_us = UINT64_MAX;
-        if (!host.is_trading && !host.is_alone) begin_round(host);
+        if (!host.is_in_round && !host.is_alone) begin_round(host);
     });
 }
 
 void ModelFleet::begin_round(Host &host) {
-    host.is_trading = true;
+    host.is_in_round = true;
     host.parked_in_round = host.parked.size();
-    for (const Notice &notice : std::exchange(host.notices, {})) host.book.hear(notice, now_us_);
-    for (const shared::lease_call &call : host.kernel.take_calls()) host.book.hear(call, now_us_);
-    trade(host);
+    for (const Notice &notice : std::exchange(host.notices, {})) host.planner.handle(notice, now_us_);
+    for (const shared::lease_call &call : host.kernel.take_calls()) host.planner.handle(call, now_us_);
+    request_leases(host);
 }
 
-void ModelFleet::trade(Host &host) {
+void ModelFleet::request_leases(Host &host) {
     const std::uint64_t sent_us = now_us_;
-    const std::vector<Bid> bids = host.book.bids(now_us_);
-    if (bids.empty()) return end_round(host);
-    trades_++;
-    for (const Bid &bid : bids) tallies_.at(bid.key).bids++;
+    const std::vector<LeaseRequest> lease_requests = host.planner.requests(now_us_);
+    if (lease_requests.empty()) return end_round(host);
+    round_trips_++;
+    for (const LeaseRequest &lease_request : lease_requests) tallies_.at(lease_request.key).lease_requests++;
 
-    at(now_us_ + one_way_us_, [this, &host, bids, sent_us] {
-        host.bank.supply_time(redis_time_us());
-        const RedisReply reply = redis_.call(host.bank.trade(bids, redis_time_us()));
-        const std::vector<Grant> grants = host.bank.read_grants(reply, bids.size()).value();
+    at(now_us_ + one_way_us_, [this, &host, lease_requests, sent_us] {
+        host.store.supply_time(redis_time_us());
+        const RedisReply reply = redis_.call(host.store.request_leases(lease_requests, redis_time_us()));
+        const std::vector<Grant> grants = host.store.read_grants(reply, lease_requests.size()).value();
         if (!std::exchange(will_spread_notices_, true)) at(now_us_ + notice_delay_us, [this] { spread_notices(); });
-        at(now_us_ + one_way_us_, [this, &host, bids, grants, sent_us] {
-            host.book.settle(bids, grants, sent_us, now_us_);
-            host.book.is_pressed() ? trade(host) : end_round(host);
+        at(now_us_ + one_way_us_, [this, &host, lease_requests, grants, sent_us] {
+            host.planner.apply_grants(lease_requests, grants, sent_us, now_us_);
+            host.planner.has_urgent() ? request_leases(host) : end_round(host);
         });
     });
 }
@@ -101,30 +101,30 @@ void ModelFleet::end_round(Host &host) {
         host.parked.pop_front();
         decide(host, request, true);
     }
-    host.is_trading = false;
+    host.is_in_round = false;
     wake_when_due(host);
 }
 
 void ModelFleet::spread_notices() {
     will_spread_notices_ = false;
-    if (Bank::latest_notice(redis_) == notices_place_) return;
-    const RedisReply reply = redis_.call(Bank::await_notices(notices_place_));
+    if (RedisStore::latest_notice(redis_) == notices_cursor_) return;
+    const RedisReply reply = redis_.call(RedisStore::await_notices(notices_cursor_));
     for (Host &host : hosts_) {
-        for (const Notice &notice : host.bank.read_notices(reply, notices_place_)) host.notices.push_back(notice);
+        for (const Notice &notice : host.store.read_notices(reply, notices_cursor_)) host.notices.push_back(notice);
         wake_when_due(host);
     }
 }
 
 void ModelFleet::cut_off(unsigned host) {
     hosts_.at(host).is_alone = true;
-    if (!hosts_.at(host).is_trading) end_round(hosts_.at(host));
+    if (!hosts_.at(host).is_in_round) end_round(hosts_.at(host));
 }
 
 void ModelFleet::reconnect(unsigned host) {
     Host &returning = hosts_.at(host);
     returning.is_alone = false;
     returning.kernel.take_calls();
-    for (const shared::bucket_key &key : returning.kernel.leased_keys()) returning.book.adopt(key, now_us_);
+    for (const shared::bucket_key &key : returning.kernel.leased_keys()) returning.planner.track(key, now_us_);
     wake_when_due(returning);
 }
 
@@ -136,9 +136,9 @@ std::size_t ModelFleet::open_leases() const {
 
 std::uint32_t ModelFleet::remaining(const ModelRequest &request) {
     std::uint32_t left = request.figures.capacity;
-    Bank &bank = hosts_.front().bank;
-    bank.supply_time(redis_time_us());
-    bank.for_each_balance(redis_, request.key, [&](const SharedBalance &found) {
+    RedisStore &store = hosts_.front().store;
+    store.supply_time(redis_time_us());
+    store.for_each_balance(redis_, request.key, [&](const SharedBalance &found) {
         left = shared::remaining(&found.balance, &found.figures);
     });
     return left;

@@ -1,18 +1,19 @@
-// A fleet on a supplied clock. The lease books, the scripts and Redis are real; kernels and the network are modelled.
+// A fleet on a supplied clock. The lease planners, the scripts and Redis are real; kernels and the network are
+// modelled.
 #pragma once
 
 #include <deque>
 #include <map>
 
-#include "daemon/fleet/bank.h"
-#include "daemon/fleet/lease_book.h"
+#include "daemon/fleet/lease_planner.h"
+#include "daemon/fleet/redis_store.h"
 #include "tools/simulation/model_kernel.h"
 
 namespace penstock {
 
 // What has become of one key's requests.
 struct Tally {
-    std::uint64_t requests = 0, admitted = 0, parked = 0, bids = 0;
+    std::uint64_t requests = 0, admitted = 0, parked = 0, lease_requests = 0;
     std::uint64_t admitted_by_one_host = 0;
     std::uint64_t longest_wait_us = 0;
     shared::balance one_hosts_balance{};
@@ -28,12 +29,12 @@ public:
     void request(unsigned host, const ModelRequest &request);
     void advance(std::uint64_t time_us);
 
-    // Each takes effect once the host's trade in progress has ended.
+    // Each takes effect once the host's round trip in progress has ended.
     void cut_off(unsigned host);
     void reconnect(unsigned host);
 
     const Tallies &tallies() const { return tallies_; }
-    std::uint64_t trades() const { return trades_; }
+    std::uint64_t round_trips() const { return round_trips_; }
     std::size_t open_leases() const;
     // In Redis, with spare tokens as unspent.
     std::uint32_t remaining(const ModelRequest &request);
@@ -48,20 +49,20 @@ private:
         Host(unsigned number, const std::uint64_t &now_us);
 
         ModelKernel kernel;
-        LeaseBook book;
-        Bank bank;
+        LeasePlanner planner;
+        RedisStore store;
         std::deque<Parked> parked;
         std::size_t parked_in_round = 0;
         std::vector<Notice> notices;
         std::uint64_t wakes_us = UINT64_MAX;
-        bool is_trading = false, is_alone = false;
+        bool is_in_round = false, is_alone = false;
     };
 
     void at(std::uint64_t time_us, std::function<void()> event) { events_.emplace(time_us, std::move(event)); }
     void decide(Host &host, const Parked &request, bool has_waited);
     void wake_when_due(Host &host);
     void begin_round(Host &host);
-    void trade(Host &host);
+    void request_leases(Host &host);
     void end_round(Host &host);
     void spread_notices();
     std::int64_t redis_time_us() const;
@@ -72,9 +73,9 @@ private:
     std::deque<Host> hosts_;
     std::multimap<std::uint64_t, std::function<void()>> events_;
     Tallies tallies_;
-    std::string notices_place_;
+    std::string notices_cursor_;
     bool will_spread_notices_ = false;
-    std::uint64_t trades_ = 0;
+    std::uint64_t round_trips_ = 0;
 };
 
 } // namespace penstock

@@ -42,7 +42,7 @@ void ModelKernel::call(const ModelRequest &request, shared::call_reason reason) 
     calls_.push_back({.key = request.key, .figures = request.figures, .cost = request.cost, .reason = reason});
 }
 
-void ModelKernel::carry_out(shared::lease_order &order, std::uint64_t now_us) {
+void ModelKernel::run_order(shared::lease_order &order, std::uint64_t now_us) {
     if (order.step != shared::LEASE_FREE) {
         shared::order_lease(&leases_[order.key], &order, now_us);
         if (shared::order_ends_lease(&order)) leases_.erase(order.key);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/balances/keys.h"
-#include "daemon/fleet/trade.h"
+#include "daemon/fleet/lease_messages.h"
 
 namespace penstock {
 
@@ -26,7 +26,7 @@ public:
 
     // `weight` is 0 for a host that can ask, and the number of hosts for one that is alone.
     Outcome decide(const ModelRequest &request, bool has_waited, std::uint32_t weight, std::uint64_t now_us);
-    void carry_out(shared::lease_order &order, std::uint64_t now_us);
+    void run_order(shared::lease_order &order, std::uint64_t now_us);
 
     std::vector<shared::lease_call> take_calls() { return std::exchange(calls_, {}); }
     bool has_calls() const { return !calls_.empty(); }

@@ -54,12 +54,12 @@ TEST_F(JournalTest, AcceptsOnlyWhatIsNoOlderAndReportsARace) {
 }
 
 TEST_F(JournalTest, ANewEpochSendsEverythingAgain) {
-    journal.keep_place({7, "12-0"});
+    journal.save_cursor({7, "12-0"});
     journal.record({&gold, 1});
     journal.mark_sent(journal.unsent(10));
-    EXPECT_EQ(journal.place_in(7).entry, "12-0");
+    EXPECT_EQ(journal.cursor_in(7).entry, "12-0");
     EXPECT_TRUE(journal.unsent(10).empty());
-    EXPECT_EQ(journal.place_in(8).entry, "0");
+    EXPECT_EQ(journal.cursor_in(8).entry, "0");
     EXPECT_EQ(journal.unsent(10), std::vector{gold});
 }
 
@@ -81,11 +81,11 @@ TEST_F(JournalTest, CatchesUpWithWhatWasDoneOutsideTheFleet) {
 TEST_F(JournalTest, ForgetsARemovalOnlyWhenItIsOldAndSent) {
     const Change removal{.kind = 2, .key = "acme", .version = 100};
     journal.record({&removal, 1});
-    journal.forget_old_removals(2 * removal_memory_us);
+    journal.prune_removals(2 * removal_memory_us);
     journal.mark_sent({&removal, 1});
-    journal.forget_old_removals(removal_memory_us);
+    journal.prune_removals(removal_memory_us);
     EXPECT_EQ(entry(removal), removal);
-    journal.forget_old_removals(2 * removal_memory_us);
+    journal.prune_removals(2 * removal_memory_us);
     EXPECT_EQ(entry(removal).version, 0);
 }
 

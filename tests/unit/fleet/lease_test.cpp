@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/fleet/trade.h"
+#include "daemon/fleet/lease_messages.h"
 #include "daemon/policy/figures.h"
 
 namespace penstock::shared {

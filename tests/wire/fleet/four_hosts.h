@@ -42,7 +42,7 @@ protected:
     void await_fleet(int count = hosts);
     bool is_up(int host) const;
     void await_alone(int host) const;
-    // Until no host holds a token or a debt. remaining() cannot tell, as it counts lent tokens as left.
+    // Until no host holds a token or a debt. remaining() cannot tell, as it counts spare tokens as left.
     void await_no_leases(int count = hosts) const;
 
     Penstock &penstock(int host) { return members[host].penstock; }

@@ -1,4 +1,4 @@
-// The fleet's bounds, on the real lease book, scripts and Redis, with a supplied clock.
+// The fleet's bounds, on the real lease planner, scripts and Redis, with a supplied clock.
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
@@ -141,46 +141,46 @@ TEST_F(Model, UnusedTokensAreBackWithinASecond) {
     EXPECT_EQ(fleet->remaining(request), 95000U);
 }
 
-TEST_F(Model, ABusyKeyRarelyWaitsOrTrades) {
+TEST_F(Model, ABusyKeyRarelyWaitsOrAsksRedis) {
     start(4);
     offer(request_for(bucket_figures(1000000, "100000/s")), 100000, 20);
     EXPECT_EQ(tally().admitted, 100000U);
     EXPECT_LT(tally().parked, 500U);
-    EXPECT_LT(fleet->trades(), 100U);
+    EXPECT_LT(fleet->round_trips(), 100U);
 }
 
-TEST_F(Model, AFloodOfRefusalsCostsNoTrade) {
+TEST_F(Model, AFloodOfRefusalsCostsNoRoundTrip) {
     const ModelRequest request = request_for(bucket_figures(1000, "1/h"));
     start(4);
     offer(request, 2000, 100);
     fleet->advance(SECOND_US);
     offer(request, 100, 100);
-    const std::uint64_t trades = fleet->trades();
+    const std::uint64_t round_trips = fleet->round_trips();
     offer(request, 100000, 100);
-    EXPECT_EQ(fleet->trades(), trades);
+    EXPECT_EQ(fleet->round_trips(), round_trips);
 }
 
 TEST_F(Model, ARemainderTooSmallForARequestIsLeftInPeace) {
     const ModelRequest request = request_for(quota_figures("60/h"), 7);
     start(4);
     offer(request, 100, 1000);
-    const std::uint64_t trades = fleet->trades();
+    const std::uint64_t round_trips = fleet->round_trips();
     offer(request, 5000, 1000);
     EXPECT_EQ(tally().admitted, 8U);
-    EXPECT_EQ(fleet->trades(), trades);
+    EXPECT_EQ(fleet->round_trips(), round_trips);
 }
 
 TEST_F(Model, AHostThatFallsSilentIsCountedForTenSeconds) {
-    Bank silent("silent"), living("living");
-    const auto roll_at = [&](Bank &bank, std::int64_t seconds) {
-        bank.supply_time(seconds * 1000000);
-        return bank.read_roll(redis.call(bank.answer_roll())).hosts;
+    RedisStore silent("silent"), living("living");
+    const auto hosts_at = [&](RedisStore &store, std::int64_t seconds) {
+        store.supply_time(seconds * 1000000);
+        return store.read_heartbeat(redis.call(store.heartbeat())).hosts;
     };
     silent.supply_time(100000000);
     silent.join(redis, 0);
-    EXPECT_EQ(roll_at(silent, 100), 1U);
-    EXPECT_EQ(roll_at(living, 110), 2U);
-    EXPECT_EQ(roll_at(living, 111), 1U);
+    EXPECT_EQ(hosts_at(silent, 100), 1U);
+    EXPECT_EQ(hosts_at(living, 110), 2U);
+    EXPECT_EQ(hosts_at(living, 111), 1U);
 }
 
 TEST_F(Model, AMonthlyQuotaEndsWithTheMonthByRedisClock) {

@@ -1,7 +1,7 @@
 // One key's record in a real Redis, on a supplied clock: changes of figures, and records of an earlier release.
 #include <gtest/gtest.h>
 
-#include "daemon/fleet/bank.h"
+#include "daemon/fleet/redis_store.h"
 #include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
 #include "tests/support/lab.h"
@@ -22,8 +22,8 @@ protected:
 
     void pass(std::chrono::microseconds time) { store.supply_time(now_us += time.count()); }
 
-    Grant send(const Bid &request) {
-        return store.read_grants(redis.call(store.trade({&request, 1}, now_us)), 1).value().front();
+    Grant send(const LeaseRequest &request) {
+        return store.read_grants(redis.call(store.request_leases({&request, 1}, now_us)), 1).value().front();
     }
 
     // Returns how many were granted. `age` is the time since the operator last changed the limit.
@@ -54,7 +54,7 @@ protected:
     lab::Lab lab;
     lab::Process server = lab::start_redis(lab.server);
     Redis redis{{.host = "127.0.0.1", .timeout = 30s}};
-    Bank store{"host"};
+    RedisStore store{"host"};
     std::int64_t now_us = model_wall_offset_us;
     const shared::bucket_key key = make_key(1, shared::KEY_NAMED, "acme");
     const shared::figures large = bucket_figures(100, "1/m"), small = bucket_figures(10, "1/s");

@@ -3,10 +3,10 @@
 
 #include <thread>
 
-#include "daemon/fleet/bank.h"
-#include "daemon/fleet/bell.h"
+#include "daemon/fleet/connection_state.h"
+#include "daemon/fleet/event_fd.h"
 #include "daemon/fleet/kernel_leases.h"
-#include "daemon/fleet/standing.h"
+#include "daemon/fleet/redis_store.h"
 
 namespace penstock {
 
@@ -14,18 +14,18 @@ class Membership;
 class Replicator;
 
 // Thread-safe.
-class Broker {
+class LeaseClient {
 public:
     // A request waits at most `longest_wait` for Redis. `replicator` is told of each new connection.
-    Broker(Kernel &kernel, RedisAddress address, std::chrono::microseconds longest_wait, Membership &membership,
-           Replicator &replicator);
+    LeaseClient(Kernel &kernel, RedisAddress address, std::chrono::microseconds longest_wait, Membership &membership,
+                Replicator &replicator);
 
-    Standing &standing() { return standing_; }
-    // With the IP address in use in place of a name. Nothing while this host is alone.
+    ConnectionState &state() { return state_; }
+    // With the IP address in use in cursor of a name. Nothing while this host is alone.
     std::optional<RedisAddress> connected_address();
-    // Takes `done`, unless there is nothing to wait for.
+    // Moves from `done` and calls it later. Leaves it to the caller if there is nothing to wait for.
     void await_leases(std::function<void()> &done);
-    // Is kept until Redis has been told.
+    // Has Redis refill the key, as soon as it can be reached.
     void refill(const shared::bucket_key &key);
 
 private:
@@ -44,9 +44,9 @@ private:
     Membership &membership_;
     Replicator &replicator_;
     KernelLeases leases_;
-    Bank bank_;
-    Standing standing_;
-    Bell bell_;
+    RedisStore store_;
+    ConnectionState state_;
+    EventFd wakeup_;
     std::mutex mutex_; // for the next two
     RedisAddress connected_address_;
     std::vector<shared::bucket_key> refills_;

@@ -1,5 +1,5 @@
-// Whether this host can ask Redis just now, and the requests that are waiting for it to.
-#include "daemon/fleet/standing.h"
+// Whether this host can use Redis just now, and the requests that are waiting for a lease.
+#include "daemon/fleet/connection_state.h"
 
 #include <algorithm>
 #include <iterator>
@@ -11,74 +11,74 @@
 
 namespace penstock {
 
-Standing::Standing(shared::settings &settings, unsigned hosts) : settings_(settings) {
+ConnectionState::ConnectionState(shared::settings &settings, unsigned hosts) : settings_(settings) {
     settings_.fleet_is_up = false;
     set_hosts(hosts);
 }
 
-Standing::~Standing() {
+ConnectionState::~ConnectionState() {
     settings_.fleet_is_up = false;
     release(waiting());
 }
 
-void Standing::set_hosts(unsigned hosts) { settings_.fleet_hosts = std::max(hosts, 1U); }
+void ConnectionState::set_hosts(unsigned hosts) { settings_.fleet_hosts = std::max(hosts, 1U); }
 
-void Standing::go_up() {
+void ConnectionState::set_up() {
     const std::lock_guard lock(mutex_);
     if (is_up_) return;
-    settings_.fleet_is_up = is_up_ = has_news_ = true;
+    settings_.fleet_is_up = is_up_ = has_tried_ = true;
     problem_.clear();
-    news_.notify_all();
+    changed_.notify_all();
     log_info("fleet: sharing limits through Redis");
 }
 
-void Standing::go_alone(const std::string &problem) {
+void ConnectionState::set_down(const std::string &problem) {
     std::unique_lock lock(mutex_);
-    const bool is_news = is_up_ || !has_news_;
+    const bool must_log = is_up_ || !has_tried_;
     settings_.fleet_is_up = is_up_ = false;
-    has_news_ = true;
+    has_tried_ = true;
     problem_ = printable(problem);
-    news_.notify_all();
+    changed_.notify_all();
     lock.unlock();
 
     release(waiting());
-    if (!is_news) return;
+    if (!must_log) return;
     log_warning("fleet: " + problem + "; limiting alone on a share of 1/" + std::to_string(settings_.fleet_hosts));
 }
 
-bool Standing::is_up() const {
+bool ConnectionState::is_up() const {
     const std::lock_guard lock(mutex_);
     return is_up_;
 }
 
-std::string Standing::problem() const {
+std::string ConnectionState::problem() const {
     const std::lock_guard lock(mutex_);
     return problem_;
 }
 
-void Standing::await_first_news(std::chrono::milliseconds time) {
+void ConnectionState::await_first_attempt(std::chrono::milliseconds time) {
     std::unique_lock lock(mutex_);
-    news_.wait_for(lock, time, [&] { return has_news_; });
+    changed_.wait_for(lock, time, [&] { return has_tried_; });
 }
 
-bool Standing::enlist(std::function<void()> &done) {
+bool ConnectionState::add_waiter(std::function<void()> &done) {
     const std::lock_guard lock(mutex_);
     if (is_up_) waiters_.push_back({std::exchange(done, nullptr), boot_clock_us()});
     return is_up_;
 }
 
-std::size_t Standing::waiting() const {
+std::size_t ConnectionState::waiting() const {
     const std::lock_guard lock(mutex_);
     return waiters_.size();
 }
 
-std::optional<std::uint64_t> Standing::longest_waiting_since_us() const {
+std::optional<std::uint64_t> ConnectionState::longest_waiting_since_us() const {
     const std::lock_guard lock(mutex_);
     if (waiters_.empty()) return std::nullopt;
     return waiters_.front().since_us;
 }
 
-void Standing::release(std::size_t count) {
+void ConnectionState::release(std::size_t count) {
     std::unique_lock lock(mutex_);
     const auto end = waiters_.begin() + static_cast<std::ptrdiff_t>(std::min(count, waiters_.size()));
     const std::vector<Waiter> released(std::move_iterator(waiters_.begin()), std::move_iterator(end));

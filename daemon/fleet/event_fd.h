@@ -1,4 +1,4 @@
-// Wakes a thread that is waiting for descriptors.
+// An eventfd, with which one thread wakes another that is waiting in poll().
 #pragma once
 
 #include <poll.h>
@@ -12,17 +12,17 @@
 
 namespace penstock {
 
-class Bell {
+class EventFd {
 public:
-    void ring() const { eventfd_write(event_.get(), 1); }
+    void signal() const { eventfd_write(event_.get(), 1); }
 
-    // Until the bell has rung, one of `others` can be read, or the time has passed.
+    // Until signal() has been called, one of `others` can be read, or the time has passed.
     void wait(std::chrono::microseconds time, std::initializer_list<int> others = {}) const {
         std::vector<pollfd> watches{{.fd = event_.get(), .events = POLLIN}};
         for (const int other : others) watches.push_back({.fd = other, .events = POLLIN});
         poll(watches.data(), watches.size(), std::chrono::ceil<std::chrono::milliseconds>(time).count());
-        eventfd_t rings = 0;
-        if (watches.front().revents) eventfd_read(event_.get(), &rings);
+        eventfd_t signals = 0;
+        if (watches.front().revents) eventfd_read(event_.get(), &signals);
     }
 
 private:

@@ -1,4 +1,4 @@
-// What a host and Redis say to each other about one bucket or quota.
+// What a host and Redis say to each other about one bucket or quota: lease requests, grants and notices.
 #pragma once
 
 #include <cstdint>
@@ -13,16 +13,17 @@ constexpr std::uint64_t millionths = 1000000;
 // How long a host may spend a lease. Redis remembers it for longer, so that what comes back late is credited.
 constexpr std::uint64_t lease_life_us = SECOND_US;
 
-// In whole tokens, unless a name says otherwise.
-struct Bid {
+// Asks for tokens for one key, and reports what has become of the last ones. Amounts are in whole tokens, unless a
+// name says otherwise.
+struct LeaseRequest {
     shared::bucket_key key{};
     shared::figures figures{};
-    bool imposes_figures = false; // a request has just been judged by them, so they replace any others
-    std::uint64_t figures_age_us = 0;
-    bool refills = false;
+    bool imposes_figures = false;     // the kernel has just used them, so they replace those in Redis
+    std::uint64_t figures_age_us = 0; // since the operator last changed the limit
+    bool refills = false;             // for `penstock reset`
 
-    std::uint64_t need = 0;       // for requests that are waiting
-    std::uint64_t least_cost = 0; // among those; less than this is of use to none of them
+    std::uint64_t need = 0;       // for HTTP requests that are waiting
+    std::uint64_t least_cost = 0; // the cost of the cheapest of those
     std::uint64_t want = 0;       // how many spare tokens the host would like to have
 
     std::uint64_t kept = 0;     // spare tokens that it still has
@@ -34,9 +35,10 @@ struct Bid {
     std::uint64_t window_left_us = 0;      // of the quota's window that all this belongs to
 };
 
+// Redis's answer to a LeaseRequest.
 struct Grant {
-    std::uint64_t reserved = 0, spare = 0;
-    // With the bidder's whole lease as spent. Other hosts' spare tokens count only if the balance is exhausted.
+    std::uint64_t reserved = 0, spare = 0; // tokens for the waiting requests, and tokens ahead of need
+    // Counts this host's whole lease as spent. Other hosts' spare tokens count only if the balance is exhausted.
     std::uint64_t spent_millionths = 0;
     std::uint64_t window_left_us = 0;
     bool is_exhausted = false;

@@ -1,4 +1,4 @@
-// Whether this host can ask Redis just now, and the requests that are waiting for it to.
+// Whether this host can use Redis just now, and the requests that are waiting for a lease.
 #pragma once
 
 #include <condition_variable>
@@ -15,27 +15,27 @@ namespace shared {
 struct settings;
 }
 
-// Thread-safe. Starts out alone, and leaves the kernel so.
-class Standing {
+// Thread-safe. The state is down at first, and the destructor tells the kernel that it is down again.
+class ConnectionState {
 public:
-    Standing(shared::settings &settings, unsigned hosts);
-    ~Standing();
+    ConnectionState(shared::settings &settings, unsigned hosts);
+    ~ConnectionState();
 
     void set_hosts(unsigned hosts);
-    void go_up();
+    void set_up();
     // Has the kernel limit on this host's share, and lets every waiting request go on.
-    void go_alone(const std::string &problem);
+    void set_down(const std::string &problem);
 
     bool is_up() const;
     std::string problem() const;
-    // Returns after the first go_up() or go_alone(), or after `time`.
-    void await_first_news(std::chrono::milliseconds time);
+    // Returns after the first set_up() or set_down(), or after `time`.
+    void await_first_attempt(std::chrono::milliseconds time);
 
-    // Takes `done`, unless the host is alone.
-    bool enlist(std::function<void()> &done);
+    // Keeps `done` for release() and returns true, unless the state is down.
+    bool add_waiter(std::function<void()> &done);
     std::size_t waiting() const;
     std::optional<std::uint64_t> longest_waiting_since_us() const; // on the boot clock
-    // Lets the first `count` go on.
+    // Calls the first `count` waiters.
     void release(std::size_t count);
 
 private:
@@ -46,8 +46,8 @@ private:
 
     shared::settings &settings_;
     mutable std::mutex mutex_;
-    std::condition_variable news_;
-    bool is_up_ = false, has_news_ = false;
+    std::condition_variable changed_;
+    bool is_up_ = false, has_tried_ = false;
     std::string problem_ = "not yet connected";
     std::vector<Waiter> waiters_;
 };

@@ -4,12 +4,12 @@
 #include <functional>
 #include <span>
 
+#include "daemon/fleet/lease_messages.h"
 #include "daemon/fleet/redis.h"
-#include "daemon/fleet/trade.h"
 
 namespace penstock {
 
-struct Roll {
+struct Heartbeat {
     std::int64_t epoch = 0; // 0 if one has ended and no host has begun the next
     unsigned hosts = 0;
     std::int64_t time_us = 0; // Unix time by Redis's clock, the only one that the fleet goes by
@@ -17,7 +17,7 @@ struct Roll {
 
 struct SharedBalance {
     shared::bucket_key key;
-    shared::figures figures; // those last imposed; their id is 0
+    shared::figures figures; // those that the key was last used with; their id is 0
     shared::balance balance; // time_us is counted from now
 };
 
@@ -25,9 +25,9 @@ struct SharedBalance {
 //
 // An epoch is a stretch of time in which Redis has lost nothing. It ends when Redis is emptied, restarted or replaced
 // by a replica. Each host then tells Redis again all the balances and changes that it knows.
-class Bank {
+class RedisStore {
 public:
-    explicit Bank(std::string host) : host_(std::move(host)) {}
+    explicit RedisStore(std::string host) : host_(std::move(host)) {}
 
     // For simulations: Redis takes this for the time from now on. It must lie in the future.
     void supply_time(std::int64_t unix_us) { supplied_us_ = unix_us; }
@@ -37,21 +37,21 @@ public:
     void join(Redis &redis, std::int64_t last_epoch);
     std::int64_t epoch() const { return epoch_; }
 
-    // A host that has not answered the roll for ten seconds is no longer counted.
-    RedisCommand answer_roll();
+    // A host that has sent no heartbeat for ten seconds is no longer counted.
+    RedisCommand heartbeat();
     RedisCommand leave();
-    Roll read_roll(const RedisReply &reply);
+    Heartbeat read_heartbeat(const RedisReply &reply);
 
     // `unix_us` is roughly Redis's time, and says which month it is.
-    RedisCommand trade(std::span<const Bid> bids, std::int64_t unix_us);
+    RedisCommand request_leases(std::span<const LeaseRequest> requests, std::int64_t unix_us);
     // Nothing if the epoch has ended, and then nothing was done.
-    std::optional<std::vector<Grant>> read_grants(const RedisReply &reply, std::size_t bids);
+    std::optional<std::vector<Grant>> read_grants(const RedisReply &reply, std::size_t requests);
 
-    // The place of the newest notice, and a command that waits some seconds for those after a place.
+    // A cursor is the id of the last stream entry read. The command waits some seconds for notices after one.
     static std::string latest_notice(Redis &redis);
     static RedisCommand await_notices(const std::string &after);
-    // Leaves out this host's own, and moves `place` on.
-    std::vector<Notice> read_notices(const RedisReply &reply, std::string &place) const;
+    // Leaves out this host's own notices, and moves `cursor` on.
+    std::vector<Notice> read_notices(const RedisReply &reply, std::string &cursor) const;
 
     // Of one key or of all. A key whose balance is full may be left out.
     void for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,

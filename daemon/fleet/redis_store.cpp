@@ -1,5 +1,5 @@
 // The fleet's true balances and its list of hosts, as Redis keeps them.
-#include "daemon/fleet/bank.h"
+#include "daemon/fleet/redis_store.h"
 
 #include <nlohmann/json.hpp>
 
@@ -17,7 +17,7 @@ namespace {
 
 constexpr const char *notices_key = "penstock:notices";
 constexpr const char *epoch_key = "penstock:epoch";
-constexpr const char *roll_key = "penstock:hosts";
+constexpr const char *hosts_key = "penstock:hosts";
 constexpr const char *last_call_prefix = "penstock:last-call:";
 constexpr const char *balance_prefix = "penstock:b:";
 
@@ -41,34 +41,35 @@ std::uint64_t new_window_us(const shared::figures &figures, std::int64_t unix_us
     return SECOND_US + shared::month_at(&soon).left_us;
 }
 
-nlohmann::json script_arguments(const Bid &bid, std::int64_t unix_us) {
-    const shared::figures &figures = bid.figures;
+nlohmann::json script_arguments(const LeaseRequest &request, std::int64_t unix_us) {
+    const shared::figures &figures = request.figures;
     const auto real = [](auto number) { return static_cast<double>(number); };
     nlohmann::json fields;
-    fields["key"] = encode_key(bid.key);
+    fields["key"] = encode_key(request.key);
     fields["figures"] = encode_figures(figures);
     fields["kind"] = static_cast<int>(figures.kind);
     fields["capacity"] = figures.capacity;
     fields["rate"] = figures.refill_units ? real(figures.refill_units) / real(figures.token_units) : 0.0;
     fields["window_us"] = new_window_us(figures, unix_us);
-    fields["imposes_figures"] = bid.imposes_figures;
-    fields["figures_age_us"] = bid.figures_age_us;
-    fields["refills"] = bid.refills;
-    fields["need"] = bid.need;
-    fields["least_cost"] = bid.least_cost;
-    fields["want"] = bid.want;
-    fields["kept"] = bid.kept;
-    fields["returned"] = bid.returned;
-    fields["refunded"] = bid.refunded;
-    fields["debt"] = bid.debt;
-    fields["restored_millionths"] = bid.restored_millionths;
-    fields["window_left_us"] = bid.window_left_us;
+    fields["imposes_figures"] = request.imposes_figures;
+    fields["figures_age_us"] = request.figures_age_us;
+    fields["refills"] = request.refills;
+    fields["need"] = request.need;
+    fields["least_cost"] = request.least_cost;
+    fields["want"] = request.want;
+    fields["kept"] = request.kept;
+    fields["returned"] = request.returned;
+    fields["refunded"] = request.refunded;
+    fields["debt"] = request.debt;
+    fields["restored_millionths"] = request.restored_millionths;
+    fields["window_left_us"] = request.window_left_us;
     return fields;
 }
 
 } // namespace
 
-RedisCommand Bank::script_call(const RedisScript &script, std::vector<std::string> keys, nlohmann::json arguments) {
+RedisCommand RedisStore::script_call(const RedisScript &script, std::vector<std::string> keys,
+                                     nlohmann::json arguments) {
     keys.insert(keys.begin(), {notices_key, epoch_key, last_call_prefix + host_});
     arguments["host"] = host_;
     arguments["supplied_time"] = supplied_us_;
@@ -78,60 +79,60 @@ RedisCommand Bank::script_call(const RedisScript &script, std::vector<std::strin
     return script.command(keys, arguments);
 }
 
-void Bank::join(Redis &redis, std::int64_t last_epoch) {
-    redis.load(roll_script());
-    redis.load(trade_script());
+void RedisStore::join(Redis &redis, std::int64_t last_epoch) {
+    redis.load(heartbeat_script());
+    redis.load(lease_script());
     // A replica refuses this write, so nothing below happens until it has become the primary.
-    const Roll found = read_roll(redis.call(answer_roll()));
+    const Heartbeat found = read_heartbeat(redis.call(heartbeat()));
     epoch_ = found.epoch;
     // Epochs only rise, so a lower one is a former primary that has come back with its old data.
     if (epoch_ && epoch_ >= last_epoch && redis.has(epoch_marker(epoch_))) return;
 
     const std::int64_t next = std::max({found.time_us, epoch_ + 1, last_epoch + 1});
     redis.load(epoch_marker(next));
-    epoch_ = read_roll(redis.call(script_call(roll_script(), {roll_key}, {{"next_epoch", next}}))).epoch;
+    epoch_ = read_heartbeat(redis.call(script_call(heartbeat_script(), {hosts_key}, {{"next_epoch", next}}))).epoch;
 }
 
-RedisCommand Bank::answer_roll() { return script_call(roll_script(), {roll_key}, {}); }
+RedisCommand RedisStore::heartbeat() { return script_call(heartbeat_script(), {hosts_key}, {}); }
 
-RedisCommand Bank::leave() { return script_call(roll_script(), {roll_key}, {{"leaves", true}}); }
+RedisCommand RedisStore::leave() { return script_call(heartbeat_script(), {hosts_key}, {{"leaves", true}}); }
 
-Roll Bank::read_roll(const RedisReply &reply) {
+Heartbeat RedisStore::read_heartbeat(const RedisReply &reply) {
     last_answered_ = last_call_;
     return {.epoch = reply[0].number, .hosts = static_cast<unsigned>(reply[1].number), .time_us = reply[2].number};
 }
 
-RedisCommand Bank::trade(std::span<const Bid> bids, std::int64_t unix_us) {
+RedisCommand RedisStore::request_leases(std::span<const LeaseRequest> requests, std::int64_t unix_us) {
     std::vector<std::string> keys;
     nlohmann::json arguments;
-    for (const Bid &bid : bids) {
-        keys.push_back(record_name(bid.key));
-        arguments["requests"].push_back(script_arguments(bid, unix_us));
+    for (const LeaseRequest &request : requests) {
+        keys.push_back(record_name(request.key));
+        arguments["requests"].push_back(script_arguments(request, unix_us));
     }
-    return script_call(trade_script(), std::move(keys), std::move(arguments));
+    return script_call(lease_script(), std::move(keys), std::move(arguments));
 }
 
-std::optional<std::vector<Grant>> Bank::read_grants(const RedisReply &reply, std::size_t bids) {
+std::optional<std::vector<Grant>> RedisStore::read_grants(const RedisReply &reply, std::size_t requests) {
     if (reply.items.empty()) return std::nullopt;
     last_answered_ = last_call_;
     std::vector<Grant> grants;
-    for (std::size_t i = 0; i < bids; i++) {
+    for (std::size_t i = 0; i < requests; i++) {
         const auto number = [&](std::size_t at) { return static_cast<std::uint64_t>(reply[i][at].number); };
         grants.push_back({number(0), number(1), number(2), number(3), number(4) != 0});
     }
     return grants;
 }
 
-std::string Bank::latest_notice(Redis &redis) {
+std::string RedisStore::latest_notice(Redis &redis) {
     const RedisReply reply = redis.call({"XREVRANGE", notices_key, "+", "-", "COUNT", "1"});
     return reply.items.empty() ? "0" : reply[0][0].text;
 }
 
-RedisCommand Bank::await_notices(const std::string &after) { return await_entries(notices_key, after); }
+RedisCommand RedisStore::await_notices(const std::string &after) { return await_entries(notices_key, after); }
 
-std::vector<Notice> Bank::read_notices(const RedisReply &reply, std::string &place) const {
+std::vector<Notice> RedisStore::read_notices(const RedisReply &reply, std::string &cursor) const {
     std::vector<Notice> notices;
-    for (const std::vector<std::string> &values : read_entries(reply, place)) {
+    for (const std::vector<std::string> &values : read_entries(reply, cursor)) {
         const auto kind = static_cast<Notice::Kind>(parse_number<std::uint8_t>(values.at(0)).value_or(0));
         const bool is_known =
             kind >= Notice::Kind::freed && kind <= Notice::Kind::joined; // a later release may add some
@@ -143,8 +144,8 @@ std::vector<Notice> Bank::read_notices(const RedisReply &reply, std::string &pla
     return notices;
 }
 
-void Bank::for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,
-                            const std::function<void(const SharedBalance &)> &visit) {
+void RedisStore::for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,
+                                  const std::function<void(const SharedBalance &)> &visit) {
     redis.load(read_script());
     const auto read = [&](const std::vector<std::string> &keys) {
         const RedisReply reply = redis.call(script_call(read_script(), keys, {}));
