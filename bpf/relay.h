@@ -79,7 +79,11 @@ STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct sett
 // Linux sizes segments by the widest window that it has seen, and after the rejoin would wait 200 ms before each one
 // that no longer fits. So the daemon's sockets show none wider than the end that they play ever did. The app gets half,
 // since it will ignore the next request's window if that is the smaller.
-INLINE void narrow_window(struct packet *p, const struct end *played, enum way way) {
+//
+// An upload from far away needs a wider window than the app, which is next to us, will ever show. So a bare ACK to the
+// client keeps its window if the app's own holds several full segments. The response then narrows it for the rejoin.
+INLINE void narrow_window(struct packet *p, const struct end *played, enum way way, __u32 mss) {
+    if (way == TO_CLIENT && !p->length && played->widest >= 4 * mss) return;
     __u32 widest = (way == TO_APP ? played->widest / 2 : played->widest) >> played->scale;
     tcp_of(p)->window = bpf_htons(smaller(bpf_ntohs(tcp_of(p)->window), larger(widest, 1)));
 }
@@ -87,6 +91,7 @@ INLINE void narrow_window(struct packet *p, const struct end *played, enum way w
 // Whatever leaves the private namespace: the sockets' segments, and held packets that go through their hook afresh.
 INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     struct packet *p = &w->packet;
+    if (skb->protocol == bpf_htons(PROBE_ETHERTYPE)) return bpf_redirect(settings->relay_ifindex, 0);
     if (read_headers(skb, p) != PACKET_TCP) return DROP;
     enum frame_kind kind = ethernet(p)->h_dest[ETH_ALEN - 1];
     if (kind == FRAME_RELAYED) exchange_aliases(p);
@@ -110,7 +115,7 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     if (kind == FRAME_RELAYED) {
         if (s->owner != OWNER_SPLIT) return DROP;
         note_own_checksum(p);
-        narrow_window(p, played, way);
+        narrow_window(p, played, way, s->mss);
         if (!for_app && tcp_of(p)->ack) s->relay_acked = later(s->relay_acked, p->ack);
         note = note_for(way);
         skb->mark = s->mark;

@@ -4,8 +4,10 @@
 #include <asio/post.hpp>
 
 #include <future>
+#include <mutex>
 #include <thread>
 
+#include "daemon/handover/loop.h"
 #include "daemon/handover/relay.h"
 #include "daemon/support/log.h"
 
@@ -22,11 +24,11 @@ struct Handover::Thread {
     void run() {
         pthread_setname_np(pthread_self(), "relay");
         while (!loop->stopped()) {
-            try {
-                loop->run();
-            } catch (const std::exception &error) {
-                log_error(std::string("in the relay: ") + error.what());
-            }
+            log_failure_of([this] {
+                loop->run_one();
+                const std::lock_guard lock(figures_mutex);
+                figures = relay.figures();
+            });
         }
     }
 
@@ -37,6 +39,8 @@ struct Handover::Thread {
 
     std::shared_ptr<asio::io_context> loop = std::make_shared<asio::io_context>(1);
     Relay relay;
+    std::mutex figures_mutex;
+    Figures figures;
     std::thread thread;
 };
 
@@ -48,8 +52,10 @@ void Handover::drain(std::chrono::milliseconds patience) {
     using namespace std::chrono_literals;
     const auto deadline = std::chrono::steady_clock::now() + patience;
     while (true) {
-        thread_->call([this] { thread_->relay.drain(); });
-        const Figures left = figures();
+        const Figures left = thread_->call([this] {
+            thread_->relay.drain();
+            return thread_->relay.figures();
+        });
         if (left.relayed + left.held == 0) return;
         if (std::chrono::steady_clock::now() >= deadline) {
             if (left.relayed > 0)
@@ -61,7 +67,8 @@ void Handover::drain(std::chrono::milliseconds patience) {
 }
 
 Handover::Figures Handover::figures() const {
-    return thread_->call([this] { return thread_->relay.figures(); });
+    const std::lock_guard lock(thread_->figures_mutex);
+    return thread_->figures;
 }
 
 } // namespace penstock

@@ -4,7 +4,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string>
 
 namespace penstock {
 
@@ -17,6 +19,9 @@ public:
         size_t relayed = 0; // connections that are split
         size_t held = 0;    // connections that wait to be
         size_t held_bytes = 0;
+        size_t waiting_for_budget = 0; // those of the held that could be split now, but for SplitBudget
+        uint64_t dropped_frames = 0;   // that the programs sent, and the daemon had no room to receive
+        std::string failure;           // why the veth pair could not be repaired; empty if it works
     };
 
     // Sets settings.relay_ifindex, from which on the programs may hold packets. A policy must have been published.
@@ -26,6 +31,7 @@ public:
 
     // Waits until every split connection has rejoined or ended, and resets those left at the deadline.
     void drain(std::chrono::milliseconds patience);
+    // As the relay's loop last left them. Never waits for that loop.
     Figures figures() const;
 
 private:

@@ -51,7 +51,8 @@ std::optional<HeldFrame> parse(std::string_view bytes) {
     flow.client_port = tcp.source;
     flow.server_port = tcp.dest;
     const auto kind = static_cast<shared::frame_kind>(header_at<ethhdr>(bytes, ethernet_at).h_dest[ETH_ALEN - 1]);
-    if (kind == shared::FRAME_APP_HELD) flow = {flow.server, flow.client, flow.server_port, flow.client_port};
+    if (kind == shared::FRAME_APP_HELD || kind == shared::FRAME_APP_WAKE)
+        flow = {flow.server, flow.client, flow.server_port, flow.client_port};
     return HeldFrame{kind, flow, ntohl(tcp.seq), payload_at, end - payload_at, std::string(bytes)};
 }
 
@@ -65,33 +66,33 @@ void fit_to_mtu(HeldFrame &frame) {
     std::memcpy(frame.bytes.data() + gso_size_at, &gso_size, sizeof(gso_size));
 }
 
-sockaddr_ll link_address(unsigned ifindex, uint16_t ethertype) {
-    return {.sll_family = AF_PACKET, .sll_protocol = htons(ethertype), .sll_ifindex = static_cast<int>(ifindex)};
-}
-
 } // namespace
 
 HeldFrameSocket::HeldFrameSocket(const RelayNetwork &network)
-    : socket_(network.open_socket(AF_PACKET, SOCK_RAW)), ifindex_(network.private_ifindex()), buffer_(frame_max) {
+    : socket_(network.open_packet_socket(SOCK_RAW, shared::HELD_ETHERTYPE)), buffer_(frame_max) {
     set_option(socket_, SOL_PACKET, PACKET_VNET_HDR, 1);
     set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, queue_bytes);
     set_option(socket_, SOL_SOCKET, SO_SNDBUFFORCE, queue_bytes);
-    const sockaddr_ll address = link_address(ifindex_, shared::HELD_ETHERTYPE);
-    checked(bind(socket_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)),
-            "listen for held packets");
 }
 
 std::optional<HeldFrame> HeldFrameSocket::receive() {
     while (true) {
         const ssize_t length = recv(socket_.get(), buffer_.data(), buffer_.size(), MSG_TRUNC);
-        if (length < 0 && errno == EAGAIN) return std::nullopt;
-        if (length < 0 || static_cast<size_t>(length) > buffer_.size()) continue;
+        if (length < 0) return std::nullopt;
+        if (static_cast<size_t>(length) > buffer_.size()) continue;
         if (auto frame = parse({buffer_.data(), static_cast<size_t>(length)})) return frame;
     }
 }
 
+uint64_t HeldFrameSocket::drops() {
+    tpacket_stats since_last_asked{};
+    socklen_t size = sizeof(since_last_asked);
+    getsockopt(socket_.get(), SOL_PACKET, PACKET_STATISTICS, &since_last_asked, &size);
+    return drops_ += since_last_asked.tp_drops;
+}
+
 void HeldFrameSocket::replay(HeldFrame frame) {
-    const sockaddr_ll address = link_address(ifindex_, shared::is_ipv4(&frame.flow.client) ? ETH_P_IP : ETH_P_IPV6);
+    const sockaddr_ll address = RelayNetwork::link_address(shared::is_ipv4(&frame.flow.client) ? ETH_P_IP : ETH_P_IPV6);
     auto ethernet = header_at<ethhdr>(frame.bytes, ethernet_at);
     ethernet.h_proto = address.sll_protocol;
     shared::set_frame_kind(ethernet.h_dest, frame.kind == shared::FRAME_APP_HELD ? shared::FRAME_APP_REPLAYED

@@ -34,10 +34,12 @@ public:
     std::optional<HeldFrame> receive();
     // A frame that cannot be sent is a lost packet like any other.
     void replay(HeldFrame frame);
+    // How many frames have found the socket full, since it was opened.
+    uint64_t drops();
 
 private:
     Descriptor socket_;
-    unsigned ifindex_;
+    uint64_t drops_ = 0;
     std::vector<char> buffer_;
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "daemon/handover/loop.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
@@ -27,8 +28,8 @@ void Poller::forget(int socket) {
 void Poller::wait() {
     epoll_.async_wait(asio::posix::descriptor_base::wait_read, [this](const std::error_code &error) {
         if (error) return;
-        dispatch();
         wait();
+        dispatch();
     });
 }
 
@@ -37,7 +38,7 @@ void Poller::dispatch() {
     const int count = std::max(epoll_wait(epoll_.native_handle(), events.data(), events.size(), 0), 0);
     for (const epoll_event &event : std::span(events).first(count)) {
         // A copy, since a handler may forget its own socket.
-        if (const Handler handler = handlers_[event.data.fd]) handler(event.events);
+        if (const Handler handler = handlers_[event.data.fd]) log_failure_of([&] { handler(event.events); });
     }
 }
 

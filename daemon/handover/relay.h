@@ -11,6 +11,7 @@
 #include "daemon/handover/flow_handle.h"
 #include "daemon/handover/handover.h"
 #include "daemon/handover/held_frames.h"
+#include "daemon/handover/pair_monitor.h"
 #include "daemon/handover/relay_context.h"
 #include "daemon/handover/split_budget.h"
 #include "daemon/kernel/open_connections.h"
@@ -25,7 +26,7 @@ public:
     Relay(Kernel &kernel, Gate &gate, const std::shared_ptr<asio::io_context> &loop);
     ~Relay();
 
-    Handover::Figures figures() const { return {sessions_.size(), holds_.size(), budget_.held_bytes()}; }
+    Handover::Figures figures() const;
     // Has every session let go as soon as it can. Call it again for as long as any is left.
     void drain();
     void reset_all();
@@ -39,7 +40,10 @@ private:
         std::vector<HeldFrame> frames;
         size_t bytes = 0;
         int attempts = 0;
-        bool is_parked = false; // the Gate is at work on its head
+        int failed_splits = 0;
+        std::optional<SplitBudget::Ticket> ticket; // while it is in the queue for a session
+        bool is_counted = false;                   // against the budget's number of holds
+        bool is_parked = false;                    // the Gate is at work on its head
     };
     using HoldPointer = std::shared_ptr<Hold>;
 
@@ -51,25 +55,35 @@ private:
     void await_frames();
     void read_frames();
     void accept(HeldFrame frame);
-    void keep(Hold &hold, HeldFrame frame);
+    bool keep(Hold &hold, HeldFrame frame);
+    void wake(const HoldPointer &hold);
     void park(const HoldPointer &hold);
     void attempt(const HoldPointer &hold);
     void attempt_later(const HoldPointer &hold);
-    bool split(const Hold &hold, const FlowHandle &flow, const shared::flow_record &record);
+    void keep_waiting(const HoldPointer &hold, const FlowHandle &flow);
+    void give_up(const HoldPointer &hold, const FlowHandle &flow);
+    void split(const HoldPointer &hold, const FlowHandle &flow, const shared::flow_record &record);
+    void leave_queue(Hold &hold);
+    void schedule_turn();
+    void serve_queue();
     void replay(const HoldPointer &hold, const std::optional<FlowHandle> &flow);
     void end_session(const shared::flow_key &key);
     std::vector<std::shared_ptr<Session>> all_sessions() const;
     void tidy();
+    void check_pair();
 
     RelayContext context_;
     HeldFrameSocket frames_;
     asio::posix::stream_descriptor frames_ready_;
-    asio::steady_timer tidy_timer_;
+    asio::steady_timer tidy_timer_, turn_timer_;
+    PairMonitor pair_;
     SplitBudget budget_;
     std::map<shared::flow_key, HoldPointer, FlowKeyOrder> holds_;
     std::map<shared::flow_key, Relayed, FlowKeyOrder> sessions_;
     std::vector<FlowHandle> queueing_; // replayed, but more of their packets may be in the socket
     std::string last_failure_;
+    uint64_t dropped_frames_ = 0, tidy_count_ = 0;
+    bool pair_works_ = false;
 };
 
 } // namespace penstock

@@ -4,6 +4,7 @@
 #include <asio/io_context.hpp>
 
 #include <array>
+#include <map>
 #include <memory>
 
 #include "daemon/handover/poller.h"
@@ -13,6 +14,10 @@ namespace penstock {
 
 class Gate;
 class Kernel;
+class Session;
+
+// When each unfinished head times out, by the limits' clock, which no timer can follow.
+using HeadDeadlines = std::multimap<uint64_t, Session *>;
 
 struct RelayContext {
     Kernel &kernel;
@@ -21,6 +26,7 @@ struct RelayContext {
     std::shared_ptr<asio::io_context> loop;
     RelayNetwork network;
     Poller poller{*loop};
+    HeadDeadlines head_deadlines{};
     bool draining = false;
     std::array<char, 64 * 1024> read_buffer{};
 };

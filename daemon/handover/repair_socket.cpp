@@ -20,6 +20,9 @@ namespace {
 // The range that TCP_MAXSEG takes.
 constexpr uint32_t smallest_mss = 88, largest_mss = 32767;
 constexpr uint32_t smallest_buffer = 128 * 1024;
+// A socket takes little more than smallest_buffer that it cannot send yet. So by the time it has taken this much, the
+// peer has acknowledged some.
+constexpr uint64_t bytes_under_reno = 2 * uint64_t{smallest_buffer};
 
 class Endpoint {
 public:
@@ -61,7 +64,8 @@ void set_negotiated(const Descriptor &socket, const shared::flow_state &state, u
 } // namespace
 
 RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &key, const shared::flow_state &state,
-                           Facing facing, bool will_prime) {
+                           Facing facing, bool will_prime)
+    : network_(network) {
     const bool faces_client = facing == Facing::client;
     const shared::end &peer = faces_client ? state.client : state.app;
     const shared::end &played = faces_client ? state.app : state.client;
@@ -76,8 +80,10 @@ RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &
 
     socket_ = network.open_socket(local.get()->sa_family, SOCK_STREAM);
     set_option(socket_, SOL_IP, IP_TRANSPARENT, 1);
-    // The window that was advertised must be honoured. And if we die, a cut-off body must not look complete.
+    // The window that was advertised must be honoured. Setting a size turns autotuning off, so that is turned on again.
     set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, std::max(2 * std::min(played.window, 1U << 28), smallest_buffer));
+    set_option(socket_, SOL_SOCKET, SO_BUF_LOCK, 0);
+    // If we die, a cut-off body must not look complete.
     set_option(socket_, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
     set_option(socket_, SOL_TCP, TCP_NODELAY, 1);
     set_option(socket_, SOL_TCP, TCP_NOTSENT_LOWAT, smallest_buffer);
@@ -118,6 +124,7 @@ void RepairSocket::note_events(uint32_t events) {
 void RepairSocket::note_error(int error) {
     peer_gone_ = true;
     broken_ |= error != EPIPE;
+    timed_out_ |= error != EPIPE && error != ECONNRESET;
 }
 
 std::string_view RepairSocket::receive(std::span<char> buffer) {
@@ -145,8 +152,18 @@ void RepairSocket::send(std::string &bytes) {
         writable_ = taken == bytes.size();
         sent_ += taken;
         bytes.erase(0, taken);
+        count_taken(taken);
     }
     if (peer_gone_) bytes.clear();
+}
+
+// If the change fails, Reno goes on.
+void RepairSocket::count_taken(size_t bytes) {
+    const bool was_under_reno = bytes_taken_ < bytes_under_reno;
+    bytes_taken_ += bytes;
+    if (!was_under_reno || bytes_taken_ < bytes_under_reno) return;
+    const std::string &name = network_.congestion_control();
+    setsockopt(socket_.get(), SOL_TCP, TCP_CONGESTION, name.data(), name.size());
 }
 
 void RepairSocket::end_sending() {

@@ -23,6 +23,10 @@ public:
     ~RepairSocket();
 
     // Sends a byte that the peer already has, for a round-trip sample. Without one, a first loss costs a second.
+    //
+    // A held packet may acknowledge that byte at once, however far away the peer is. BBR and CUBIC would remember so
+    // short a round trip, and send slowly. So the socket starts with Reno, which ignores it, and changes to the host's
+    // congestion control once true samples have replaced it.
     void prime();
 
     int descriptor() const { return socket_.get(); }
@@ -51,17 +55,21 @@ public:
     bool is_broken() const { return broken_; }
     // Reset or timed out at all.
     bool is_gone() const { return peer_gone_; }
+    bool has_timed_out() const { return timed_out_; }
     // Whether the peer has acknowledged everything, or never will.
     bool is_delivered() const;
 
 private:
     void note_error(int error);
+    void count_taken(size_t bytes);
 
+    const RelayNetwork &network_;
     Descriptor socket_;
     uint32_t received_, sent_;
+    uint64_t bytes_taken_ = 0;
     uint32_t window_; // the widest that the peer is shown, as of the split
     bool readable_ = false, writable_ = true, hung_up_ = false;
-    bool peer_ended_ = false, sending_ended_ = false, peer_gone_ = false, broken_ = false;
+    bool peer_ended_ = false, sending_ended_ = false, peer_gone_ = false, broken_ = false, timed_out_ = false;
 };
 
 } // namespace penstock

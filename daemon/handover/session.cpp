@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "daemon/handover/relay_context.h"
+#include "daemon/handover/loop.h"
 #include "daemon/http/gate.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/support/log.h"
@@ -15,11 +15,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto first_review = 50ms, slowest_review = 1000ms;
+// No event tells of a rejoin, or that the peer has all of our last bytes, so a session that expects either looks, ever
+// less often. Any other waits for its sockets, and looks only in case its flow has been deleted.
+constexpr std::chrono::milliseconds first_review = 50ms, slowest_review = 4s, idle_review = 30s;
 constexpr uint64_t head_timeout_us = 30 * SECOND_US;
 // After our last byte: how long a peer may keep its end open, and how long it may leave that byte unread.
 constexpr uint64_t linger_us = 30 * SECOND_US, delivery_timeout_us = 300 * SECOND_US;
 constexpr int rounds_per_turn = 8;
+constexpr uint32_t large_upload = 64 * 1024;
 
 // A split costs far more than a request, so a connection that keeps needing one stays for ever more requests.
 uint16_t patience_for(const shared::flow_state &state) {
@@ -52,9 +55,10 @@ Session::Session(RelayContext &context, const FlowHandle &flow, const shared::fl
       client_(context.network, flow.key(), record.state, RepairSocket::Facing::client, true),
       app_(context.network, flow.key(), record.state, RepairSocket::Facing::app, primes_app(record.state)),
       filter_(start_of(context, flow, record), *this), timer_(*context.loop), patience_(patience_for(record.state)),
-      began_with_response_(record.state.response.phase == shared::PHASE_HEAD) {}
+      began_with_response_(record.state.response.phase == shared::PHASE_HEAD), answered_up_to_(client_.received()) {}
 
 Session::~Session() {
+    forget_head();
     context_.poller.forget(client_.descriptor());
     context_.poller.forget(app_.descriptor());
 }
@@ -93,7 +97,7 @@ void Session::guard(const std::function<void()> &step) {
         step();
     } catch (const std::exception &error) {
         log_warning(std::string("resetting a relayed connection: ") + error.what());
-        abort();
+        abort(shared::REJECTED_RELAY_FAILED);
     }
 }
 
@@ -104,7 +108,8 @@ void Session::pump() {
         take_input();
         ask_gate();
         if (has_ended_) return;
-        if (filter_.aborted() || client_.is_broken()) return abort();
+        if (filter_.aborted()) return abort(shared::REJECTED_NO); // the Filter has reported its reason
+        if (client_.is_broken()) return abort_for(client_);
         flush();
         has_more =
             (filter_.wants_client() && client_.may_have_input()) || (filter_.wants_app() && app_.may_have_input());
@@ -116,7 +121,7 @@ void Session::pump() {
         });
     }
     watch_head();
-    if (was_active_ && review_interval_ > first_review) review_after(first_review);
+    if (review_interval_ > first_review) review_after(first_review);
     finish_if_done();
 }
 
@@ -162,9 +167,24 @@ void Session::flush() {
     const bool has_served_enough = filter_.exchanges() + began_with_response_ > patience_;
     if (has_served_enough || filter_.opaque() || context_.draining) offer_flow();
     app_.send(filter_.to_app);
-    client_.send(filter_.to_client);
+    send_to_client();
     if (filter_.finished_with_app() && filter_.to_app.empty()) app_.end_sending();
     if (filter_.finished_with_client() && filter_.to_client.empty()) client_.end_sending();
+}
+
+// The window that an upload was shown may be wider than the app's, and the reply narrows it for the rejoin. Linux
+// ignores a narrower window in a segment with the same numbers as the ACK before it, so the reply's first line goes
+// alone.
+void Session::send_to_client() {
+    std::string &bytes = filter_.to_client;
+    if (bytes.empty()) return;
+    if (client_.received() - std::exchange(answered_up_to_, client_.received()) > large_upload) {
+        std::string line = bytes.substr(0, bytes.find('\n') + 1);
+        const size_t length = line.size();
+        client_.send(line);
+        bytes.erase(0, length - line.size());
+    }
+    client_.send(bytes);
 }
 
 void Session::offer_flow() {
@@ -178,18 +198,32 @@ void Session::offer_flow() {
 }
 
 void Session::watch_head() {
-    if (!filter_.in_head()) return;
+    if (!filter_.in_head()) return forget_head();
     client_.acknowledge_now(); // the rest of the head may be waiting for it
-    if (std::exchange(timed_head_, filter_.heads_begun()) != filter_.heads_begun())
-        head_began_us_ = context_.kernel.now().now_us;
+    if (std::exchange(timed_head_, filter_.heads_begun()) == filter_.heads_begun() && head_deadline_) return;
+    forget_head();
+    head_deadline_ = context_.head_deadlines.emplace(context_.kernel.now().now_us + head_timeout_us, this);
+}
+
+void Session::forget_head() {
+    if (head_deadline_) context_.head_deadlines.erase(*head_deadline_);
+    head_deadline_.reset();
+}
+
+void Session::time_out_head() {
+    forget_head();
+    guard([this] {
+        filter_.head_timed_out();
+        pump();
+    });
 }
 
 void Session::finish_if_done() {
     if (has_ended_ || !filter_.to_client.empty()) return;
     // What the app said before it reset still reaches the client, as it would have without us.
-    if (app_.is_broken() && app_.peer_ended() && client_.is_delivered()) return abort();
+    if (app_.is_broken() && app_.peer_ended() && client_.is_delivered()) return abort_for(app_);
     // An app that only writes learns from a reset that its client has closed.
-    if (client_.is_gone() && filter_.to_app.empty() && app_.is_delivered()) return abort();
+    if (client_.is_gone() && filter_.to_app.empty() && app_.is_delivered()) return abort_for(client_);
     if (!client_.sending_ended() || !client_.is_delivered()) return;
 
     const bool has_lingered = !was_active_ && (context_.draining || boot_clock_us() - last_active_us_ > linger_us);
@@ -212,28 +246,37 @@ void Session::review() {
         }
 
         const bool is_closing = filter_.finished_with_client() || app_.is_broken();
-        if (is_closing && boot_clock_us() - last_active_us_ > delivery_timeout_us) return abort();
-        if (filter_.in_head() && context_.kernel.now().now_us >= head_began_us_ + head_timeout_us) {
-            filter_.head_timed_out();
-            pump();
-        }
+        if (is_closing && boot_clock_us() - last_active_us_ > delivery_timeout_us)
+            return abort(shared::REJECTED_UNRESPONSIVE);
         finish_if_done();
-        if (!has_ended_) review_after(was_active ? first_review : std::min(2 * review_interval_, slowest_review));
+        if (has_ended_) return;
+        if (was_active) return review_after(first_review);
+        const bool may_rejoin = filter_.at_rest() || filter_.opaque();
+        const bool may_end = is_closing || client_.is_gone();
+        review_after(may_rejoin || may_end ? std::min(2 * review_interval_, slowest_review) : idle_review);
     });
 }
 
 void Session::review_after(std::chrono::milliseconds interval) {
     review_interval_ = interval;
-    timer_.expires_after(interval);
+    timer_.expires_at(deadline_after(interval));
     timer_.async_wait([weak = weak_from_this()](const std::error_code &error) {
         if (const auto self = weak.lock(); self && !error) self->review();
     });
 }
 
-void Session::abort() {
+void Session::abort(shared::rejection reason) {
     if (has_ended_) return;
-    if (flow_.is_split()) flow_.run(shared::OPERATION_RESET);
+    const bool is_between_requests = filter_.at_rest() && filter_.to_client.empty() && client_.is_delivered();
+    log_failure_of([&] {
+        if (flow_.is_split()) flow_.run(shared::OPERATION_RESET, is_between_requests ? shared::REJECTED_NO : reason);
+    });
     end();
+}
+
+// A reset that one end sent is only passed on, and so is no rejection of ours.
+void Session::abort_for(const RepairSocket &lost) {
+    abort(lost.has_timed_out() ? shared::REJECTED_UNRESPONSIVE : shared::REJECTED_NO);
 }
 
 void Session::end() {

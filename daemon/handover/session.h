@@ -8,12 +8,11 @@
 #include <memory>
 
 #include "daemon/handover/flow_handle.h"
+#include "daemon/handover/relay_context.h"
 #include "daemon/handover/repair_socket.h"
 #include "daemon/http/filter.h"
 
 namespace penstock {
-
-struct RelayContext;
 
 // For the relay thread only.
 class Session : public std::enable_shared_from_this<Session>, private Filter::Listener {
@@ -27,8 +26,10 @@ public:
     bool start(const shared::flow_record &record);
     // Offers the flow back as soon as it can be, and ends the session if the kernel has it.
     void review();
-    // Resets both ends, unless the kernel has the flow back.
-    void abort();
+    // Resets both ends, unless the kernel has the flow back. `reason` is counted if a request is cut off.
+    void abort(shared::rejection reason);
+    // Due once its entry in head_deadlines has passed. Removes that entry.
+    void time_out_head();
 
 private:
     void status_known(uint32_t status) override;
@@ -45,8 +46,11 @@ private:
     void ask_gate();
     void hear_gate(const Decision &decision);
     void flush();
+    void send_to_client();
     void offer_flow();
     void watch_head();
+    void forget_head();
+    void abort_for(const RepairSocket &lost);
     void finish_if_done();
     void review_after(std::chrono::milliseconds interval);
     void end();
@@ -60,8 +64,10 @@ private:
     std::chrono::milliseconds review_interval_{};
     uint16_t patience_;
     bool began_with_response_; // which the Filter does not count as an exchange
+    uint32_t answered_up_to_;  // what the client had sent when it was last sent anything
     std::optional<shared::positions> offered_;
-    uint64_t timed_head_ = 0, head_began_us_ = 0, last_active_us_ = 0;
+    std::optional<HeadDeadlines::iterator> head_deadline_;
+    uint64_t timed_head_ = 0, last_active_us_ = 0;
     bool is_asking_ = false, is_pumping_ = false, was_active_ = true, has_ended_ = false;
 };
 

@@ -20,7 +20,8 @@ enum frame_kind : __u8 {
     FRAME_APP_WAKE, // likewise, of the app's
 };
 
-enum { HELD_ETHERTYPE = 0x88b5, MAC_LENGTH = 6 };
+// The daemon tests the pair with frames of PROBE_ETHERTYPE, which the program at the host's end sends back.
+enum { HELD_ETHERTYPE = 0x88b5, PROBE_ETHERTYPE = 0x88b6, MAC_LENGTH = 6 };
 
 INLINE void set_frame_kind(__u8 *mac, enum frame_kind kind) {
     mac[0] = 2;

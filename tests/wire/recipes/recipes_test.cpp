@@ -43,6 +43,27 @@ protected:
         EXPECT_EQ(call(lab.add_host("neighbour"), entrance, get("/")).remaining(), 1);
     }
 
+    // The build may be in a folder that the daemon's user or its mounts cannot reach.
+    static std::string copy_of_daemon() {
+        std::filesystem::copy(built("penstockd"), scratch_path("penstockd"));
+        return scratch_path("penstockd");
+    }
+
+    // Binding to a port under 1024 usually takes a capability, and the relay binds to the ports of both ends.
+    void expect_relay_on_port_80() {
+        const Host &caller = lab.add_host("uploader");
+        const std::string upload = request("POST", "/", {"Transfer-Encoding: chunked"}) + chunk("a") + chunk("");
+        for (const auto &[source, server] :
+             {std::pair(caller.at(700), lab.server.at(80)), std::pair(caller.at6(700), lab.server.at6(80))}) {
+            EXPECT_EQ(call(caller, server, upload).remaining(), 1);
+            Connection from_low_port(caller, server, {.source = source});
+            EXPECT_EQ(from_low_port.call(upload).remaining(), 0);
+            EXPECT_EQ(from_low_port.call(upload).status, 429);
+        }
+    }
+
+    const std::string policy_on_port_80 =
+        "ports = [80]\n" + bucket_policy(2, "1/h") + "[penalty]\nafter = \"100/10s\"\nblock = \"1m\"\n";
     Lab lab;
     Penstock penstock{lab.server};
 };
@@ -103,24 +124,37 @@ TEST_F(Recipe, AContainerBehindAPublishedPort) {
     EXPECT_EQ(app.requests().front().peer.address, lab.client.ipv4());
 }
 
+TEST_F(Recipe, TheUnitWithItsCapabilitiesAndRestrictions) {
+    const App app(lab.server, 80);
+    penstock.write_policy(policy_on_port_80);
+    Process daemon =
+        lab.server.start({"/usr/bin/python3", in_tree("tests/wire/recipes/as_unit.py"),
+                          in_tree("packaging/penstock.service"), copy_of_daemon(), "--config", penstock.policy_path()});
+    daemon.wait_for_output("is ready");
+    expect_limits_by_caller(lab.server.at(80));
+
+    lab.server.sh("ip link delete penstock0");
+    daemon.wait_for_output("has been repaired");
+    expect_relay_on_port_80();
+    EXPECT_EQ(daemon.stop().status, 0);
+}
+
 TEST_F(Recipe, ASidecarWithOnlyTheListedCapabilities) {
-    const App app(lab.server);
-    // The build may be in a folder that only root can enter.
-    std::filesystem::copy(built("penstockd"), scratch_path("penstockd"));
+    const App app(lab.server, 80);
     lab.server.sh("install -d -o 65534 /sys/fs/bpf/penstock /run/penstock /var/lib/penstock");
-    penstock.write_policy(bucket_policy(2, "1/h") + "[penalty]\nafter = \"100/10s\"\nblock = \"1m\"\n");
+    penstock.write_policy(policy_on_port_80);
     const std::string command = from_recipe(
-        "A sidecar", "sh",
-        {{"penstockd", scratch_path("penstockd")}, {"/etc/penstock/penstock.toml", penstock.policy_path()}});
+        "A sidecar", "sh", {{"penstockd", copy_of_daemon()}, {"/etc/penstock/penstock.toml", penstock.policy_path()}});
 
     Process first = lab.server.start({"sh", "-c", "exec " + command});
     first.wait_for_output("is ready");
-    expect_limits_by_caller(lab.server.at());
+    expect_limits_by_caller(lab.server.at(80));
+    expect_relay_on_port_80();
     EXPECT_EQ(first.stop().status, 0);
 
     Process second = lab.server.start({"sh", "-c", "exec " + command});
     second.wait_for_output("is ready");
-    EXPECT_EQ(call(lab.client, lab.server.at(), get("/")).status, 429);
+    EXPECT_EQ(call(lab.client, lab.server.at(80), get("/")).status, 429);
     EXPECT_THAT(second.err(), HasSubstr("[penalty] blocks at TC"));
 }
 
