@@ -58,11 +58,9 @@ void prepare(Transfer &transfer, const curl_slist *headers) {
 }
 
 // Nothing that the service wrote is quoted, since it may have echoed a token.
-std::string failure_of(CURL *handle, CURLcode code) {
+std::string failure_of(CURLcode code, long status) {
     if (code == CURLE_WRITE_ERROR) return "its answer is over 1 MiB";
     if (code != CURLE_OK) return curl_easy_strerror(code);
-    long status = 0;
-    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
     return status == 200 ? "" : "it answered with status " + std::to_string(status);
 }
 
@@ -116,7 +114,8 @@ private:
         while (const CURLMsg *message = curl_multi_info_read(multi_.get(), &left)) {
             CURL *handle = message->easy_handle;
             const std::unique_ptr<Transfer> transfer = std::move(running_.extract(handle).mapped());
-            transfer->result.failure = failure_of(handle, message->data.result);
+            curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &transfer->result.status);
+            transfer->result.failure = failure_of(message->data.result, transfer->result.status);
             curl_multi_remove_handle(multi_.get(), handle);
             deliver(*transfer);
         }

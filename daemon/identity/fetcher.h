@@ -18,6 +18,7 @@ struct FetchRequest {
 struct FetchResult {
     std::string body;
     std::string failure; // empty if the service answered 200
+    long status = 0;     // 0 if it did not answer
 };
 
 std::string form_encoded(std::string_view text);

@@ -19,7 +19,8 @@ struct Policy;
 struct SourceHealth {
     std::string name; // "registered", "jwt" or "introspection"
     bool up = true;
-    std::string detail; // such as "2 keys"; while it is down, the cause
+    std::string detail;                  // such as "2 keys"; while it is down, the cause
+    std::vector<std::string> warnings{}; // of faults that leave it up
 };
 
 std::string outage_warning(const SourceHealth &source);

@@ -25,12 +25,29 @@ std::string Introspector::read_client_secret() const {
     return settings_.client_secret_file.empty() ? "" : read_secret(settings_.client_secret_file);
 }
 
+FetchRequest Introspector::request_for(const Question &question, bool encodes) const {
+    return {.url = settings_.url,
+            .form = "token=" + form_encoded(question.token),
+            .user = encodes ? form_encoded(settings_.client_id) : settings_.client_id,
+            .password = encodes ? form_encoded(secret_) : secret_};
+}
+
+// RFC 6749, 2.3.1 has the client's id and secret form-encoded, but not every service decodes them. So after a 401 the
+// other spelling is tried, and kept if it works.
+void Introspector::call(const Question &question, const Fetcher::Callback &done) {
+    const bool encodes = encodes_credentials_;
+    fetcher_.fetch(request_for(question, encodes), [this, &question, encodes, done](const FetchResult &result) {
+        const std::string credentials = settings_.client_id + secret_;
+        if (result.status != 401 || form_encoded(credentials) == credentials) return done(result);
+        fetcher_.fetch(request_for(question, !encodes), [this, encodes, done](const FetchResult &second) {
+            if (second.failure.empty()) encodes_credentials_ = !encodes;
+            done(second);
+        });
+    });
+}
+
 void Introspector::ask(const Question &question, Reply reply) {
-    const FetchRequest request{.url = settings_.url,
-                               .form = "token=" + form_encoded(question.token),
-                               .user = settings_.client_id,
-                               .password = secret_};
-    fetcher_.fetch(request, [this, reply = std::move(reply)](const FetchResult &result) {
+    call(question, [this, reply = std::move(reply)](const FetchResult &result) {
         Answer answer = interpret(result);
         answer.fresh_until_us = std::min(answer.fresh_until_us, kernel_.now().now_us + cache_us_);
         failure_ = answer.kind == Answer::Kind::unavailable ? answer.reason : "";

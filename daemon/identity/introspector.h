@@ -18,12 +18,15 @@ public:
 
 private:
     std::string read_client_secret() const;
+    FetchRequest request_for(const Question &question, bool encodes) const;
+    void call(const Question &question, const Fetcher::Callback &done);
     Answer interpret(const FetchResult &result) const;
 
     IntrospectionSource settings_;
     __u64 cache_us_;
     Kernel &kernel_;
     std::string secret_;
+    bool encodes_credentials_ = true;
     std::string failure_; // of the last call
     Fetcher fetcher_;
 };

@@ -20,6 +20,11 @@ bool is_accepted_algorithm(std::string_view algorithm);
 
 class Jwks {
 public:
+    struct SkippedKey {
+        std::string text;       // names the key and the reason
+        bool is_for_encryption; // many issuers publish such a key, and sign nothing with it
+    };
+
     Jwks() = default;
     // Skips keys that are not for such signatures. Throws if that leaves none, or the text is not a JWKS.
     explicit Jwks(std::string_view document);
@@ -31,6 +36,9 @@ public:
     std::set<__u32> tags() const;
     bool empty() const { return keys_.empty(); }
 
+    // If there are very many, the last entry counts the rest.
+    const std::vector<SkippedKey> &skipped() const { return skipped_; }
+
 private:
     struct Key {
         std::shared_ptr<_cjose_jwk_int> jwk;
@@ -41,6 +49,13 @@ private:
     };
 
     std::vector<Key> keys_;
+    std::vector<SkippedKey> skipped_;
 };
+
+// A sentence for `check`, the log and `status`.
+std::string skipped_key_warning(const Jwks::SkippedKey &key);
+
+// Why a JWKS file stops a start, with the remedy.
+std::string unusable_jwks_error(const std::string &file, const std::string &cause);
 
 } // namespace penstock

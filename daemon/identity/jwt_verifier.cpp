@@ -6,6 +6,7 @@
 #include "daemon/identity/claims.h"
 #include "daemon/identity/token_cache.h"
 #include "daemon/kernel/kernel.h"
+#include "daemon/support/log.h"
 #include "daemon/support/small_file.h"
 
 namespace penstock {
@@ -37,10 +38,7 @@ JwtVerifier::JwtVerifier(const IdentityPolicy &policy, Kernel &kernel, const Tok
       kernel_(kernel), cache_(cache), early_refreshes_(early_refresh_burst, early_refresh_interval_us) {
     if (settings_.jwks_is_url) fetcher_.emplace(worker);
     refresh();
-    if (!fetcher_ && keys_.empty()) {
-        throw std::runtime_error("the jwks " + settings_.jwks + " cannot be used: " + failure_ +
-                                 "; save the issuer's JWKS document there, or give its URL");
-    }
+    if (!fetcher_ && keys_.empty()) throw std::runtime_error(unusable_jwks_error(settings_.jwks, failure_));
 }
 
 Answer JwtVerifier::judge_claims(const Jwt &jwt) const {
@@ -140,13 +138,25 @@ void JwtVerifier::replace_keys(Jwks keys) {
         });
         cache_.forget_strangers();
     }
+    for (const Jwks::SkippedKey &key : keys.skipped()) {
+        if (std::ranges::count(keys_.skipped(), key.text, &Jwks::SkippedKey::text)) continue;
+        (key.is_for_encryption ? log_info : log_warning)(skipped_key_warning(key));
+    }
     keys_ = std::move(keys);
 }
 
 SourceHealth JwtVerifier::health() const {
     const size_t count = keys_.tags().size();
-    const std::string keys = std::to_string(count) + (count == 1 ? " key" : " keys");
-    return {source_name(kind), failure_.empty(), failure_.empty() ? keys : "cannot load the JWKS: " + failure_};
+    SourceHealth health{source_name(kind), failure_.empty(), std::to_string(count) + (count == 1 ? " key" : " keys")};
+    for (const Jwks::SkippedKey &key : keys_.skipped()) {
+        if (key.is_for_encryption) {
+            health.detail += "; skipped " + key.text;
+        } else {
+            health.warnings.push_back(skipped_key_warning(key));
+        }
+    }
+    if (!health.up) health.detail = "cannot load the JWKS: " + failure_;
+    return health;
 }
 
 } // namespace penstock

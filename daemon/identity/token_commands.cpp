@@ -193,6 +193,7 @@ json status_section(const Identities &identities) {
         section[source.name] = {{"up", source.up}};
         if (!source.detail.empty()) section[source.name]["detail"] = source.detail;
         if (!source.up) section["warnings"].push_back(outage_warning(source));
+        for (const std::string &warning : source.warnings) section["warnings"].push_back(warning);
     }
     return section;
 }

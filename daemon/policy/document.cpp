@@ -4,14 +4,16 @@
 #include <fmt/format.h>
 #include <toml++/toml.h>
 
+#include <climits>
+
 #include "daemon/policy/suggestion.h"
+#include "daemon/policy/toml_bounds.h"
 #include "daemon/support/strings.h"
 
 namespace penstock {
 namespace {
 
-// toml++ recurses once for each dot of a key. No list that a policy may hold comes near this many on a line.
-constexpr std::ptrdiff_t line_dots_max = 8192;
+constexpr std::size_t key_max = 1024;
 
 std::string_view type_name(const toml::node &node) {
     if (node.is_table()) return "a table";
@@ -20,19 +22,6 @@ std::string_view type_name(const toml::node &node) {
     if (node.is_integer()) return "a whole number";
     if (node.is_floating_point()) return "a decimal number";
     return node.is_boolean() ? "true or false" : "a date or time";
-}
-
-void check_readable(std::string_view text, const std::filesystem::path &file) {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-        throw PolicyError(file, 1, "the file is in UTF-16; save it as UTF-8");
-    }
-    unsigned number = 0;
-    for (const std::string_view line : split(text, "\n")) {
-        number++;
-        if (std::ranges::count(line, '.') > line_dots_max) {
-            throw PolicyError(file, number, "the line is too long or nests too deeply; break it up");
-        }
-    }
 }
 
 } // namespace
@@ -82,12 +71,14 @@ std::string TomlValue::text() const {
 std::string TomlValue::one_of(Names choices) const {
     std::string given = text();
     if (std::ranges::find(choices, given) == choices.end()) {
-        fail(fmt::format("{} cannot be \"{}\"; use one of: {}", full_key(), given, fmt::join(choices, ", ")));
+        fail(fmt::format("{} cannot be {}; use one of: {}", full_key(), in_quotes(given), fmt::join(choices, ", ")));
     }
     return given;
 }
 
 std::filesystem::path TomlValue::path() const {
+    if (text().size() >= PATH_MAX)
+        fail(fmt::format("{} is too long for a path; use under {} bytes", full_key(), PATH_MAX));
     return std::filesystem::absolute(source_->file.parent_path() / text());
 }
 
@@ -96,6 +87,7 @@ std::vector<TomlValue> TomlValue::list() const {
         fail_type("a list", node_->is_table() ? "write [[" + key_ + "]] above each entry" : "put it in [brackets]");
     }
     std::vector<TomlValue> items;
+    items.reserve(node_->as_array()->size());
     for (const toml::node &item : *node_->as_array()) items.emplace_back(item, *source_, section_, key_);
     return items;
 }
@@ -108,13 +100,21 @@ std::vector<TomlValue> TomlValue::list(std::size_t longest) const {
     return items;
 }
 
-std::vector<TomlValue> TomlValue::one_or_list() const { return node_->is_array() ? list() : std::vector{*this}; }
+std::vector<TomlValue> TomlValue::one_or_list(std::size_t longest) const {
+    return node_->is_array() ? list(longest) : std::vector{*this};
+}
 
 std::vector<TomlValue> TomlValue::members() const {
     if (!node_->is_table()) fail_type("a table", "write it as a section, or as { key = value }");
     std::vector<TomlValue> members;
-    const std::string section = full_key();
-    for (const auto &[key, node] : *node_->as_table()) members.emplace_back(node, *source_, section, std::string(key));
+    members.reserve(node_->as_table()->size());
+    const auto section = std::make_shared<const std::string>(full_key());
+    for (const auto &[key, node] : *node_->as_table()) {
+        const TomlValue &member = members.emplace_back(node, *source_, section, std::string(key));
+        if (key.length() > key_max) {
+            member.fail(fmt::format("the key {} has {} bytes; use at most {}", in_quotes(key), key.length(), key_max));
+        }
+    }
     return members;
 }
 
@@ -154,7 +154,10 @@ void TomlTable::refuse(Names keys, std::string_view reason) const {
 }
 
 TomlDocument::TomlDocument(std::string_view text, TomlSource source) : source_(std::move(source)) {
-    check_readable(text, source_.file);
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+        throw PolicyError(source_.file, 1, "the file is in UTF-16; save it as UTF-8");
+    }
+    check_toml_bounds(text, source_.file);
     try {
         root_ = std::make_unique<toml::table>(toml::parse(text));
     } catch (const toml::parse_error &error) {

@@ -24,11 +24,13 @@ class TomlTable;
 // Valid while its TomlDocument is. Each accessor throws PolicyError if the value is of another type.
 class TomlValue {
 public:
-    TomlValue(const toml::node &node, const TomlSource &source, std::string section, std::string key)
+    using Section = std::shared_ptr<const std::string>; // shared, since a table may have a million members
+
+    TomlValue(const toml::node &node, const TomlSource &source, Section section, std::string key)
         : node_(&node), source_(&source), section_(std::move(section)), key_(std::move(key)) {}
 
     const std::string &key() const { return key_; }
-    std::string full_key() const { return section_.empty() ? key_ : section_ + "." + key_; }
+    std::string full_key() const { return !section_ || section_->empty() ? key_ : *section_ + "." + key_; }
     unsigned line() const;
     [[noreturn]] void fail(const std::string &problem) const;
     std::string warning(const std::string &problem) const;
@@ -43,7 +45,7 @@ public:
     std::filesystem::path path() const; // absolute, starting from the file's folder
     std::vector<TomlValue> list() const;
     std::vector<TomlValue> list(std::size_t longest) const;
-    std::vector<TomlValue> one_or_list() const;
+    std::vector<TomlValue> one_or_list(std::size_t longest) const;
     std::vector<TomlValue> members() const; // of a table whose keys are the user's own names
     TomlTable table(Names keys) const;
 
@@ -65,7 +67,8 @@ private:
 
     const toml::node *node_;
     const TomlSource *source_;
-    std::string section_, key_;
+    Section section_;
+    std::string key_;
 };
 
 // A table that holds only known keys.
@@ -87,7 +90,7 @@ public:
     TomlDocument(std::string_view text, TomlSource source);
     ~TomlDocument();
 
-    TomlValue root() const { return {*root_, source_, "", ""}; }
+    TomlValue root() const { return {*root_, source_, nullptr, ""}; }
 
 private:
     TomlSource source_;

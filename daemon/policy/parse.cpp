@@ -10,6 +10,7 @@
 #include "daemon/policy/ranges.h"
 #include "daemon/policy/room.h"
 #include "daemon/policy/sections.h"
+#include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"
 #include "daemon/support/strings.h"
 #include "daemon/support/system.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr std::size_t file_mebibytes_max = 16;
 constexpr std::size_t instance_name_max = 64; // so that the socket's path fits
+constexpr std::size_t interfaces_max = 4096;
 constexpr std::int64_t table_size_max = 1 << 27;
 
 std::string read_file(const std::filesystem::path &file) {
@@ -44,17 +46,17 @@ std::string read_file(const std::filesystem::path &file) {
 std::string read_instance_name(const TomlValue &value) {
     std::string name = value.text();
     if (!is_simple_name(name) || name.size() > instance_name_max || name.find('.') != std::string::npos) {
-        value.fail(
-            fmt::format("name cannot be \"{}\"; use up to {} letters, digits, - and _", name, instance_name_max));
+        value.fail(fmt::format("name cannot be {}; use up to {} letters, digits, - and _", in_quotes(name),
+                               instance_name_max));
     }
     return name;
 }
 
 void read_listeners(const TomlTable &top, Policy &policy) {
     const TomlValue interfaces = top.need("interface", R"("eth0")");
-    for (const TomlValue &item : interfaces.one_or_list()) {
+    for (const TomlValue &item : interfaces.one_or_list(interfaces_max)) {
         const std::string name = item.text();
-        if (name.size() >= IFNAMSIZ || name.find_first_of("/: \t") != std::string::npos) {
+        if (name.size() >= IFNAMSIZ || name.find_first_of("/: \t*,") != std::string::npos) {
             item.fail(in_quotes(name) + " cannot be an interface; use a name that `ip link` shows, or a list of them");
         }
         add_once(policy.interfaces, name);
@@ -62,7 +64,7 @@ void read_listeners(const TomlTable &top, Policy &policy) {
     if (policy.interfaces.empty()) interfaces.fail(R"(interface is empty; name one, such as "eth0")");
 
     const TomlValue ports = top.need("ports", "[8080]");
-    for (const TomlValue &item : ports.list())
+    for (const TomlValue &item : ports.list(65535))
         add_once(policy.ports, static_cast<std::uint16_t>(item.integer(1, 65535)));
     if (policy.ports.empty()) ports.fail("ports is empty; name the server's port, such as [8080]");
 }
@@ -82,12 +84,20 @@ void read_suffixes(const TomlValue &value, Policy &policy) {
         const std::string suffix = lower_cased(item.text());
         if (suffix.size() < 2 || suffix.size() > shared::SUFFIX_MAX || !std::ispunct(suffix[0] & 0xff) ||
             !std::ranges::all_of(suffix, shared::is_plain_path_byte)) {
-            item.fail(fmt::format(R"("{}" cannot be a suffix; write it like ".json", in at most {} characters)", suffix,
-                                  +shared::SUFFIX_MAX));
+            item.fail(fmt::format(R"({} cannot be a suffix; write it like ".json" or ".*", in at most {} characters)",
+                                  in_quotes(suffix), +shared::SUFFIX_MAX));
         }
-        policy.strip_suffixes.push_back(suffix);
+        const bool is_pattern = suffix.find_first_of("*,") != std::string::npos || suffix.ends_with('$') ||
+                                suffix.find(".:") != std::string::npos || suffix.find(".+") != std::string::npos;
+        if (is_pattern && suffix != any_extension) {
+            item.fail(in_quotes(suffix) + R"( would be taken literally; list each suffix, like [".json", ".xml"], )" +
+                      R"(or write ".*" for any extension)");
+        }
+        add_once(policy.strip_suffixes, suffix);
     }
-    std::ranges::sort(policy.strip_suffixes, std::greater(), &std::string::size);
+    // The order that shared::significant_length relies on.
+    std::ranges::sort(policy.strip_suffixes, std::greater(),
+                      [](const std::string &suffix) { return std::pair(suffix == any_extension, suffix.size()); });
 }
 
 void read_settings(const TomlTable &top, Policy &policy) {
@@ -201,6 +211,13 @@ Policy parse_policy(std::string_view text, const std::filesystem::path &file) {
     return policy;
 }
 
-Policy load_policy(const std::filesystem::path &file) { return parse_policy(read_file(file), file); }
+Policy load_policy(const std::filesystem::path &file) {
+    try {
+        return parse_policy(read_file(file), file);
+    } catch (const std::bad_alloc &) {
+        throw PolicyError(file.string() +
+                          ": the policy needs more memory than this process may have; shorten it, or raise the limit");
+    }
+}
 
 } // namespace penstock

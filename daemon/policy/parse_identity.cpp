@@ -17,8 +17,8 @@ constexpr std::string_view reserved_headers[] = {"accept",  "authorization",  "c
 std::string read_field_name(const TomlValue &value) {
     std::string name = value.text();
     if (!is_simple_name(name) || name.size() > shared::NAME_MAX_LENGTH) {
-        value.fail(fmt::format("{} cannot be \"{}\"; give only the name, in up to {} letters, digits and -_.",
-                               value.key(), name, +shared::NAME_MAX_LENGTH));
+        value.fail(fmt::format("{} cannot be {}; give only the name, in up to {} letters, digits and -_.", value.key(),
+                               in_quotes(name), +shared::NAME_MAX_LENGTH));
     }
     return name;
 }
@@ -38,24 +38,43 @@ std::string read_http_url(const TomlValue &value) {
     return value.text();
 }
 
+// Empty if it is not set. JSONPath and templates would be looked for as a claim's very name.
+std::string read_claim_name(const std::optional<TomlValue> &value) {
+    if (!value) return {};
+    std::string name = value->text();
+    if (name.starts_with("$.") || name.find_first_of("./") == 0 || name.find_first_of("[{*") != std::string::npos) {
+        value->fail(in_quotes(name) + R"( names no claim; write a name or a path with dots, like "tenant.id")");
+    }
+    return name;
+}
+
+std::string read_issuer(const std::optional<TomlValue> &value) {
+    if (!value) return {};
+    std::string issuer = value->text();
+    if (issuer.find_first_of("*{") != std::string::npos) {
+        value->fail(in_quotes(issuer) + " would be taken literally; give the tokens' exact iss, or leave issuer out");
+    }
+    return issuer;
+}
+
 JwtSource read_jwt(const TomlValue &section, Policy &policy) {
     const TomlTable table = section.table({"jwks", "org_claim", "issuer", "audience", "plan_claim"});
     const TomlValue jwks = table.need("jwks", R"("https://login.example.com/.well-known/jwks.json")");
     const bool is_url = jwks.text().find("://") != std::string::npos;
     return {.jwks = is_url ? read_http_url(jwks) : read_file_name(jwks, policy).string(),
             .jwks_is_url = is_url,
-            .org_claim = table.need("org_claim", R"("org_id")").text(),
-            .issuer = table.text_or_empty("issuer"),
+            .org_claim = read_claim_name(table.need("org_claim", R"("org_id")")),
+            .issuer = read_issuer(table.find("issuer")),
             .audience = table.text_or_empty("audience"),
-            .plan_claim = table.text_or_empty("plan_claim")};
+            .plan_claim = read_claim_name(table.find("plan_claim"))};
 }
 
 IntrospectionSource read_introspection(const TomlValue &section, Policy &policy) {
     const TomlTable table = section.table({"url", "org_field", "client_id", "client_secret_file", "plan_field"});
     IntrospectionSource source{.url = read_http_url(table.need("url", R"("https://login.example.com/introspect")")),
-                               .org_field = table.need("org_field", R"("org_id")").text(),
+                               .org_field = read_claim_name(table.need("org_field", R"("org_id")")),
                                .client_id = table.text_or_empty("client_id"),
-                               .plan_field = table.text_or_empty("plan_field")};
+                               .plan_field = read_claim_name(table.find("plan_field"))};
     if (const auto secret = table.find("client_secret_file")) {
         if (source.client_id.empty()) secret->fail("client_secret_file belongs to a client; add client_id");
         source.client_secret_file = read_file_name(*secret, policy);

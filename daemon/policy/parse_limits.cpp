@@ -68,15 +68,15 @@ KeyPart read_key_part(const TomlValue &item, Policy &policy) {
     if (text == "address") return {.kind = shared::PART_ADDRESS};
     if (text == "global") item.fail(R"("global" cannot be combined with other keys; remove it from per)");
     if (text != "org" && text != "token") {
-        item.fail(fmt::format(R"(per cannot be "{}"; use "org", "token", "address", "global" or a capture such as {})",
-                              text, R"("{device}")"));
+        item.fail(fmt::format(R"(per cannot be {}; use "org", "token", "address", "global" or a capture such as {})",
+                              in_quotes(text), R"("{device}")"));
     }
     check_callers_are_known(item, policy);
     return {.kind = text == "org" ? shared::PART_ORG : shared::PART_TOKEN};
 }
 
 std::vector<KeyPart> read_per(const TomlValue &value, Policy &policy) {
-    const std::vector<TomlValue> items = value.one_or_list();
+    const std::vector<TomlValue> items = value.one_or_list(std::numeric_limits<std::size_t>::max());
     if (items.empty() || items.size() > shared::KEY_PARTS_MAX) {
         value.fail(fmt::format("per has {} parts; use 1 to {}", items.size(), +shared::KEY_PARTS_MAX));
     }
@@ -152,7 +152,7 @@ void read_action(const TomlTable &table, Limit &limit) {
 
 Limit read_limit(const TomlValue &value, Policy &policy) {
     if (!is_simple_name(value.key()) || value.key().size() > shared::LIMIT_NAME_MAX) {
-        value.fail(fmt::format("\"{}\" cannot name a limit; use up to {} letters, digits and -_.", value.key(),
+        value.fail(fmt::format("{} cannot name a limit; use up to {} letters, digits and -_.", in_quotes(value.key()),
                                +shared::LIMIT_NAME_MAX));
     }
     if (!value.is_table()) value.fail(in_quotes(value.key()) + " is not in a limit; put it under [limits.NAME]");
@@ -209,7 +209,7 @@ Org read_org(const TomlValue &value, const Policy &policy) {
         std::vector<std::string_view> known;
         known.reserve(policy.plans.size());
         for (const auto &[name, figures] : policy.plans) known.push_back(name);
-        table.find("plan")->fail("there is no [plans." + org.plan + "]; " + suggestion(org.plan, known));
+        table.find("plan")->fail("there is no [plans." + abridged(org.plan, 160) + "]; " + suggestion(org.plan, known));
     }
     if (const auto exempt = table.find("exempt")) org.exempt = exempt->boolean();
     if (org.exempt) table.refuse({"plan", "limits"}, "can never apply to an exempt organisation");
@@ -252,6 +252,14 @@ void read_orgs(const TomlValue &section, Policy &policy) {
         if (value.key().empty() || value.key().size() > shared::ORG_MAX) {
             value.fail(
                 fmt::format("an organisation's name has {} bytes; use 1 to {}", value.key().size(), +shared::ORG_MAX));
+        }
+        if (value.key().starts_with('*') || value.key().ends_with('*')) {
+            value.fail(in_quotes(value.key()) +
+                       " would be taken literally; name each organisation, or change [limits] for all");
+        }
+        if (std::ranges::any_of(value.key(), [](unsigned char c) { return std::iscntrl(c); })) {
+            value.fail("no organisation's name has a control character, as " + in_quotes(value.key()) +
+                       " does; remove it");
         }
         policy.orgs[value.key()] = read_org(value, policy);
     }

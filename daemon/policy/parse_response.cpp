@@ -5,6 +5,7 @@
 
 #include "daemon/policy/sections.h"
 #include "daemon/policy/url.h"
+#include "daemon/support/strings.h"
 
 namespace penstock {
 namespace {
@@ -57,6 +58,9 @@ void read_origins(const TomlValue &value, ResponsePolicy &response) {
             continue;
         }
         PolicyUrl url = read_origin(item);
+        if (std::ranges::any_of(url.host, [](unsigned char byte) { return byte > '~'; })) {
+            item.fail("browsers send " + in_quotes(url.host) + " in Punycode; write its xn-- form");
+        }
         if (url.is_http() && url.port == url.usual_port()) url.port.reset(); // as a browser spells it
         response.cors_origins.push_back(url.origin());
     }

@@ -4,9 +4,11 @@
 #include <limits>
 
 #include "daemon/policy/figures.h"
+#include "daemon/policy/foreign_syntax.h"
 #include "daemon/policy/names.h"
 #include "daemon/policy/readings.h"
 #include "daemon/policy/sections.h"
+#include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"
 #include "daemon/support/strings.h"
 
@@ -35,15 +37,12 @@ Segment parse_segment(std::string_view text, const Pattern &pattern) {
     if (text == "**") return {.kind = Segment::Kind::rest};
     if (text == "*") return {.kind = Segment::Kind::any};
     if (const auto capture = capture_name(text)) {
-        if (pattern.position_of(*capture)) refuse(pattern, fmt::format("captures {} twice; rename one", text));
+        if (pattern.position_of(*capture))
+            refuse(pattern, fmt::format("captures {} twice; rename one", abridged(text, 160)));
         return {Segment::Kind::any, *capture};
     }
-    if (text.find_first_of("*{}") != std::string_view::npos) {
-        refuse(pattern, "has the segment " + in_quotes(text) + "; make *, ** or {name} a whole segment");
-    }
-    if (text.starts_with(':')) {
-        refuse(pattern, fmt::format("has the segment \"{}\"; write a capture as {{{}}}, or a literal colon as %3A",
-                                    text, text.substr(1)));
+    if (const auto remedy = foreign_syntax_remedy(text)) {
+        refuse(pattern, "has the segment " + in_quotes(text) + "; " + *remedy);
     }
     std::string literal = normal_segment(text);
     if (literal == "." || literal == "..") refuse(pattern, "has a dot segment; write the path that it leads to");
@@ -51,13 +50,15 @@ Segment parse_segment(std::string_view text, const Pattern &pattern) {
 }
 
 // A pattern's end is stripped like a request's, or it could never match.
-std::string_view without_suffix(std::string_view path, const Policy &policy) {
+std::string stripped_path(std::string_view path, const Policy &policy) {
     path = path.substr(0, path.find_last_not_of('/') + 1);
-    const std::string lower = lower_cased(path);
-    for (const std::string &suffix : policy.strip_suffixes) {
-        if (lower.ends_with(suffix)) return path.substr(0, path.size() - suffix.size());
-    }
-    return path;
+    const std::size_t last_at = path.rfind('/') + 1;
+    const std::string_view last = path.substr(last_at);
+    const std::string stem = without_suffix(last, policy.strip_suffixes);
+    // What follows the dot in "{a.b}" or "a.<format>" is no extension, and must reach parse_segment.
+    const std::string_view suffix = last.substr(stem.size());
+    if (suffix.starts_with('.') && suffix != any_extension && foreign_syntax_remedy(suffix)) return std::string(path);
+    return std::string(path.substr(0, last_at)) + stem;
 }
 
 Pattern parse_pattern(const std::string &text, const Policy &policy) {
@@ -68,12 +69,14 @@ Pattern parse_pattern(const std::string &text, const Policy &policy) {
 
     const std::string_view path = std::string_view(text).substr(slash);
     if (path.find_first_of("?#;") != std::string_view::npos) {
-        refuse(pattern, "can never match, since queries, fragments and ;parameters are ignored; give only the path");
+        refuse(pattern, "can never match, since queries, fragments and ;parameters are ignored; give only the path, "
+                        "with * or {name} for a segment that varies");
     }
     if (path.find_first_of(" \t") != std::string_view::npos) {
         refuse(pattern, "has a blank in its path; give each path its own quotes, and write a space as %20");
     }
-    for (const std::string_view segment : split(without_suffix(path, policy), "/")) {
+    const std::string stripped = stripped_path(path, policy);
+    for (const std::string_view segment : split(stripped, "/")) {
         if (segment.empty()) continue;
         if (!pattern.segments.empty() && pattern.segments.back().kind == Segment::Kind::rest) {
             refuse(pattern, "goes on after **; put ** last, and use * for one segment");
@@ -100,6 +103,7 @@ void read_patterns(const TomlTable &table, Route &route, const Policy &policy) {
                       " names other methods; give those a route of their own");
         }
         route.patterns.push_back(std::move(pattern));
+        if (route.patterns.size() > shared::ROUTES_MAX) break; // read_routes refuses it
     }
     if (route.patterns.empty()) match.fail(R"(match is empty; add a path, such as "/v1/**")");
 }

@@ -4,11 +4,12 @@
 #include <algorithm>
 
 #include "daemon/support/printable.h"
+#include "daemon/support/strings.h"
 
 namespace penstock {
 
 std::string located(const std::filesystem::path &file, unsigned line, const std::string &problem) {
-    return printable(file.string() + ":" + std::to_string(line) + ": " + problem);
+    return printable(file.string() + ":" + std::to_string(line) + ": " + abridged(problem, 800));
 }
 
 std::string Limit::per_text() const {

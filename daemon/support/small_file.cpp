@@ -7,12 +7,13 @@
 
 #include "daemon/support/strings.h"
 #include "daemon/support/system.h"
+#include "daemon/support/text_decoder.h"
 
 namespace penstock {
 
 std::string read_small_file(const std::filesystem::path &file) {
     constexpr std::size_t size_max = 1 << 20;
-    const std::string attempt = "cannot read " + file.string();
+    const std::string attempt = "cannot read " + abridged(file.string(), 400);
     // A named pipe with no writer must not hang the daemon.
     const Descriptor opened(checked(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), attempt));
     std::string content;
@@ -21,12 +22,17 @@ std::string read_small_file(const std::filesystem::path &file) {
         content.append(block.data(), count);
         if (content.size() > size_max) throw std::system_error(EFBIG, std::generic_category(), attempt);
     }
-    return std::string(without_byte_order_mark(content));
+    TextDecoder decoder;
+    content = decoder.decode(content);
+    return std::string(without_byte_order_mark(content + decoder.finish()));
 }
 
 std::string read_secret(const std::filesystem::path &file) {
     std::string secret(trimmed(read_small_file(file)));
     if (secret.empty()) throw std::runtime_error(file.string() + " is empty; put the secret in it");
+    if (secret.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
+        throw std::runtime_error(file.string() + " is not one line of text; put only the secret in it");
+    }
     return secret;
 }
 

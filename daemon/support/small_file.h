@@ -6,10 +6,10 @@
 
 namespace penstock {
 
-// Without any byte order mark. Throws std::system_error, also for a file over 1 MiB.
+// In UTF-8, without a byte order mark. Throws std::system_error, also for a file over 1 MiB.
 std::string read_small_file(const std::filesystem::path &file);
 
-// A password, without blanks or a line end around it. Throws if there is none.
+// A password, without blanks or a line end around it. Throws unless the file is one line.
 std::string read_secret(const std::filesystem::path &file);
 
 } // namespace penstock

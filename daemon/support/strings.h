@@ -44,7 +44,19 @@ inline std::vector<std::string_view> split(std::string_view text, std::string_vi
     return pieces;
 }
 
-inline std::string in_quotes(std::string_view text) { return '"' + std::string(text) + '"'; }
+// About `longest` bytes of the text at most: its beginning and its end, cut between UTF-8 characters.
+inline std::string abridged(std::string_view text, std::size_t longest) {
+    if (text.size() <= longest) return std::string(text);
+    const auto character_at = [&](std::size_t at) {
+        for (int step = 0; step < 3 && at > 0 && (text[at] & 0xc0) == 0x80; step++) at--;
+        return at;
+    };
+    return std::string(text.substr(0, character_at(longest / 2))) + "..." +
+           std::string(text.substr(character_at(text.size() - longest / 2)));
+}
+
+// For a message that quotes a user's text, which may be of any length.
+inline std::string in_quotes(std::string_view text) { return '"' + abridged(text, 160) + '"'; }
 
 // Nothing unless the whole text is a number that fits.
 template <typename Number>

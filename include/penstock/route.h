@@ -69,18 +69,34 @@ INLINE int segment_end(const struct text *path, __u32 at, __u32 end) {
     return (int)end;
 }
 
-// The path's length without a trailing slash and one of the policy's suffixes.
+// Where the extension of the last segment begins, or `end` if it has none. A name such as ".env" has none.
+STAGE int extension_start(const struct text *path, __u32 end) {
+    if (!path) return 0;
+    for (__u32 back = 1; back <= SEGMENT_MAX && back < unlinked(end); back++) {
+        const char *pair = text_at(path, end - back - 1);
+        if (pair[0] == '/') break;
+        if (pair[1] == '.') return (int)(end - back);
+    }
+    return (int)end;
+}
+
+// The path's length without a trailing slash and the longest of the policy's suffixes. ".*" stands for any extension,
+// and comes first; the others follow from the longest to the shortest.
 INLINE int significant_length(const struct policy *policy, const struct text *path) {
     __u64 length = path->length - (*text_at(path, path->length - 1) == '/');
+    __u64 end = length;
     for (__u32 i = 0; i < SUFFIXES_MAX && i < unlinked(policy->suffix_count); i++) {
         const struct name *suffix = &policy->suffixes[i];
         __u64 at = length - suffix->length;
-        if (suffix->length < length && span_word(path, at, suffix->length, 0) == load_word(suffix->text) &&
-            (suffix->length <= WORD || span_word(path, at, suffix->length, WORD) == load_word(suffix->text + WORD))) {
-            return (int)at;
+        if (i == 0 && suffix->text[1] == '*') {
+            end = (__u32)extension_start(path, length);
+        } else if (suffix->length < length && span_word(path, at, suffix->length, 0) == load_word(suffix->text) &&
+                   (suffix->length <= WORD ||
+                    span_word(path, at, suffix->length, WORD) == load_word(suffix->text + WORD))) {
+            return (int)smaller(at, end);
         }
     }
-    return (int)length;
+    return (int)end;
 }
 
 INLINE int choose_candidate(const struct policy *policy, const struct reading *reading, __u32 final_state) {

@@ -1,8 +1,12 @@
 // penstock check.
+#include <unistd.h>
+
 #include <iostream>
 
+#include "daemon/identity/jwks.h"
 #include "daemon/policy/policy.h"
 #include "daemon/support/printable.h"
+#include "daemon/support/small_file.h"
 #include "tools/penstock/command.h"
 
 namespace penstock {
@@ -12,9 +16,44 @@ std::string counted(std::size_t count, const std::string &noun) {
     return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
+void warn(const std::string &warning) { std::cerr << "warning: " << printable(warning) << '\n'; }
+
+// A policy may be checked on another machine, or by a user who may not read its secrets. load_policy() has warned of
+// a file that is missing.
+bool can_check(const std::filesystem::path &file) {
+    if (file.empty()) return false;
+    if (::access(file.c_str(), R_OK) == 0) return true;
+    const int error = errno;
+    if (error == EACCES) warn(file.string() + " was not checked, since you may not read it; run the check as root");
+    return error != EACCES && error != ENOENT;
+}
+
+void check_jwks(const std::string &file) {
+    try {
+        const Jwks keys(read_small_file(file));
+        for (const Jwks::SkippedKey &key : keys.skipped()) warn(skipped_key_warning(key));
+    } catch (const std::runtime_error &error) {
+        throw std::runtime_error(unusable_jwks_error(file, error.what()));
+    }
+}
+
+// Reads them as a start does.
+void check_named_files(const Policy &policy) {
+    const auto &jwt = policy.identity.jwt;
+    const auto &introspection = policy.identity.introspection;
+    if (jwt && !jwt->jwks_is_url && can_check(jwt->jwks)) check_jwks(jwt->jwks);
+    if (introspection && can_check(introspection->client_secret_file)) read_secret(introspection->client_secret_file);
+    if (policy.fleet && can_check(policy.fleet->password_file)) read_secret(policy.fleet->password_file);
+    std::error_code unknown;
+    if (exists(policy.state_dir, unknown) && !is_directory(policy.state_dir, unknown)) {
+        throw std::runtime_error("state_dir " + policy.state_dir.string() + " is not a folder; name one");
+    }
+}
+
 int check(const Arguments &arguments) {
     const Policy policy = load_policy(arguments.get("FILE"));
-    for (const std::string &warning : policy.warnings) std::cerr << "warning: " << warning << '\n';
+    for (const std::string &warning : policy.warnings) warn(warning);
+    check_named_files(policy);
     std::cout << printable(policy.file.string()) << " is valid: " << counted(policy.limits.size(), "limit") << ", "
               << counted(policy.routes.size(), "route") << ".\n";
     return 0;
@@ -22,7 +61,7 @@ int check(const Arguments &arguments) {
 
 const CommandEntry check_command({
     .name = "check",
-    .summary = "Validate a policy file, without root or a daemon",
+    .summary = "Validate a policy and the files that it names, without root or a daemon",
     .parameters = {{"FILE", "The policy file", Takes::required_value}},
     .run = check,
 });

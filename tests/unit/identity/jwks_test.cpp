@@ -82,6 +82,36 @@ TEST(Jwks, SkipsKeysThatAreNotForSignatures) {
     EXPECT_TRUE(verifies(issuer().mint("RSA/1", "RS256", claims), mixed));
 }
 
+TEST(Jwks, NamesEachSkippedKeyWithItsReason) {
+    const std::string rsa = "," + issuer().jwk("RSA/2").substr(1);
+    const auto skipped = [](const std::string &key) {
+        const Jwks keys(R"({"keys":[)" + issuer().jwk("RSA/1") + "," + key + "]}");
+        EXPECT_EQ(keys.tags().size(), 1U) << key;
+        return keys.skipped().at(0).text;
+    };
+    EXPECT_EQ(skipped("7"), "key number 2: it is not a JSON object");
+    for (const auto &[key, reason] : std::map<std::string, std::string>{
+             {R"({"kid":"a\u001b","kty":"oct","k":"c2VjcmV0"})", R"(key "a\x1b": its kty is "oct")"},
+             {R"({"kty":"EC","crv":"secp256k1","x":"AA","y":"AA"})", R"(its crv is "secp256k1")"},
+             {R"({"kty":"EC","crv":"P-256","x":"AQ","y":"AQ"})", "not a valid public key"},
+             {R"({"kty":"RSA","x5c":["AA"]})", R"(it has no "n")"},
+             {R"({"kty":"RSA","n":"AQAB","e":"AQAB"})", "too short"},
+             {R"({"kty":"RSA","e":"AQAB","n":")" + std::string(342, '!') + "\"}", "not a valid public key"},
+             {R"({"use":"enc")" + rsa, R"(its use is "enc")"},
+             {R"({"alg":"RSA-OAEP")" + rsa, R"(its alg is "RSA-OAEP")"},
+             {R"({"alg":"ES256")" + rsa, "another kind of key"}}) {
+        EXPECT_NE(skipped(key).find(reason), std::string::npos) << skipped(key);
+    }
+}
+
+TEST(Jwks, CountsSkippedKeysPastTheFirstSixteen) {
+    std::string document = R"({"keys":[)";
+    for (int i = 0; i < 1016; i++) document += "{},";
+    const Jwks keys(document + issuer().jwk("RSA/1") + "]}");
+    ASSERT_EQ(keys.skipped().size(), 17U);
+    EXPECT_TRUE(keys.skipped().back().text.starts_with("1000 more"));
+}
+
 TEST(Jwks, RefusesWhatIsNotAJwks) {
     for (const std::string document : {"", "<html>", "null", "[]", "{}", R"({"keys":{}})", R"({"keys":[]})"}) {
         EXPECT_THROW(Jwks{document}, std::runtime_error) << document;

@@ -135,6 +135,14 @@ TEST(PolicyErrors, InPatterns) {
     expect_bad("/a?b=c", "can never match");
     expect_bad("/a/../b", "dot segment");
     expect_bad("/a, /b", "its own quotes");
+    for (const std::string id : {"<id>", "<int:id>", "[id]", "$id", "{id:int}"}) expect_bad("/a/" + id, "as {id}");
+    for (const std::string segment :
+         {"v[0-9]", "v[12]", "[...slug]", "\\d+", "(a|b)", "v1|v2", ".+", "+", "b$", "^b", "%s", "%d", "b(.:format)",
+          "b(/:id)", "b.:ext", "user-:id", "@:user", "(group)", "b,/c"}) {
+        expect_bad("/a/" + segment, "no regular expression");
+    }
+    expect_bad("/a/...", "write **");
+    expect_bad("/a\u00a0", "invisible");
 }
 
 TEST(PolicyErrors, RulesThatCanNeverApply) {
@@ -152,6 +160,20 @@ TEST(PolicyErrors, RulesThatCanNeverApply) {
     expect_fault(bucket + "max_age = '1h' #!", "only with min_battery");
     expect_fault(battery + "refund_on = [401] #!", "a bucket or a quota");
     expect_fault(by_address + "concurrent = 1\ncounts = 'connections' #!", "requests");
+}
+
+TEST(PolicyErrors, WildcardsWhereThereAreNone) {
+    for (const std::string suffix : {"*.json", ".js*", ".json,.xml", ".:format", ".+", ".json$"}) {
+        expect_fault("strip_suffixes = ['" + suffix + "'] #!", "taken literally");
+    }
+    expect_fault("strip_suffixes = ['.*']\n[[routes]]\nlimits = []\nmatch = ['/a.<format>'] #!", "has the segment");
+    expect_whole_file_fault("interface = 'eth*' #!\nports = [80]", "cannot be an interface");
+    expect_fault(identity + "[orgs.'trial-*'] #!\nexempt = true", "taken literally");
+    const std::string jwt = "[identity.jwt]\njwks = 'https://a/keys'\n";
+    expect_fault(jwt + "org_claim = '$.tenant.id' #!", "names no claim");
+    expect_fault(jwt + "org_claim = 'orgs[0]' #!", "names no claim");
+    expect_fault(jwt + "org_claim = 'o'\nissuer = 'https://a/{tenantid}/v2.0' #!", "taken literally");
+    expect_fault("[response]\ncors_origins = ['https://b\u00fccher.example'] #!", "xn--");
 }
 
 TEST(PolicyErrors, TiesAndHiddenRoutes) {

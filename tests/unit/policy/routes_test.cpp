@@ -72,6 +72,28 @@ TEST(Routes, EverySpellingOfADeviceIsOneCapture) {
     }
 }
 
+TEST(Routes, RealNamesWithPunctuationStayNames) {
+    for (const std::string path : {"/$metadata", "/Products(1)", "/@me", "/jobs:cancel", "/c++", "/a,b", "/~user",
+                                   "/v1.0", "/.well-known", "/items[0]", "/100%", "/%3Cid%3E", "/%d0%b0", "/a=b"}) {
+        EXPECT_EQ(Router(free_route(path)).route(path), path);
+    }
+}
+
+TEST(Routes, AnyExtensionIsThatOfTheLastSegment) {
+    const Router router("strip_suffixes = ['.tar.gz', '-x', '.*']\n" + free_route("/paid") + free_route("/.env") +
+                        free_route("/v1.2/report.pdf") + free_route("/d/{a.b}"));
+    for (const std::string ending : {"", ".", ".x", ".JSON", ".xml/", "%2Ecsv?a.b", ".tar.gz", "-x", ".a-x"}) {
+        EXPECT_EQ(router.route("/paid" + ending), "/paid") << ending;
+    }
+    EXPECT_EQ(router.route("/paid." + std::string(300, 'x')), "/paid");
+    EXPECT_EQ(router.route("/v1.2/report"), "/v1.2/report.pdf");
+    EXPECT_EQ(router.route("/.env"), "/.env");
+    for (const char *path : {"/", "/paid.a.b", "/paid.a/b", "/paid/.a", "/v1/report"}) {
+        EXPECT_EQ(router.route(path), "none") << path;
+    }
+    EXPECT_EQ(router.match(METHOD_GET, "/d/t7.v2.xml").captures.at(0).second, "t7.v2");
+}
+
 TEST(Routes, PathsDeeperThanAnyPatternMatchOnlyTheRest) {
     std::string deepest;
     for (int i = 0; i < shared::ROUTE_DEPTH_MAX; i++) deepest += "/a";

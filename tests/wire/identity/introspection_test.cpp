@@ -60,6 +60,24 @@ TEST_F(Introspection, AsksOnceAsTheRfcSays) {
     EXPECT_EQ(asked.body, "token=a%2Bb%2Fc%3D%26x");
 }
 
+TEST_F(Introspection, CredentialsAreFormEncodedUnlessTheServiceWantsThemRaw) {
+    const auto accept_only = [&](const std::string &credentials) {
+        service.answer([credentials](const Request &request) {
+            return request.header("Authorization") == "Basic " + credentials ? active("acme") : response(401, "");
+        });
+    };
+    scratch_file("secret", "a+b%");
+    accept_only("aSUzQWQ6YSUyQmIlMjU="); // i%3Ad:a%2Bb%25
+    start(introspection + "client_id = \"i:d\"\nclient_secret_file = \"secret\"\n");
+    EXPECT_EQ(bucket_of("first"), acme);
+    EXPECT_EQ(service.request_count(), 1U);
+
+    accept_only("aTpkOmErYiU="); // i:d:a+b%
+    EXPECT_EQ(bucket_of("second"), acme);
+    EXPECT_EQ(bucket_of("third"), acme);
+    EXPECT_EQ(service.request_count(), 4U);
+}
+
 TEST_F(Introspection, AnAnswerIsKeptForTheCacheTime) {
     start(introspection);
     EXPECT_EQ(bucket_of("real"), acme);

@@ -31,6 +31,40 @@ protected:
     Issuer issuer;
 };
 
+TEST_F(Jwts, ASkippedKeyIsNamedByCheckTheLogAndStatus) {
+    scratch_file("keys.json", R"({"keys":[{"kid":"odd","kty":"oct"},)" + issuer.jwk("RSA/1") + "]}");
+    start(jwt_table("keys.json"));
+    const auto names_it = HasSubstr(R"(key "odd": its kty is "oct")");
+    const Outcome checked = penstock.command({"check", penstock.policy_path()});
+    EXPECT_EQ(checked.status, 0);
+    EXPECT_THAT(checked.err, names_it);
+    EXPECT_THAT(penstock.log(), names_it);
+    const auto warnings = [&] { return penstock.status().at("warnings").get<std::vector<std::string>>(); };
+    EXPECT_THAT(warnings(), testing::Contains(names_it));
+    EXPECT_TRUE(source_is_up());
+
+    scratch_file("keys.json", issuer.jwks({"RSA/1"}));
+    EXPECT_TRUE(eventually([&] { return !testing::Value(warnings(), testing::Contains(names_it)); }));
+}
+
+TEST_F(Jwts, CheckFailsOnEachFileThatStopsAStart) {
+    const std::string secret = "[identity.introspection]\nurl = \"" + service_url +
+                               "\"\norg_field = \"org\"\nclient_id = \"id\"\nclient_secret_file = \"named\"\n";
+    const std::string password =
+        "registered = true\n[fleet]\nredis = \"redis://127.0.0.1\"\npassword_file = \"named\"\n";
+    for (const std::string &identity : {jwt_table("named"), secret, password}) {
+        for (const std::string &content : {std::string(), std::string("two\nlines"), std::string(2 << 20, 'x')}) {
+            const std::string file = scratch_file("named", content);
+            penstock.write_policy(policy(identity));
+            for (const Outcome &outcome :
+                 {penstock.command({"check", penstock.policy_path()}), penstock.run_daemon()}) {
+                EXPECT_EQ(outcome.status, 1) << identity;
+                EXPECT_THAT(outcome.err, HasSubstr(file));
+            }
+        }
+    }
+}
+
 TEST_F(Jwts, TheKernelDecidesAloneUntilATokenExpires) {
     start_with({"RSA/1"});
     const std::string token = issuer.mint("RSA/1", "RS256", R"({"org":"acme",)" + claim_at("exp", 2h) + "}");
