@@ -267,6 +267,16 @@ TEST_F(DaemonTest, StatusExplainsWhatIsGoingUnlimited) {
     EXPECT_EQ(penstock.log().find("carries TLS"), penstock.log().rfind("carries TLS"));
 }
 
+TEST_F(DaemonTest, StatusWarnsOnlyOfRejectionsThatTheOperatorCanRemedy) {
+    penstock.start(org_policy());
+    connect().get("/");
+    EXPECT_EQ(connect().call("GET / HTTP/1.1\r\nHost: x\r\nContent-Length: many\r\n\r\n").status, 400);
+    EXPECT_EQ(warnings(), "[]");
+    Connection client = connect();
+    client.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+    EXPECT_TRUE(eventually([&] { return holds(warnings(), "1 cleartext HTTP/2 connection had to be rejected"); }));
+}
+
 TEST_F(DaemonTest, StatusFailsWhileTheInterfaceIsAway) {
     penstock.start(org_policy());
     lab.server.sh("ip link delete eth0");
