@@ -17,7 +17,11 @@ StartRollback::StartRollback(Kernel &kernel)
       settings_(std::make_unique<shared::settings>(kernel.settings())) {}
 
 StartRollback::~StartRollback() {
-    if (!policy_.block || !kernel_.generation()) return;
+    if (!settings_ || !kernel_.generation()) return;
+    if (!policy_.block) {
+        kernel_.stop_serving();
+        return;
+    }
     try {
         restore_settings();
         kernel_.reinstate(std::move(policy_));
