@@ -30,15 +30,16 @@ Change entry_for(Statement &select, const Change &change) {
 
 } // namespace
 
+// The changes are in force on this host already, so the fleet must hear of them even if the disk has just filled up.
 void Journal::record(std::span<const Change> changes) {
-    Transaction transaction(database_);
-    Statement put = transaction.prepare(R"(
+    database_.write_or_defer([kept = std::vector(changes.begin(), changes.end())](Transaction &transaction) {
+        Statement put = transaction.prepare(R"(
         INSERT INTO fleet_journal VALUES (?, ?, ?, ?, ?, true) ON CONFLICT DO UPDATE
         SET value = excluded.value, time = excluded.time, version = max(excluded.version, version + 1), unsent = true)");
-    for (const Change &change : changes) {
-        put.run(change.kind, blob_of(change.key), blob_of(change.value), change.time_us, change.version);
-    }
-    transaction.commit();
+        for (const Change &change : kept) {
+            put.run(change.kind, blob_of(change.key), blob_of(change.value), change.time_us, change.version);
+        }
+    });
 }
 
 void Journal::catch_up(std::int64_t skew_us) {
