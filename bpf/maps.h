@@ -17,10 +17,11 @@
         __type(value, value_type);                                                                                     \
     } name SEC(".maps")
 
-// Memory follows use. The loader sets the sizes given as SIZED_BY_*.
+// Entries take memory only while they are in use.
 #define TABLE(name, entries, key_type, value_type) MAP(name, HASH, BPF_F_NO_PREALLOC, entries, key_type, value_type)
 
-enum { SIZED_BY_MAX_BUCKETS = 4096, SIZED_BY_MAX_CONNECTIONS = 4096 };
+// daemon/kernel/programs.cpp works these sizes out from max_buckets and max_connections.
+enum { SIZED_BY_LOADER = 1 };
 
 // What the handshake has shown so far.
 struct handshake {
@@ -87,35 +88,35 @@ TABLE(special_figures, 1 << 19, struct special_key, struct figures);
 TABLE(figures, 1 << 16, __u32, struct figures); // by id; entries never change
 MAP(ledgers, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct ledger);
 
-TABLE(buckets, SIZED_BY_MAX_BUCKETS, struct bucket_key, struct bucket);
+TABLE(buckets, SIZED_BY_LOADER, struct bucket_key, struct bucket);
 // Apart from `buckets` and with its memory taken in advance, so that a key with no room there always has room here.
 // Each limit has two, and those of the limits that a reload has removed stay for a moment.
 MAP(overflow, HASH, 0, 4 * LIMITS_MAX, struct bucket_key, struct bucket);
-TABLE(long_names, 1 << 18, struct bucket_key, struct long_name);
+TABLE(long_names, SIZED_BY_LOADER, struct bucket_key, struct long_name);
 TABLE(low_batteries, 1 << 18, struct bucket_key, struct low_battery);
 // From a client's connection and a limit to the hash of the key that it was last charged to.
-MAP(counted, LRU_HASH, 0, 1 << 16, struct digest, __u64);
+MAP(counted, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, __u64);
 
 // By digest_span() of the token under settings.token_secret. Two maps, so that invented tokens push out no real one.
 TABLE(tokens, 1 << 20, struct digest, struct known_token);
-MAP(strangers, LRU_HASH, 0, 1 << 15, struct digest, struct stranger);
+MAP(strangers, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct stranger);
 
-MAP(handshakes, LRU_HASH, 0, 1 << 17, struct flow_key, struct handshake);
-TABLE(flows, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct flow);
-TABLE(receipts, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct receipt);
-TABLE(replies, SIZED_BY_MAX_CONNECTIONS, struct flow_key, struct kept_reply);
+MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);
+TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
+TABLE(receipts, SIZED_BY_LOADER, struct flow_key, struct receipt);
+TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct kept_reply);
 TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
 
 // By narrow_to_subscriber() of the address.
-MAP(strikes, LRU_HASH, 0, 1 << 14, struct address, struct strikes);
-TABLE(blocks, 1 << 16, struct address, struct block);
+MAP(strikes, LRU_HASH, 0, SIZED_BY_LOADER, struct address, struct strikes);
+TABLE(blocks, SIZED_BY_LOADER, struct address, struct block);
 
 MAP(counters, PERCPU_ARRAY, 0, DECIDERS, __u32, struct counters);
 MAP(limit_counters, PERCPU_ARRAY, 0, LIMITS_MAX *DECIDERS, __u32, struct limit_counters);
 MAP(listeners, PERCPU_HASH, 0, 1024, struct listener, struct listener_counters);
 
 // Empty without a fleet.
-TABLE(leases, 1 << 17, struct bucket_key, struct lease_entry);
+TABLE(leases, SIZED_BY_LOADER, struct bucket_key, struct lease_entry);
 
 // Of struct lease_call.
 struct {

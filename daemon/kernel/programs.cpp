@@ -7,6 +7,8 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -18,6 +20,29 @@
 
 namespace penstock {
 namespace {
+
+// Even when empty, a hash map takes 16 bytes for each entry that it could hold, and an LRU map about 100. So a table
+// has as many entries as its setting, from `fewest` up to `usual`, or the setting over `divisor` if that is more.
+struct TableSize {
+    const char *name;
+    uint32_t KernelOptions::*setting;
+    uint32_t divisor = 1, fewest = 1, usual = 0;
+};
+
+// docs/limits.md says what happens when each is full.
+constexpr std::array<TableSize, 11> table_sizes{{
+    {"buckets", &KernelOptions::max_buckets},
+    {"long_names", &KernelOptions::max_buckets, 32, 1024, 32768},
+    {"leases", &KernelOptions::max_buckets, 16, 4096, 65536},
+    {"strangers", &KernelOptions::max_buckets, 128, 1024, 8192},
+    {"flows", &KernelOptions::max_connections},
+    {"receipts", &KernelOptions::max_connections}, // never full, or a concurrent limit would lose count
+    {"replies", &KernelOptions::max_connections, 8, 1, 32768},
+    {"handshakes", &KernelOptions::max_connections, 8, 4096, 32768},
+    {"counted", &KernelOptions::max_connections, 16, 2048, 16384},
+    {"strikes", &KernelOptions::max_connections, 64, 1024, 4096},
+    {"blocks", &KernelOptions::max_connections, 16, 4096, 16384},
+}};
 
 int print_if_asked(libbpf_print_level level, const char *format, va_list arguments) {
     return level != LIBBPF_DEBUG && std::getenv("PENSTOCK_LIBBPF_LOG") ? std::vfprintf(stderr, format, arguments) : 0;
@@ -111,9 +136,11 @@ std::vector<bpf_map *> Programs::lasting_maps() const {
 }
 
 void Programs::size_tables(const KernelOptions &options) {
-    bpf_map__set_max_entries(find_map("buckets"), options.max_buckets);
-    for (const char *name : {"flows", "receipts", "replies"})
-        bpf_map__set_max_entries(find_map(name), options.max_connections);
+    for (const TableSize &table : table_sizes) {
+        const uint32_t setting = options.*table.setting;
+        const uint32_t entries = std::max({table.fewest, std::min(setting, table.usual), setting / table.divisor});
+        bpf_map__set_max_entries(find_map(table.name), entries);
+    }
 }
 
 // No program reads this map. Binding it lets another instance find it from the attached program.
