@@ -1,60 +1,7 @@
-// Records a decision: counters, events and penalties.
+// Records a decision: its counters, its events and any penalty.
 #pragma once
 
-#include "charges.h"
-
-// A share for each key, so that one caller's flood does not hide another's refusals.
-INLINE bool may_send_event(struct decision *d, __u64 hash) {
-    __u64 second = d->instant.now_us / SECOND_US;
-    if (second != d->event_second) {
-        d->event_second = second;
-        d->events_sent = 0;
-        __builtin_memset(d->key_events_sent, 0, sizeof(d->key_events_sent));
-    }
-    __u8 *sent = &d->key_events_sent[within(hash, EVENT_KEY_SLOTS)];
-    if (*sent && (*sent >= KEY_EVENTS_PER_SECOND || d->events_sent >= EVENTS_PER_SECOND)) return false;
-    (*sent)++;
-    d->events_sent++;
-    return true;
-}
-
-// Returns whether there was room.
-STAGE int write_event(const struct decision *d, const struct reading *reading, const struct charge *charge,
-                      const struct limit *limit, __u32 result) {
-    struct event *event = d && reading ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
-    if (!event) return false;
-    __builtin_memset(event, 0, sizeof(*event));
-    event->time_us = d->instant.now_us;
-    event->client = d->request.client;
-    event->method = reading->method;
-    event->result = result;
-    event->kind = charge ? charge->key.kind : KEY_ADDRESS;
-    event->observed = d->observed;
-    event->path_length = smaller(reading->path.length, EVENT_PATH_MAX);
-    // What follows the path in its buffer can be the start of a query, and so of a token.
-    for (__u64 i = 0; i < EVENT_PATH_MAX && i < unlinked(event->path_length); i += WORD) {
-        store_word(event->path + i, span_word(&reading->path, 0, event->path_length, i));
-    }
-    if (charge && limit) {
-        event->wait_us = charge->wait_us;
-        copy_words(event->limit, limit->name, LIMIT_NAME_MAX);
-        if (is_shortened(&charge->key)) {
-            copy_words(event->key, charge->long_name.text, EVENT_KEY_MAX);
-            event->key[EVENT_KEY_MAX - 1] = 0;
-        } else {
-            __builtin_memcpy(event->key, charge->key.name, KEY_NAME_SIZE);
-        }
-    }
-    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
-    return true;
-}
-
-// `charge` and `limit` are null for a 403.
-INLINE void send_event(struct decision *d, const struct reading *reading, const struct charge *charge,
-                       const struct limit *limit, __u32 result) {
-    bool may_send = may_send_event(d, charge ? key_hash(&charge->key) : scramble(d->request.client.words[3]));
-    if (!may_send || !write_event(d, reading, charge, limit, result)) COUNT_AS(d->decider, events_skipped);
-}
+#include "events.h"
 
 STAGE int add_strike(const struct decision *d, const struct policy *policy) {
     if (!d || !policy || d->request.through_proxy || d->observed || is_loopback(&d->request.client)) return 0;
@@ -86,7 +33,21 @@ INLINE void account_for_charge(struct decision *d, const struct policy *policy, 
     if (!own) return;
     own->results[within(charge->wait_us ? result : RESULT_ALLOWED, RESULTS)]++;
     own->overflowed += charge->key.kind > KEY_ADDRESS;
-    if (charge->wait_us) send_event(d, reading, charge, limit, result);
+    if (charge->wait_us) send_event(d, reading, charge, limit);
+}
+
+// Counts the signs that all of a proxy's callers are sharing one address's bucket, which `status` warns of.
+INLINE void count_proxied(const struct request *request, const struct policy *policy, struct counters *own) {
+    struct settings *settings = the_settings();
+    if (!settings) return;
+    own->proxied++;
+    own->proxied_without_client += !!(roles_of(policy, &request->client) & ROLE_TRUSTED);
+    if (!request->is_not_first_hop) return;
+    if (same_address(&settings->last_forwarder, &request->client)) {
+        own->proxied_by_one_forwarder++;
+    } else {
+        settings->last_forwarder = request->client;
+    }
 }
 
 INLINE void account(struct decision *d, const struct policy *policy, const struct reading *reading, __u32 result) {
@@ -94,12 +55,15 @@ INLINE void account(struct decision *d, const struct policy *policy, const struc
     struct counters *own = bpf_map_lookup_elem(&counters, &decider);
     if (!own) return;
     enum outcome outcome = d->verdict.outcome;
+    d->result = result;
+    d->rejection = REJECTED_NO;
     own->results[within(result, RESULTS)]++;
     own->unvouched += d->unvouched;
+    if (d->request.through_proxy && d->uses_address) count_proxied(&d->request, policy, own);
     own->redirected += outcome == OUTCOME_REDIRECT;
     own->denied += outcome == OUTCOME_DENY;
     for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++)
         account_for_charge(d, policy, reading, i, result);
-    if (outcome == OUTCOME_DENY) send_event(d, reading, NULL, NULL, result);
+    if (outcome == OUTCOME_DENY) send_event(d, reading, NULL, NULL);
     if (policy->penalty_refusals && (outcome == OUTCOME_REFUSE || outcome == OUTCOME_DROP)) add_strike(d, policy);
 }

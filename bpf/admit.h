@@ -22,7 +22,6 @@ enum step {
     STEP_RELAY,
     STEP_RESET,
     STEP_CUT_OFF,
-    STEP_MISMATCH,
 };
 
 // A client that has had to cut a lost head anew cannot match the seal. A reset is better for it than a stall.
@@ -49,9 +48,17 @@ INLINE enum step admit_reset(const struct flow_state *s, struct packet *p) {
     return STEP_PASS_LAST;
 }
 
+INLINE void reject_after_close(struct flow_state *s, struct workspace *w) {
+    if (!w->packet.length || s->has_rejected) return;
+    s->has_rejected = true;
+    w->arrival.rejection = REJECTED_AFTER_CLOSE;
+}
+
 // The app has had our FIN, so the client's own is answered here.
-INLINE enum step admit_after_close(struct flow_state *s, struct packet *p) {
+INLINE enum step admit_after_close(struct flow_state *s, struct workspace *w) {
+    struct packet *p = &w->packet;
     if (after(p->seq + p->length, s->client.next)) {
+        reject_after_close(s, w);
         return s->app.finished && s->client.acked == to_wire(s, s->app.next) ? STEP_RESET : STEP_ACK_ONLY;
     }
     if (!tcp_of(p)->fin || s->refused_length) return STEP_ACK_ONLY;
@@ -75,13 +82,17 @@ INLINE enum step hold(struct flow_state *s) {
 }
 
 // For a packet that goes beyond client.next.
-INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, bool is_replayed) {
+INLINE enum step admit_new_bytes(struct flow_state *s, struct workspace *w) {
+    struct packet *p = &w->packet;
     __u32 end = p->seq + p->length;
     if (s->client.finished || s->owner == OWNER_DECIDING) return STEP_DROP;
     if (after(p->seq, s->app.acked + s->swallowed + s->app.widest + ACK_SLACK)) return STEP_DROP;
     s->client_sent = later(s->client_sent, end + tcp_of(p)->fin);
-    if ((s->queueing && !is_replayed) || s->app_held) return STEP_HOLD;
-    if (s->response.phase == PHASE_OPAQUE && s->owner == OWNER_KERNEL) return accept_bytes(s, p);
+    if ((s->queueing && !w->arrival.is_replayed) || s->app_held) return STEP_HOLD;
+    if (s->response.phase == PHASE_OPAQUE && s->owner == OWNER_KERNEL) {
+        if (p->length) note_unfollowed_bytes(s, w);
+        return accept_bytes(s, p);
+    }
 
     __u32 fresh = end - s->client.next;
     if (fresh <= s->body_left && (s->owner == OWNER_KERNEL || !tcp_of(p)->fin)) {
@@ -90,6 +101,7 @@ INLINE enum step admit_new_bytes(struct flow_state *s, struct packet *p, bool is
     }
     // No further request can be answered. A real server would reset, which must not overtake its last response.
     if (s->app.finished || s->response.phase == PHASE_TO_CLOSE || s->response.phase == PHASE_BROKEN) {
+        reject_after_close(s, w);
         bool has_everything =
             s->client.acked == to_wire(s, s->app.next) && (s->app.finished || s->response.phase == PHASE_BROKEN);
         return has_everything ? STEP_RESET : STEP_ACK_ONLY;
@@ -113,12 +125,14 @@ INLINE enum step admit(struct flow_record *record, struct workspace *w, const st
     if (!is_believed) return STEP_DROP;
     // Any part of the refused request asks for the reply again: the client may have cut it anew.
     if (overlaps(p, s->refused_at, s->refused_length)) return STEP_REPEAT_REPLY;
-    if (s->closed_by_us) return admit_after_close(s, p);
+    if (s->closed_by_us) return admit_after_close(s, w);
     if (overlaps(p, record->seal.at, record->seal.length) && verified_at != record->seal.at && !settings->observing) {
-        return ++s->mismatches < MISMATCHES_MAX ? STEP_MISMATCH : STEP_RESET;
+        if (++s->mismatches < MISMATCHES_MAX) return STEP_ACK_ONLY;
+        w->arrival.rejection = REJECTED_ALTERED_RESEND;
+        return STEP_RESET;
     }
     if (!after(p->seq + p->length + tcp_of(p)->fin, s->client.next)) return STEP_PASS;
-    return admit_new_bytes(s, p, w->arrival.is_replayed);
+    return admit_new_bytes(s, w);
 }
 
 // Makes room in the app's numbering for a FIN that the client has not sent.
@@ -185,8 +199,8 @@ INLINE enum step commit(struct flow_record *record, struct workspace *w, enum ju
         record->seal.piece_length = w->entry.record.seal.piece_length;
         return STEP_ACK_ONLY;
     case JUDGED_TLS:
-        become_opaque(s, UNMETERED_TLS);
-        record->seal = w->entry.record.seal;
+        become_opaque(s, w->decision.obstacle, COUNTED);
+        s->awaits_tls = true;
         return accept_bytes(s, &w->packet);
     case JUDGED_PARK:
         s->parks++;

@@ -26,12 +26,13 @@ INLINE void use_overflow_bucket(struct charge *charge, const struct limit *limit
     charge->figures = limit->figures;
 }
 
-APART int insert_bucket(const struct charge *charge) {
+STAGE int insert_bucket(const struct charge *charge) {
+    if (!charge) return -EINVAL;
     struct bucket full = {.figures = charge->figures.id, .tag = key_hash(&charge->key)};
     return WITH_KEY(&charge->key, bpf_map_update_elem(bucket_map(&key_copy), &key_copy, &full, BPF_NOEXIST));
 }
 
-INLINE void store_long_name(const struct charge *charge) {
+APART void store_long_name(const struct charge *charge) {
     char *name = INSERT_BLANK(long_names, &charge->key);
     if (name) copy_words(name, charge->long_name.text, LONG_NAME_SIZE);
 }
@@ -56,6 +57,16 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
 
 INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_elem(&figures, &id); }
 
+// The figures differ because the operator has changed them since the bucket's last use, or else because this caller's
+// token claims another plan. A quota's balance does not say when it was last used, so there we go by whether any can.
+INLINE bool carry_over(struct balance *b, const struct figures *from, const struct figures *to,
+                       const struct limit *limit, __u64 now_us, __u64 window_us) {
+    bool is_other_plan = to->kind == LIMIT_QUOTA ? limit->varies_by_plan : limit->changed_us <= b->time_us;
+    if (is_other_plan) return switch_plan(b, from, to, now_us, now_us + window_us);
+    convert(b, from, to, smaller(limit->changed_us, now_us));
+    return true;
+}
+
 INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
                                 bool takes) {
     struct bucket *bucket = find_bucket(&charge->key);
@@ -73,20 +84,23 @@ INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit
 
     __u16 tag = key_hash(&charge->key);
     __u64 window_us = current->kind == LIMIT_QUOTA ? new_window_us(current, instant) : 0;
-    const struct figures *former = bucket->figures == current->id ? NULL : figures_by_id(bucket->figures);
+    // Read once: another CPU may change it, and only the check under the lock says whether it still holds.
+    __u16 counted_in = *(volatile __u16 *)&bucket->figures;
+    const struct figures *former = counted_in == current->id ? NULL : figures_by_id(counted_in);
 
     bpf_spin_lock(&bucket->lock);
     bool is_current = bucket->figures == current->id;
-    // Otherwise it has been evicted since the lookup. The daemon does the evicting, so it never meets this itself.
+    // Otherwise it has been evicted, or charged under a third plan, since the lookup. The daemon then tries again.
     bool is_usable = bucket->tag == tag && (is_current || (former && bucket->figures == former->id));
     if (is_usable) {
         *balance = bucket->balance;
-        if (!is_current && former) convert(balance, former, current, smaller(limit->changed_us, instant->now_us));
+        bool is_counted_anew =
+            is_current || !former || carry_over(balance, former, current, limit, instant->now_us, window_us);
         advance(balance, current, instant->now_us);
         charge->taken = takes && affords(balance, current, charge->cost);
         if (charge->taken) spend(balance, current, charge->cost, instant->now_us, window_us);
         bucket->balance = *balance;
-        bucket->figures = current->id;
+        if (is_counted_anew) bucket->figures = current->id;
     }
     bpf_spin_unlock(&bucket->lock);
 
@@ -122,16 +136,21 @@ INLINE enum answer take(struct charge *charge, const struct limit *limit, const 
 // A quota takes a charge back only in the window that it was made in. Returns whether a lease is owed the cost too.
 STAGE int give_back_to_bucket(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
     struct bucket *bucket = key ? find_bucket(key) : NULL;
-    const struct figures *counted_in = bucket ? figures_by_id(bucket->figures) : NULL;
     const struct settings *settings = the_settings();
-    if (!counted_in || !settings) return 0;
+    if (!bucket || !settings) return false;
     __u16 tag = key_hash(key);
+    // No map can be read under the lock, so another CPU can change the bucket's figures after we have looked them up.
+    // Only a bucket counts in fractions. Slots and quotas are whole requests under any figures, and are always
+    // returned.
+    const struct figures *counted_in = figures_by_id(bucket->figures);
+    if (!counted_in) return false;
     bool is_leased = settings->fleet_hosts && is_shared(counted_in);
     __u32 charged = is_leased ? cost_as_estimated(key, counted_in, cost) : cost;
 
     bpf_spin_lock(&bucket->lock);
+    bool same_units = counted_in->kind != LIMIT_BUCKET || bucket->figures == counted_in->id;
     bool same_window = counted_in->kind != LIMIT_QUOTA || bucket->balance.time_us == window_ends_us;
-    bool is_due = bucket->tag == tag && bucket->figures == counted_in->id && same_window;
+    bool is_due = bucket->tag == tag && same_units && same_window;
     if (is_due) unspend(&bucket->balance, counted_in, charged);
     bpf_spin_unlock(&bucket->lock);
 
@@ -165,7 +184,7 @@ STAGE int refill_bucket(const struct bucket_order *order) {
     struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return false;
     bpf_spin_lock(&bucket->lock);
-    bucket->balance.spent = 0;
+    bucket->balance = (struct balance){};
     bpf_spin_unlock(&bucket->lock);
     return true;
 }

@@ -25,10 +25,11 @@ INLINE int find_client(struct workspace *w, const struct policy *policy) {
         request->client = w->entry.record.proxy_source;
         roles = roles_of(policy, &request->client);
     }
+    request->is_not_first_hop = false;
     if (!(roles & ROLE_TRUSTED) || !head->forwarded_for.length) return roles;
-    if (!read_forwarded_for(&request->client, policy, &w->in, &head->forwarded_for, head->forwarded_lines == 1))
-        return -1;
-    return roles_of(policy, &request->client);
+    int found = read_forwarded_for(&request->client, policy, &w->in, &head->forwarded_for, head->forwarded_lines == 1);
+    request->is_not_first_hop = found == FORWARDED_LATER_HOP;
+    return found == FORWARDED_UNSURE ? -1 : roles_of(policy, &request->client);
 }
 
 // Fills in what the maps know of the token, keeping an organisation that a proxy has named. Returns whether that

@@ -13,8 +13,11 @@ struct decision {
     __u64 best_rank; // see stamp_rank
     __u32 charge_count, receipt_items;
     enum decider decider;
+    enum result result; // these two are for its events
+    enum rejection rejection;
+    enum unmetered obstacle; // why the daemon could not be asked
     bool observed;
-    bool is_exempt, redirects, denied, too_many, unvouched, has_flagging;
+    bool is_exempt, redirects, denied, too_many, unvouched, uses_address, has_flagging;
     bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
     bool is_alone;      // in a fleet, but with no lease to be had
     __u32 fleet_hosts;  // 0 for no fleet
@@ -52,17 +55,21 @@ STAGE int name_org(struct decision *d, const struct policy *policy, __u32 limit_
     return 0;
 }
 
+APART const struct figures *find_special_figures(const struct decision *d) {
+    return FIND(special_figures, &d->special);
+}
+
 INLINE void choose_figures(struct figures *chosen, struct decision *d, const struct policy *policy,
                            const struct limit *limit) {
     const struct identity *identity = &d->request.identity;
     const struct figures *special = NULL;
     if (identity->org_length && limit->varies_by_org) {
         name_org(d, policy, limit->id);
-        special = FIND(special_figures, &d->special);
+        special = find_special_figures(d);
     }
     if (!special && identity->org_length && identity->plan && limit->varies_by_plan) {
         d->special = (struct special_key){{.limit = limit->id}, identity->plan, policy->generation};
-        special = FIND(special_figures, &d->special);
+        special = find_special_figures(d);
     }
     *chosen = special ? *special : limit->figures;
 }
@@ -83,6 +90,7 @@ INLINE enum part_source put_key_part(struct decision *d, const struct reading *r
         put_hex(&d->key_text, identity->fingerprint, 8);
     } else {
         d->unvouched |= part != PART_ADDRESS;
+        d->uses_address = true;
         put_subscriber(&d->key_text, &d->request.client);
         return FROM_ADDRESS;
     }
@@ -199,11 +207,12 @@ STAGE int choose_home(const struct policy *policy, __u64 fingerprint) {
 INLINE void begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
     __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
     d->charge_count = d->receipt_items = 0;
-    d->redirects = d->denied = d->too_many = d->unvouched = d->has_flagging = d->lacks_balance = false;
+    d->redirects = d->denied = d->too_many = d->unvouched = d->uses_address = d->has_flagging = d->lacks_balance =
+        false;
     d->is_exempt = address_is_exempt;
     if (policy->has_exempt_orgs && d->request.identity.org_length) {
         name_org(d, policy, 0);
-        d->is_exempt |= FIND(special_figures, &d->special) != NULL;
+        d->is_exempt |= find_special_figures(d) != NULL;
     }
     if (policy->home_count && d->request.identity.fingerprint) {
         d->verdict.home = choose_home(policy, d->request.identity.fingerprint);

@@ -81,9 +81,8 @@ STAGE int visit_flow(struct workspace *w, struct command *c, const struct settin
     return may_go_ahead;
 }
 
-STAGE int add_reading(struct decision *d, const struct policy *policy, struct reading *reading) {
-    if (d && policy && reading) add_route(d, policy, reading, match_route(policy, reading));
-    return 0;
+STAGE int find_route(const struct policy *policy, struct reading *reading) {
+    return policy && reading ? match_route(policy, reading) : NO_ROUTE;
 }
 
 INLINE bool decide_command(struct workspace *w, struct command *c, const struct settings *settings) {
@@ -94,7 +93,8 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
     d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
     d->observed = settings->observing;
     begin_charges(d, policy, roles_of(policy, &d->request.client) & ROLE_EXEMPT);
-    for (__u32 i = 0; i < READINGS_MAX && i < unlinked(c->count); i++) add_reading(d, policy, &c->readings[i]);
+    for (__u32 i = 0; i < READINGS_MAX && i < unlinked(c->count); i++)
+        add_route(d, policy, &c->readings[i], find_route(policy, &c->readings[i]));
     decide(d, policy, &c->readings[0], c->has_flow ? &c->flow : NULL);
     c->verdict = d->verdict;
     c->generation = policy->generation;
@@ -103,9 +103,9 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
     bool has_receipt = c->verdict.may_refund || c->verdict.holds_slots;
     if (c->has_flow && !visit_flow(w, c, settings) && has_receipt) { // the flow has ended meanwhile
         release_slots(&d->receipt);
-        ERASE(receipts, &c->flow);
+        bpf_map_delete_elem(&receipts, &c->flow);
     }
-    const struct flow *flow = FIND(flows, &c->flow);
+    const struct flow *flow = bpf_map_lookup_elem(&flows, &c->flow);
     if (flow) count_at_listener(DECIDER_DAEMON, flow->record.state.ifindex, c->flow.server_port, false);
     return true;
 }
@@ -133,11 +133,8 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     if (!visit_flow(w, c, settings)) return false;
 
     switch (operation) {
-    case OPERATION_SETTLE:
-        refund(&w->decision.receipt, c->status);
-        break;
     case OPERATION_FINISH:
-        release_slots(&w->decision.receipt);
+        w->owes_slots = true;
         break;
     case OPERATION_SPLIT:
         COUNT_AS(DECIDER_DAEMON, splits);
@@ -145,8 +142,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     case OPERATION_FORGET:
         return retire(w);
     case OPERATION_RESET:
-        if (c->status) count_rejected(DECIDER_DAEMON, c->status, false);
-        reset_both_ends(skb, w);
+        reset_both_ends(skb, w, c->status);
         break;
     case OPERATION_CLOSE_IF_IDLE:
         return finish_closing(skb, w);
@@ -167,10 +163,10 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     return true;
 }
 
-STAGE int count_command(const struct command *c) {
+STAGE int count_command(struct decision *d, const struct command *c) {
     if (!c) return false;
     if (c->operation != OPERATION_COUNT_UNMETERED) {
-        count_rejected(DECIDER_DAEMON, c->status, c->operation == OPERATION_COUNT_WOULD_REJECT);
+        report_rejection(d, &c->flow.client, c->status, c->operation == OPERATION_COUNT_WOULD_REJECT);
         return true;
     }
     count_unmetered(DECIDER_DAEMON, c->status);
@@ -188,6 +184,9 @@ INLINE bool run_command(struct __sk_buff *skb, struct workspace *w, const struct
     if (c->operation == OPERATION_DECIDE) return decide_command(w, c, settings);
     if (c->operation == OPERATION_LEASE) return run_lease_order(&c->lease, settings);
     if (c->operation == OPERATION_EVICT || c->operation == OPERATION_REFILL) return run_on_buckets(c);
-    if (c->operation <= OPERATION_COUNT_WOULD_REJECT) return count_command(c);
-    return run_on_flow(skb, w, c, settings);
+    if (c->operation <= OPERATION_COUNT_WOULD_REJECT) return count_command(&w->decision, c);
+    bool is_done = run_on_flow(skb, w, c, settings);
+    if (is_done && c->operation == OPERATION_SETTLE) refund(&w->decision.receipt, c->status);
+    release_owed_slots(w);
+    return is_done;
 }

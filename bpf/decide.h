@@ -165,17 +165,12 @@ STAGE int settle_outcome(struct decision *d, const struct policy *policy) {
 }
 
 STAGE int record_decision(struct decision *d, const struct policy *policy, const struct reading *reading,
-                          const struct flow_key *flow, __u32 result) {
+                          __u32 result) {
     if (!d || !policy || !reading) return 0;
-    struct verdict *verdict = &d->verdict;
     fill_stamp(d, policy);
     account(d, policy, reading, result);
     d->receipt.count = 0;
     for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) remember_charge(d, policy, i);
-    if (d->receipt.count && !store_receipt(flow, &d->receipt)) {
-        release_slots(&d->receipt);
-        verdict->may_refund = verdict->holds_slots = false;
-    }
     return 0;
 }
 
@@ -184,5 +179,13 @@ INLINE void decide(struct decision *d, const struct policy *policy, const struct
                    const struct flow_key *flow) {
     __u32 result = settle_outcome(d, policy);
     if (result == RESULT_REFUSED && !d->request.can_reply) d->verdict.outcome = OUTCOME_NEEDS_DAEMON;
-    if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) record_decision(d, policy, reading, flow, result);
+    if (d->verdict.outcome == OUTCOME_AMBIGUOUS) {
+        report_rejection(d, &d->request.client, REJECTED_AMBIGUOUS, d->observed);
+    } else if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) {
+        record_decision(d, policy, reading, result);
+        if (d->receipt.count && !store_receipt(flow, &d->receipt)) {
+            release_slots(&d->receipt);
+            d->verdict.may_refund = d->verdict.holds_slots = false;
+        }
+    }
 }

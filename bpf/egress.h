@@ -12,6 +12,13 @@ struct plan {
     __u32 stamp_length;
 };
 
+// A handshake or an alert, which are all that a TLS server can open with.
+STAGE int begins_tls_record(struct __sk_buff *skb, const struct workspace *w) {
+    __u8 first[2] = {};
+    if (w && w->packet.length >= sizeof(first)) bpf_skb_load_bytes(skb, payload_at(&w->packet), first, sizeof(first));
+    return (first[0] == 0x16 || first[0] == 0x15) && first[1] == 3;
+}
+
 INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
                            const struct flow_record *record, struct plan *plan) {
     const struct packet *p = &w->packet;
@@ -22,8 +29,9 @@ INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const str
 
     w->entry.record.stamp = record->stamp;
     // The app's own 429 describes a limit of its own, which the client must heed in place of ours.
-    bool is_own_refusal = progress->status == 429 && w->response_head.styles;
+    bool is_own_refusal = progress->status && keeps_own_rate_headers(&w->response_head);
     __u8 styles = is_enforcing(settings) && progress->status && !is_own_refusal ? record->stamp.styles : 0;
+    if (s->awaits_tls) progress->is_tls = begins_tls_record(skb, w);
     bool is_awkward = (w->response_head.styles & styles) ||
                       p->seq + progress->fields_at - (s->client.acked - s->inserted) > BEFORE_STAMP_MAX;
     if (plan->following == FOLLOWING_NEEDS_DAEMON || (styles && is_awkward)) {
@@ -52,6 +60,7 @@ INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u3
     progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin || s->unmetered);
     s->may_refund &= !progress->refunds;
     s->holds_slots &= !progress->releases;
+    if (s->unmetered_count == COUNT_AFTER_RESPONSE) s->unmetered_count = COUNT_AT_NEXT_REQUEST;
     s->app.next = p->seq + p->length + tcp_of(p)->fin;
     s->app.finished |= tcp_of(p)->fin;
     return STEP_PASS;
@@ -66,6 +75,22 @@ INLINE bool lies_within_content(const struct flow_state *s, struct workspace *w)
     return true;
 }
 
+// Returns whether the connection may go on. One that is not TLS after all would otherwise be a way round the limits.
+INLINE bool settle_tls_opening(struct flow_state *s, struct workspace *w, const struct settings *settings) {
+    s->awaits_tls = false;
+    if (w->progress.is_tls) {
+        w->arrival.unmetered = s->unmetered = UNMETERED_TLS;
+        return true;
+    }
+    s->unmetered_count = COUNT_AT_NEXT_REQUEST;
+    if (!settings->serving) {
+        w->arrival.unmetered = UNMETERED_STOPPED;
+        return true;
+    }
+    w->arrival.rejection = REJECTED_NOT_TLS;
+    return is_only_watched(s, settings);
+}
+
 INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct settings *settings,
                         const struct plan *plan, bool is_planned) {
     struct packet *p = &w->packet;
@@ -77,20 +102,23 @@ INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct 
     if (s->app_held && !plan->obstacle) return STEP_HOLD;
 
     bool is_stale = !is_planned || s->app.next != w->progress.from || s->response.phase != w->progress.phase_before;
-    if (is_stale && is_planned && lies_within_content(s, w)) return accept_progress(s, w, 0);
+    if (is_stale && is_planned && !s->awaits_tls && lies_within_content(s, w)) return accept_progress(s, w, 0);
     if (is_stale && !is_only_watched(s, settings)) return STEP_DROP;
     if (plan->following == FOLLOWING_TOO_EARLY) return STEP_DROP;
+    if (s->awaits_tls && !settle_tls_opening(s, w, settings)) return STEP_RESET;
     if (plan->following == FOLLOWING_NEEDS_DAEMON && !plan->obstacle) {
         s->app_held = true;
         return hold(s);
     }
-    if (plan->following == FOLLOWING_NEEDS_DAEMON && must_reset(settings, plan->obstacle)) return STEP_RESET;
+    if (plan->following == FOLLOWING_NEEDS_DAEMON && must_reset(settings, plan->obstacle)) {
+        w->arrival.rejection = REJECTED_DAEMON_DOWN;
+        return STEP_RESET;
+    }
     if (s->app_held) s->owner = OWNER_KERNEL;
     s->app_held = false;
     if (is_stale || plan->following == FOLLOWING_NEEDS_DAEMON) {
-        become_opaque(s, is_stale ? UNMETERED_OBSERVED : plan->obstacle);
+        become_opaque(s, is_stale ? UNMETERED_OBSERVED : plan->obstacle, COUNT_AT_NEXT_REQUEST);
         w->progress.framing = s->response;
-        w->progress.gives_up = true;
     }
     return accept_progress(s, w, plan->stamp_length);
 }
@@ -116,11 +144,13 @@ INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, c
             note_adopted(&s->app, p);
             step = tcp_of(p)->rst ? STEP_PASS_LAST : STEP_PASS_UNCHANGED;
         } else {
-            bool was_waiting = hold_must_wait(s);
+            bool was_held = s->owner == OWNER_HELD, was_waiting = hold_must_wait(s);
+            s->egress_ifindex = skb->ifindex;
+            s->egress_macs = *macs_of(p);
             if (tcp_of(p)->ack && !tcp_of(p)->rst) note_acknowledgement(&s->app, p);
             if (!before(s->app.acked + s->swallowed, record->seal.at + record->seal.length)) record->seal.length = 0;
             step = depart(s, w, settings, &plan, is_planned);
-            w->arrival.wakes_daemon = was_waiting && (step == STEP_PASS_LAST || !hold_must_wait(s));
+            w->arrival.wakes_daemon = step == STEP_PASS_LAST ? was_held : was_waiting && !hold_must_wait(s);
         }
     }
     *snapshot(w) = *s;
@@ -136,7 +166,6 @@ INLINE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const stru
     if (progress->refunds) refund(&w->decision.receipt, progress->status);
     if (progress->releases) release_slots(&w->decision.receipt);
     if (progress->is_stray) COUNT(framing_lost);
-    if (progress->gives_up) count_unmetered(DECIDER_KERNEL, s->unmetered);
     if (s->mark) skb->mark = s->mark;
     if (!(s->swallowed | s->inserted | s->edit_length) && !s->app_held) return PASS;
 
@@ -152,9 +181,10 @@ INLINE int send_onward(struct __sk_buff *skb, struct workspace *w, struct settin
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_RELAY:
-        return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, false);
+        return relay_is_gone(w, settings) ? reset_both_ends(skb, w, REJECTED_RELAY_FAILED)
+                                          : to_relay(skb, w, settings, false);
     case STEP_RESET:
-        return reset_both_ends(skb, w);
+        return reset_both_ends(skb, w, REJECTED_NO);
     case STEP_HOLD:
         // If the daemon turns out to be gone, the packet comes round again and finds that known.
         if (!copy_to_daemon(skb, &w->packet, settings, FRAME_APP_HELD)) {
@@ -182,7 +212,7 @@ INLINE int from_app(struct __sk_buff *skb, struct workspace *w, struct settings 
 
     w->arrival = (struct arrival){.is_replayed = is_replayed};
     enum step step = meet_flow_leaving(skb, w, settings, flow);
-    if (w->arrival.wakes_daemon) wake_daemon(skb, w, settings, FRAME_APP_WAKE, step);
+    if (w->arrival.has_report) report_arrival(skb, w, settings, step, false);
     int verdict = send_onward(skb, w, settings, step);
     if (w->arrival.head_bytes) { // a response can hold a token too
         wipe(&w->in, w->arrival.head_bytes);

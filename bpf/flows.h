@@ -1,6 +1,7 @@
 // A flow's life: from the handshake into the table, and out of it.
 #pragma once
 
+#include "events.h"
 #include "receipts.h"
 #include "send.h"
 
@@ -35,8 +36,9 @@ STAGE int retire(struct workspace *w) {
     if (!is_ours) return false;
     if (s->holds_slots) {
         load_receipt(&w->decision.receipt, key);
-        release_slots(&w->decision.receipt);
+        w->owes_slots = true;
     }
+    if (s->awaits_tls) count_unmetered(w->decision.decider, s->unmetered);
     if (s->has_receipt) ERASE(receipts, key);
     if (s->has_reply) ERASE(replies, key);
     if (s->gathered) ERASE(partial_heads, key);
@@ -45,8 +47,27 @@ STAGE int retire(struct workspace *w) {
     return true;
 }
 
-INLINE int reset_both_ends(struct __sk_buff *skb, struct workspace *w) {
-    retire(w);
+// Each program ends with this. Giving slots back takes much stack, so it is not done where a flow is found to end.
+INLINE void release_owed_slots(struct workspace *w) {
+    if (!w->owes_slots) return;
+    w->owes_slots = false;
+    release_slots(&w->decision.receipt);
+}
+
+INLINE void reject(struct workspace *w, enum rejection reason, bool has_passed) {
+    report_rejection(&w->decision, &w->packet.key.client, reason, has_passed);
+}
+
+// Notes that we have reset the connection, so that its packets that are still on their way are not counted again.
+APART void remember_reset(const struct workspace *w) {
+    struct handshake ended = {.was_reset = true};
+    STORE(handshakes, &w->packet.key, &ended, BPF_ANY);
+}
+
+// `reason` is REJECTED_NO if the reset ends no request that has yet to be counted.
+INLINE int reset_both_ends(struct __sk_buff *skb, struct workspace *w, enum rejection reason) {
+    if (retire(w) && reason) reject(w, reason, false);
+    remember_reset(w);
     send_signal(skb, w, TO_APP, SIGNAL_RESET);
     send_signal(skb, w, TO_CLIENT, SIGNAL_RESET);
     return DROP;
@@ -59,16 +80,24 @@ STAGE int sketch_flow(struct __sk_buff *skb, struct workspace *w, bool from_clie
     struct flow_state *s = snapshot(w);
     __builtin_memset(&w->entry, 0, sizeof(w->entry));
     w->entry.tag = flow_tag(&p->key);
-    s->ifindex = skb->ifindex;
-    copy_mac(from_client ? s->client.mac : s->app.mac, ethernet(p)->h_source);
-    copy_mac(from_client ? s->app.mac : s->client.mac, ethernet(p)->h_dest);
+    s->ifindex = s->egress_ifindex = skb->ifindex;
+    const struct mac_addresses *macs = macs_of(p);
+    struct mac_addresses *reverse = from_client ? &s->egress_macs : &s->ingress_macs;
+    *(from_client ? &s->ingress_macs : &s->egress_macs) = *macs;
+    for (int i = 0; i < 6; i++) reverse->words[i] = macs->words[(i + 3) % 6];
     return 0;
 }
 
-// Answers as a closed port would.
-STAGE int reset_sender(struct __sk_buff *skb, struct workspace *w, bool from_client) {
-    if (!w || !tcp_of(&w->packet)->ack) return DROP;
+INLINE void take_egress_path(struct flow_state *s, const struct handshake *h) {
+    s->egress_ifindex = h->egress_ifindex;
+    s->egress_macs = h->egress_macs;
+}
+
+// Answers as a closed port would. `h` is the connection's handshake, if any of it is known.
+INLINE int reset_sender(struct __sk_buff *skb, struct workspace *w, const struct handshake *h, bool from_client) {
+    if (!tcp_of(&w->packet)->ack) return DROP;
     sketch_flow(skb, w, from_client);
+    if (h && h->egress_ifindex) take_egress_path(snapshot(w), h);
     snapshot(w)->client.acked = snapshot(w)->app.acked = w->packet.ack;
     send_signal(skb, w, from_client ? TO_CLIENT : TO_APP, SIGNAL_RESET);
     COUNT(unknown_resets);
@@ -99,9 +128,15 @@ STAGE int meet_stranger(struct __sk_buff *skb, struct workspace *w, const struct
     enum port_state port = state_of_port(settings, p->key.server_port);
     if (tcp_of(p)->rst || is_leaving(skb, settings, p->key.server_port)) return PASS;
     if (port == PORT_ADOPTING || !is_enforcing(settings)) return p->length ? adopt(skb, w, from_client) : PASS;
+    const struct handshake *h = FIND(handshakes, &p->key);
+    bool was_reset = h && h->was_reset;
     // The app answers a SYN with a bare ACK while it has an older connection on the same ports.
-    if (!from_client && !p->length && !tcp_of(p)->fin && FIND(handshakes, &p->key)) return PASS;
-    return reset_sender(skb, w, from_client);
+    if (!from_client && !p->length && !tcp_of(p)->fin && h && !was_reset) return PASS;
+    if (from_client && p->length && !was_reset) {
+        reject(w, REJECTED_UNKNOWN_CONNECTION, false);
+        if (!h) remember_reset(w);
+    }
+    return reset_sender(skb, w, h, from_client);
 }
 
 STAGE int note_syn(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
@@ -142,6 +177,8 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
     h->untouchable = p->found.multipath || p->ack != h->client_first;
     h->answered = h->observed || !h->untouchable; // otherwise it answers some other SYN than the one that we noted
     h->app_first = p->seq + 1;
+    h->egress_ifindex = skb->ifindex;
+    h->egress_macs = *macs_of(p);
     h->mss = smaller(h->mss, p->found.mss ? p->found.mss : DEFAULT_MSS);
     h->sack = p->found.sack_permitted;
     h->timestamps = p->found.timestamp_at != 0;
@@ -157,7 +194,7 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
 STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     if (!w || !settings) return false;
     struct packet *p = &w->packet;
-    const struct handshake *h = FIND(handshakes, &p->key);
+    struct handshake *h = FIND(handshakes, &p->key);
     if (!h || !h->answered || !tcp_of(p)->ack || tcp_of(p)->rst || p->ack != h->app_first) return true;
 
     sketch_flow(skb, w, true);
@@ -172,16 +209,22 @@ STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct set
     s->app.window = s->app.widest = h->app_window;
     s->app.heard_at = settings->tick;
     s->mss = h->mss;
+    take_egress_path(s, h);
     s->sack = h->sack;
     s->timestamps = h->timestamps;
     s->streak = 255;
     if (h->untouchable) {
         adopt(skb, w, true);
-        count_unmetered(DECIDER_KERNEL, UNMETERED_OBSERVED);
     } else {
         int error = insert_flow();
-        if (error == -E2BIG) COUNT(flow_table_full);
         if (error == -ENOMEM) return settings->observing;
+        if (error == -E2BIG) {
+            COUNT(flow_table_full);
+            reject(w, REJECTED_TABLE_FULL, !is_enforcing(settings));
+            h->answered = false;
+            h->was_reset = true;
+            return true;
+        }
     }
     ERASE(handshakes, &p->key);
     return true;
@@ -204,12 +247,23 @@ INLINE void note_adopted(struct end *end, struct packet *p) {
 }
 
 // Stops following a flow for good. Its numbers are still translated. Call under its lock.
-INLINE void become_opaque(struct flow_state *s, enum unmetered reason) {
+INLINE void become_opaque(struct flow_state *s, enum unmetered reason, enum unmetered_count when) {
+    s->unmetered_count = when;
     s->owner = OWNER_KERNEL;
     s->response.phase = PHASE_OPAQUE;
     s->unmetered = reason;
     s->body_left = 0;
     s->app_held = s->queueing = false;
+}
+
+// For new bytes from the client of a flow that we do not follow. Call under its lock.
+INLINE void note_unfollowed_bytes(struct flow_state *s, struct workspace *w) {
+    w->arrival.is_copied = s->copy_left;
+    s->copy_left -= smaller(s->copy_left, w->packet.length);
+    if (s->unmetered_count != COUNT_AT_NEXT_REQUEST || s->unmetered == UNMETERED_TLS || s->unmetered == UNMETERED_HTTP2)
+        return;
+    s->unmetered_count = COUNTED;
+    w->arrival.unmetered = s->unmetered;
 }
 
 // Why the daemon cannot be given a packet, if so.

@@ -55,19 +55,25 @@ INLINE bool can_gather(struct workspace *w, __u32 piece_length) {
            total <= GATHERED_MAX && total + piece_length <= snapshot(w)->app.window;
 }
 
-// Sends the gathered part of w->in ahead of the packet, under the packet's headers as they now stand.
-STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 way) {
+// Sends the piece of w->in that begins at `at`, under the packet's headers as they now stand.
+STAGE int send_piece(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 way, __u32 at) {
     if (!w || !settings) return 0;
+    w->spare = w->packet;
+    tcp_of(&w->spare)->seq = bpf_htonl(w->arrival.gathered_at + at - (way == TO_APP ? snapshot(w)->swallowed : 0));
+    tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;
+    if (way == TO_DAEMON) label_as_held(&w->spare, FRAME_EARLIER_PIECE);
+    w->out.payload.length = 0;
+    put_span(&w->out.payload, &w->in, at, w->entry.record.seal.piece_length);
+    spin_off(skb, w, settings, way);
+    return 0;
+}
+
+// Sends the gathered part of w->in ahead of the packet.
+STAGE int send_gathered(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 way) {
+    if (!w) return 0;
     __u32 piece_length = w->entry.record.seal.piece_length;
-    __u32 first_seq = w->arrival.gathered_at - (way == TO_APP ? snapshot(w)->swallowed : 0);
     for (__u32 i = 0; i < HEAD_PIECES_MAX && i * piece_length < unlinked(w->arrival.gathered); i++) {
-        w->spare = w->packet;
-        tcp_of(&w->spare)->seq = bpf_htonl(first_seq + i * piece_length);
-        tcp_of(&w->spare)->psh = tcp_of(&w->spare)->fin = 0;
-        if (way == TO_DAEMON) label_as_held(&w->spare, FRAME_EARLIER_PIECE);
-        w->out.payload.length = 0;
-        put_span(&w->out.payload, &w->in, i * piece_length, piece_length);
-        spin_off(skb, w, settings, way);
+        send_piece(skb, w, settings, way, i * piece_length);
     }
     wipe(&w->out.payload, piece_length + 4 * WORD);
     return 0;

@@ -22,14 +22,12 @@
 MAP(local_zeros, ARRAY, BPF_F_RDONLY_PROG, 1, __u32, struct text);
 
 // For a value too big for the stack: inserts zeros, and returns the entry to be filled in, or null.
-#define INSERT_BLANK(map, key)                                                                                         \
-    ({                                                                                                                 \
-        __u32 zeros_index = 0;                                                                                         \
-        const void *zeros = bpf_map_lookup_elem(&local_zeros, &zeros_index);                                           \
-        WITH_KEY(key, zeros && !bpf_map_update_elem(&(map), &key_copy, zeros, BPF_ANY)                                 \
-                          ? bpf_map_lookup_elem(&(map), &key_copy)                                                     \
-                          : NULL);                                                                                     \
-    })
+INLINE void *insert_zeros(void *map, const void *key) {
+    __u32 index = 0;
+    const void *zeros = bpf_map_lookup_elem(&local_zeros, &index);
+    return zeros && !(int)bpf_map_update_elem(map, key, zeros, BPF_ANY) ? bpf_map_lookup_elem(map, key) : NULL;
+}
+#define INSERT_BLANK(map, key) WITH_KEY(key, insert_zeros(&(map), &key_copy))
 
 INLINE struct settings *the_settings(void) {
     __u32 zero = 0;
@@ -70,22 +68,15 @@ STAGE int count_unmetered(__u32 decider, __u32 reason) {
     return 0;
 }
 
-STAGE int count_rejected(__u32 decider, __u32 reason, bool has_passed) {
-    __u64 index = opaque(reason);
-    if (index >= REJECTION_REASONS) return 0;
-    COUNT_AS(decider, rejected[index]);
-    if (has_passed) COUNT_AS(decider, would_reject[index]);
-    return 0;
-}
-
-INLINE void count_at_listener(__u32 decider, __u32 ifindex, __u32 port, bool is_tls) {
+STAGE int count_at_listener(__u32 decider, __u32 ifindex, __u32 port, bool is_tls) {
     struct listener key = {ifindex, __builtin_bswap16(port), decider};
     struct listener_counters *found = bpf_map_lookup_elem(&listeners, &key);
     if (!found) {
         struct listener_counters zeros = {};
         bpf_map_update_elem(&listeners, &key, &zeros, BPF_NOEXIST);
-        if (!(found = bpf_map_lookup_elem(&listeners, &key))) return;
+        if (!(found = bpf_map_lookup_elem(&listeners, &key))) return 0;
     }
     found->requests += !is_tls;
     found->tls_connections += is_tls;
+    return 0;
 }

@@ -32,19 +32,19 @@ INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const str
         s->client.heard_at = settings->tick;
         if (is_adopted(s)) {
             note_adopted(&s->client, p);
+            if (p->length) note_unfollowed_bytes(s, w);
             step = STEP_PASS_UNCHANGED;
         } else {
-            bool was_waiting = hold_must_wait(s);
+            bool was_held = s->owner == OWNER_HELD, was_waiting = hold_must_wait(s);
             bool is_believed = note_client(s, p);
             if (is_believed) {
                 s->ifindex = skb->ifindex;
-                copy_mac(s->client.mac, ethernet(p)->h_source);
-                copy_mac(s->app.mac, ethernet(p)->h_dest);
+                s->ingress_macs = *macs_of(p);
             }
             has_rejoined = try_rejoin(record);
             w->arrival.expected_daemon = s->owner == OWNER_HELD || s->queueing;
             step = admit(record, w, settings, is_believed, verified_at);
-            w->arrival.wakes_daemon = was_waiting && (step == STEP_PASS_LAST || !hold_must_wait(s));
+            w->arrival.wakes_daemon = step == STEP_PASS_LAST ? was_held : was_waiting && !hold_must_wait(s);
         }
     }
     take_snapshot(w, s);
@@ -63,7 +63,7 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
     w->in.length = 0;
     enum judgement judgement = judge_request(skb, w, settings);
     w->arrival.head_bytes = w->in.length;
-    if (judgement == JUDGED_ALLOWED || judgement == JUDGED_TLS) seal_inspected(w, settings, judgement);
+    if (judgement == JUDGED_ALLOWED) seal_head(w, settings, w->request_head.length);
 
     bpf_spin_lock(&flow->lock);
     bool is_claimed = is_live(flow, w) && record->state.owner == OWNER_DECIDING;
@@ -76,11 +76,22 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
         bpf_map_delete_elem(&receipts, &w->packet.key);
         bpf_map_delete_elem(&replies, &w->packet.key);
     }
-    if (judgement == JUDGED_TLS) {
-        count_unmetered(DECIDER_KERNEL, UNMETERED_TLS);
-        count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, true);
-    }
     return step;
+}
+
+// The daemon reads heads of up to 64 KiB, and must see that a longer one is so.
+enum { OBSERVED_BYTES_MAX = (64 << 10) + TEXT_MAX };
+
+// Lets the packet and all that follow it pass. In observe mode the daemon counts the request, if this is its start.
+INLINE enum step stop_following(struct flow_state *s, struct workspace *w, enum unmetered obstacle) {
+    struct packet *p = &w->packet;
+    if (s->response.phase != PHASE_OPAQUE) {
+        w->arrival.is_observed = obstacle == UNMETERED_OBSERVED && p->seq == s->client.next && !s->body_left;
+        become_opaque(s, obstacle, w->arrival.is_observed ? COUNT_AFTER_RESPONSE : COUNT_AT_NEXT_REQUEST);
+        if (p->length) note_unfollowed_bytes(s, w);
+        if (w->arrival.is_observed) s->copy_left = OBSERVED_BYTES_MAX - smaller(p->length, OBSERVED_BYTES_MAX);
+    }
+    return accept_bytes(s, p);
 }
 
 // For a packet that needs a daemon when there is none to have it.
@@ -89,7 +100,6 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
     struct packet *p = &w->packet;
     struct flow_state *s = &flow->record.state;
     enum step step = STEP_DROP;
-    bool gives_up = false;
 
     bpf_spin_lock(&flow->lock);
     if (is_live(flow, w) && s->owner == OWNER_SPLIT) {
@@ -102,23 +112,33 @@ APART enum step do_without_daemon(struct workspace *w, const struct settings *se
         } else if (after(p->seq, s->client.next + w->arrival.gathered) && obstacle != UNMETERED_OBSERVED) {
             step = STEP_ACK_ONLY; // the client sends it all again in order, and the kernel may well decide that alone
         } else if (must_reset(settings, obstacle)) {
+            w->arrival.rejection = REJECTED_DAEMON_DOWN;
             step = STEP_RESET;
         } else {
-            gives_up = s->response.phase != PHASE_OPAQUE;
-            if (gives_up) become_opaque(s, obstacle);
-            step = accept_bytes(s, p);
+            step = stop_following(s, w, obstacle);
         }
     }
     *snapshot(w) = *s;
     bpf_spin_unlock(&flow->lock);
-
-    if (gives_up) count_unmetered(DECIDER_KERNEL, obstacle);
     return step;
 }
 
-STAGE int wake_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings, __u32 kind, __u32 step) {
+// Does what the steps under the flow's lock could only take note of, since no helper can be called there.
+STAGE int report_arrival(struct __sk_buff *skb, struct workspace *w, struct settings *settings, __u32 step,
+                         bool from_client) {
+    if (!w || !settings) return 0;
+    const struct arrival *arrival = &w->arrival;
+    enum unmetered unmetered = arrival->unmetered;
+    if (arrival->is_observed && w->packet.length) unmetered = copy_for_observing(skb, w, settings);
+    if (arrival->is_copied && settings->observing) copy_to_daemon(skb, &w->packet, settings, FRAME_OBSERVED_MORE);
+    if (unmetered) count_unmetered(DECIDER_KERNEL, unmetered);
+    if (unmetered == UNMETERED_TLS)
+        count_at_listener(DECIDER_KERNEL, snapshot(w)->ifindex, w->packet.key.server_port, true);
+    if (arrival->rejection) reject(w, arrival->rejection, is_only_watched(snapshot(w), settings));
+    if (!arrival->wakes_daemon) return 0;
     if (step == STEP_PASS_LAST) retire(w); // first, so that the daemon finds the flow gone
-    return w && copy_to_daemon(skb, &w->packet, settings, kind);
+    copy_to_daemon(skb, &w->packet, settings, from_client ? FRAME_WAKE : FRAME_APP_WAKE);
+    return 0;
 }
 
 INLINE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
@@ -166,9 +186,10 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
     compose(p, s, TO_CLIENT, s->edit_at + s->inserted, s->refused_at + s->refused_length);
     tcp_of(p)->psh = 1;
     if (write_draft(skb, p, &w->out, w->out.payload.length)) return DROP;
-    if (!s->closed_by_us) return redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false);
+    __u32 ifindex = s->egress_ifindex;
+    if (!s->closed_by_us) return redirect(skb, settings, ifindex, NOTE_FOR_CLIENT, false);
 
-    bpf_clone_redirect(skb, skb->ifindex, prepare_redirect(skb, settings, skb->ifindex, NOTE_FOR_CLIENT, false));
+    bpf_clone_redirect(skb, ifindex, prepare_redirect(skb, settings, ifindex, NOTE_FOR_CLIENT, false));
     tell_app(skb, w);
     return DROP;
 }
@@ -184,7 +205,8 @@ STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const st
     case STEP_PASS_UNCHANGED:
         return PASS;
     case STEP_RELAY:
-        return relay_is_gone(w, settings) ? reset_both_ends(skb, w) : to_relay(skb, w, settings, true);
+        return relay_is_gone(w, settings) ? reset_both_ends(skb, w, REJECTED_RELAY_FAILED)
+                                          : to_relay(skb, w, settings, true);
     case STEP_AGAIN:
         return redirect(skb, settings, skb->ifindex, NOTE_CLIENT_REPLAYED, false);
     case STEP_HOLD:
@@ -195,8 +217,7 @@ STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const st
         return DROP;
     }
     if (is_only_watched(snapshot(w), settings)) return PASS;
-    if (step == STEP_RESET) return reset_both_ends(skb, w);
-    if (step == STEP_MISMATCH) COUNT(dropped_oddities);
+    if (step == STEP_RESET) return reset_both_ends(skb, w, REJECTED_NO);
     if (snapshot(w)->owner != OWNER_DROPPED) tell_app(skb, w);
     if (step == STEP_ANSWER_FIN) send_signal(skb, w, TO_CLIENT, SIGNAL_ACK);
     return DROP;
@@ -216,12 +237,13 @@ STAGE int meet_oddity(struct __sk_buff *skb, struct workspace *w, const struct s
     if (!w || !settings) return DROP;
     read_flow_key(&w->packet, from_client);
     const struct flow *flow = FIND(flows, &w->packet.key);
-    if (flow ? is_adopted(&flow->record.state) || is_only_watched(&flow->record.state, settings)
-             : is_leaving(skb, settings, w->packet.key.server_port) || !is_enforcing(settings)) {
+    if (flow ? is_adopted(&flow->record.state)
+             : is_leaving(skb, settings, w->packet.key.server_port) || !settings->serving) {
         return PASS;
     }
-    COUNT(dropped_oddities);
-    return DROP;
+    bool passes = flow ? is_only_watched(&flow->record.state, settings) : settings->observing;
+    reject(w, REJECTED_FRAGMENT, passes);
+    return passes ? PASS : DROP;
 }
 
 INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool is_replayed) {
@@ -251,7 +273,7 @@ INLINE int from_client(struct __sk_buff *skb, struct workspace *w, struct settin
         }
         if (obstacle) step = do_without_daemon(w, settings, flow, obstacle);
     }
-    if (w->arrival.wakes_daemon) wake_daemon(skb, w, settings, FRAME_WAKE, step);
+    if (w->arrival.has_report) report_arrival(skb, w, settings, step, true);
     int verdict = carry_out(skb, w, settings, step);
     if (w->arrival.head_bytes) wipe(&w->in, w->arrival.head_bytes);
     if (is_over(snapshot(w))) retire(w);

@@ -6,12 +6,13 @@
 INLINE __u32 lease_tag(const struct bucket_key *key) { return key_hash(key) | 1; }
 
 // Null only if the table is full.
-INLINE struct lease_entry *open_lease(const struct bucket_key *key) {
-    struct lease_entry *entry = FIND(leases, key);
+APART struct lease_entry *open_lease(const struct bucket_key *key) {
+    const struct bucket_key copy = *key;
+    struct lease_entry *entry = bpf_map_lookup_elem(&leases, &copy);
     if (entry) return entry;
     struct lease_entry empty = {.tag = lease_tag(key)};
-    STORE(leases, key, &empty, BPF_NOEXIST);
-    return FIND(leases, key);
+    bpf_map_update_elem(&leases, &copy, &empty, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&leases, &copy);
 }
 
 INLINE void call_daemon(const struct charge *charge, const struct limit *limit, __u64 now_us, enum call_reason reason) {

@@ -27,11 +27,14 @@ enum { SIZED_BY_LOADER = 1 };
 struct handshake {
     __u32 client_first, app_first; // sequence numbers
     __u32 app_timestamp;
+    __u32 egress_ifindex;
+    struct mac_addresses egress_macs;
     __u16 mss, app_window;
     __u8 client_scale, app_scale;
     bool answered, sack, timestamps;
     bool observed;    // its SYN passed unchanged
     bool untouchable; // and so it uses MPTCP or Fast Open
+    bool was_reset;   // by us, and that has been counted
 };
 
 enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };

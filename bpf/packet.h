@@ -93,15 +93,17 @@ INLINE struct address *ipv6_destination(struct packet *p) { return (struct addre
 
 // Sums more than the header, which does no harm to a difference between two such sums.
 INLINE __u64 sum_tcp_header(const struct packet *p) {
-    const __u32 *words = (const __u32 *)&p->headers.tcp;
+    // Volatile and opaque, or clang loads all the words first and keeps them on the stack.
+    const volatile __u32 *words = (const volatile __u32 *)&p->headers.tcp;
     __u64 sum = 0;
 #pragma unroll
-    for (int i = 0; i < TCP_HEADER_MAX / 4; i++) sum += words[i];
+    for (int i = 0; i < TCP_HEADER_MAX / 4; i++) sum = opaque(sum + words[i]);
     return sum;
 }
 
 // Returns whether there may be another. `hides` renames the options that would take data around us.
-INLINE bool read_option(struct packet *p, bool hides) {
+STAGE int read_option(struct packet *p, bool hides) {
+    if (!p) return false;
     struct found_options *found = &p->found;
     __u32 at = found->cursor, end = p->tcp_length - sizeof(struct tcphdr);
     __u8 *option = (__u8 *)option_word(p, at);
@@ -129,7 +131,7 @@ INLINE bool read_option(struct packet *p, bool hides) {
 }
 
 STAGE int read_each_option(struct packet *p, bool hides) {
-    for (int i = 0; p && i < 40 && read_option(p, hides); i++) {
+    for (int i = 0; i < 40 && read_option(p, hides); i++) {
     }
     return 0;
 }

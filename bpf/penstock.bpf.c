@@ -19,7 +19,9 @@ SEC("tc") int wire_ingress(struct __sk_buff *skb) {
     if (note != NOTE_NONE) erase_note(skb);
     if (note == NOTE_FOR_APP) return PASS;
     if (settings->blocks_in_tc && note == NOTE_NONE && sheds_at_tc(skb, &w->packet, settings)) return DROP;
-    return portable_verdict(from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED));
+    int verdict = from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED);
+    release_owed_slots(w);
+    return portable_verdict(verdict);
 }
 
 SEC("tc") int wire_egress(struct __sk_buff *skb) {
@@ -36,7 +38,10 @@ SEC("tc") int wire_egress(struct __sk_buff *skb) {
     // On loopback these two are on their way to the ingress hook.
     if (note == NOTE_FOR_APP || note == NOTE_CLIENT_REPLAYED) return PASS;
     if (note != NOTE_NONE) erase_note(skb);
-    return note == NOTE_FOR_CLIENT ? PASS : portable_verdict(from_app(skb, w, settings, note == NOTE_APP_REPLAYED));
+    if (note == NOTE_FOR_CLIENT) return PASS;
+    int verdict = from_app(skb, w, settings, note == NOTE_APP_REPLAYED);
+    release_owed_slots(w);
+    return portable_verdict(verdict);
 }
 
 // These stand in for the two above while the daemon moves them ahead of another program.

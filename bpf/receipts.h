@@ -40,21 +40,21 @@ STAGE int load_receipt(struct receipt *receipt, const struct flow_key *flow) {
     return copy_receipt(receipt, FIND(receipts, flow));
 }
 
-STAGE int refund_item(const struct receipt_item *item, __u32 status) {
-    if (item && !item->is_slot && refunds(&item->refund_on, status))
-        give_back(&item->key, item->cost, item->window_ends_us);
-    return 0;
+STAGE int is_refunded(const struct receipt_item *item, __u32 status) {
+    return item && !item->is_slot && refunds(&item->refund_on, status);
 }
 
 STAGE int refund(const struct receipt *receipt, __u32 status) {
-    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++)
-        refund_item(&receipt->items[i], status);
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++) {
+        const struct receipt_item *item = &receipt->items[i];
+        if (is_refunded(item, status)) give_back(&item->key, item->cost, item->window_ends_us);
+    }
     return 0;
 }
 
 STAGE int release_slots(const struct receipt *receipt) {
     for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++) {
-        if (receipt->items[i].is_slot) give_back(&receipt->items[i].key, receipt->items[i].cost, 0);
+        if (receipt->items[i].is_slot) give_back_to_bucket(&receipt->items[i].key, receipt->items[i].cost, 0);
     }
     return 0;
 }

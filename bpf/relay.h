@@ -121,5 +121,5 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
         skb->mark = s->mark;
     }
     address_frame(p, s, way);
-    return write_headers(skb, p) ? DROP : redirect(skb, settings, s->ifindex, note, true);
+    return write_headers(skb, p) ? DROP : redirect(skb, settings, ifindex_toward(s, way), note, true);
 }

@@ -23,10 +23,9 @@ enum judgement {
 enum { PARKS_MAX = 3 };
 
 enum {
-    KERNEL_MSS_MIN = 500,  // with less, a stamp might not fit one segment
-    REPLY_FRAME_MAX = 200, // a reply without its stamp, CORS headers and body or Location
+    KERNEL_MSS_MIN = 500,                     // with less, a stamp might not fit one segment
+    REPLY_FRAME_MAX = 200 + DATE_LINE_LENGTH, // a reply without its stamp, CORS headers and body or Location
     CORS_MAX = 240 + URL_MAX,
-    TLS_SIGNATURE_LENGTH = 6,
 };
 
 // A handshake record that holds a ClientHello.
@@ -68,6 +67,7 @@ STAGE int write_reply(struct workspace *w, const struct policy *policy) {
     const struct verdict *verdict = &w->decision.verdict;
     struct reply_form form = {
         .origin = NO_ORIGIN, .persistence = head->persistence, .head_only = w->reading.method == METHOD_HEAD};
+    form.unix_seconds = (w->decision.instant.now_us + w->decision.instant.wall_offset_us) / SECOND_US;
     if (head->origin.length) form.origin = match_origin(policy, &w->in, head->origin.at, head->origin.length);
     for (int i = 0; i < 2 && policy->body_parts[0].then != PLACEHOLDER_NONE; i++) {
         form.random[i] = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
@@ -80,24 +80,33 @@ STAGE int write_reply(struct workspace *w, const struct policy *policy) {
 }
 
 // Lets a request whose framing is certain go by with no charge, so that the next one can be limited again.
-INLINE enum judgement pass_unmetered(struct workspace *w, enum unmetered reason) {
+INLINE enum judgement pass_undecided(struct workspace *w, enum unmetered reason) {
     __builtin_memset(&w->decision.verdict, 0, sizeof(w->decision.verdict));
-    if (reason != UNMETERED_NO) count_unmetered(DECIDER_KERNEL, reason);
+    w->arrival.unmetered = reason;
     return JUDGED_ALLOWED;
 }
 
-STAGE int leave_to_daemon(struct workspace *w, const struct settings *settings) {
-    if (!w || !settings) return JUDGED_HOLD;
-    enum unmetered obstacle = obstacle_to_holding(settings);
-    return !obstacle || must_reset(settings, obstacle) ? JUDGED_HOLD : pass_unmetered(w, obstacle);
+// Observe mode may not hold a request, so the daemon decides a copy. Returns the reason to count if it cannot have one.
+INLINE enum unmetered copy_for_observing(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
+    enum frame_kind kind = snapshot(w)->started ? FRAME_OBSERVED : FRAME_OBSERVED_FIRST;
+    bool is_copied = daemon_is_alive(settings) && copy_to_daemon(skb, &w->packet, settings, kind);
+    return is_copied ? UNMETERED_NO : UNMETERED_DAEMON_DOWN;
 }
 
-// Observe mode may not hold the request, so the daemon decides a copy.
-STAGE int ask_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
+// For a request whose framing is certain. With `parks`, the kernel can decide it once the daemon has filled in a map.
+STAGE int leave_to_daemon(struct __sk_buff *skb, struct workspace *w, struct settings *settings, bool parks) {
     if (!w || !settings) return JUDGED_HOLD;
-    if (!settings->observing) return snapshot(w)->parks < PARKS_MAX ? JUDGED_PARK : JUDGED_HOLD;
-    bool copied = copy_to_daemon(skb, &w->packet, settings, FRAME_OBSERVED);
-    return pass_unmetered(w, copied ? UNMETERED_NO : UNMETERED_DAEMON_DOWN);
+    enum unmetered obstacle = obstacle_to_holding(settings);
+    if (obstacle == UNMETERED_OBSERVED) return pass_undecided(w, copy_for_observing(skb, w, settings));
+    if (!obstacle && parks && snapshot(w)->parks < PARKS_MAX) return JUDGED_PARK;
+    return !obstacle || must_reset(settings, obstacle) ? JUDGED_HOLD : pass_undecided(w, obstacle);
+}
+
+// The daemon checks a TLS opening and the app's answer to it. With no daemon it passes, and the answer alone is
+// checked.
+INLINE enum judgement judge_tls(struct workspace *w, const struct settings *settings) {
+    w->decision.obstacle = obstacle_to_holding(settings);
+    return !w->decision.obstacle || must_reset(settings, w->decision.obstacle) ? JUDGED_HOLD : JUDGED_TLS;
 }
 
 STAGE int gather(const struct settings *settings, __u32 piece_length) {
@@ -107,7 +116,7 @@ STAGE int gather(const struct settings *settings, __u32 piece_length) {
 }
 
 // Leaves the head in w->in.
-INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
                                    const struct policy *policy) {
     struct packet *p = &w->packet;
     const struct request_head *head = &w->request_head;
@@ -116,7 +125,7 @@ INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, c
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
     if (!is_next_piece(s, p)) return JUDGED_HOLD;
-    if (!s->started && begins_tls(&w->in)) return obstacle_to_holding(settings) ? JUDGED_TLS : JUDGED_HOLD;
+    if (!s->started && begins_tls(&w->in)) return judge_tls(w, settings);
 
     enum recognition found = recognise_request(&w->request_head, &w->reading, policy, &w->in);
     if (found == HEAD_UNFINISHED) return gather(settings, piece_length);
@@ -124,8 +133,8 @@ INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, c
         head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
         return JUDGED_HOLD;
     }
-    if (is_leaving(skb, settings, p->key.server_port)) return pass_unmetered(w, UNMETERED_NO);
-    return settings->serving && found == HEAD_PLAIN ? JUDGED_NOT_YET : leave_to_daemon(w, settings);
+    if (is_leaving(skb, settings, p->key.server_port)) return pass_undecided(w, UNMETERED_LEFT_POLICY);
+    return settings->serving && found == HEAD_PLAIN ? JUDGED_NOT_YET : leave_to_daemon(skb, w, settings, false);
 }
 
 // Finds the caller and the route of a plain head, and so its charges.
@@ -134,7 +143,7 @@ INLINE enum judgement classify_request(struct __sk_buff *skb, struct workspace *
     struct decision *d = &w->decision;
     int roles = find_client(w, policy);
     if (roles < 0 || (d->request.through_proxy && w->request_head.org.length > ORG_MAX))
-        return leave_to_daemon(w, settings);
+        return leave_to_daemon(skb, w, settings, false);
     d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
     d->observed = settings->observing;
     d->request.has_waited = w->arrival.is_replayed;
@@ -143,31 +152,32 @@ INLINE enum judgement classify_request(struct __sk_buff *skb, struct workspace *
     int route = match_route(policy, &w->reading);
     __u32 needs = route == NO_ROUTE || (roles & ROLE_EXEMPT) ? 0 : policy->routes[within(route, ROUTES_MAX)].needs;
     // With no daemon, a stale answer stands, and a new token is limited by its address.
-    if (!find_identity(w, settings, policy, needs) && daemon_is_alive(settings)) return ask_daemon(skb, w, settings);
+    if (!find_identity(w, settings, policy, needs) && daemon_is_alive(settings))
+        return leave_to_daemon(skb, w, settings, true);
     begin_charges(d, policy, roles & ROLE_EXEMPT);
-    add_route(d, policy, &w->reading, route);
+    w->route = route;
     return JUDGED_NOT_YET;
 }
 
-// Seals into the snapshot what is about to pass. A request could be sent in the place of TLS, too.
-INLINE void seal_inspected(struct workspace *w, const struct settings *settings, enum judgement judgement) {
-    if (judgement == JUDGED_TLS) w->entry.record.seal.piece_length = TLS_SIGNATURE_LENGTH;
-    seal_head(w, settings, judgement == JUDGED_TLS ? TLS_SIGNATURE_LENGTH : w->request_head.length);
+STAGE int understand_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
+                             const struct policy *policy) {
+    if (!w || !settings || !policy) return JUDGED_HOLD;
+    enum judgement judgement = read_request(skb, w, settings, policy);
+    return judgement == JUDGED_NOT_YET ? classify_request(skb, w, settings, policy) : judgement;
 }
 
 // The flow is claimed, and its snapshot taken.
 INLINE enum judgement judge_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings) {
     const struct policy *policy = the_policy(settings);
     if (!policy) return JUDGED_HOLD;
-    enum judgement judgement = read_request(skb, w, settings, policy);
-    if (judgement == JUDGED_NOT_YET) judgement = classify_request(skb, w, settings, policy);
+    enum judgement judgement = understand_request(skb, w, settings, policy);
     if (judgement != JUDGED_NOT_YET) return judgement;
 
     struct verdict *verdict = &w->decision.verdict;
+    add_route(&w->decision, policy, &w->reading, w->route);
     decide(&w->decision, policy, &w->reading, &w->packet.key);
     if (verdict->outcome == OUTCOME_NEEDS_DAEMON) {
-        return w->decision.lacks_balance && daemon_is_alive(settings) ? ask_daemon(skb, w, settings)
-                                                                      : leave_to_daemon(w, settings);
+        return leave_to_daemon(skb, w, settings, w->decision.lacks_balance);
     }
     count_at_listener(DECIDER_KERNEL, skb->ifindex, w->packet.key.server_port, false);
     if (w->decision.observed) verdict->stamp.styles = verdict->mark = 0;

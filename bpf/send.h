@@ -45,13 +45,14 @@ INLINE int redirect(struct __sk_buff *skb, const struct settings *settings, __u3
 
 INLINE __u32 note_for(enum way way) { return way == TO_APP ? NOTE_FOR_APP : NOTE_FOR_CLIENT; }
 
-INLINE void copy_mac(__u8 *to, const __u8 *from) {
-    for (int i = 0; i < ETH_ALEN; i += 2) *(__u16 *)(to + i) = *(const __u16 *)(from + i);
-}
+INLINE struct mac_addresses *macs_of(struct packet *p) { return (struct mac_addresses *)ethernet(p); }
 
 INLINE void address_frame(struct packet *p, const struct flow_state *s, enum way way) {
-    copy_mac(ethernet(p)->h_source, way == TO_APP ? s->client.mac : s->app.mac);
-    copy_mac(ethernet(p)->h_dest, way == TO_APP ? s->app.mac : s->client.mac);
+    *macs_of(p) = *(way == TO_APP ? &s->ingress_macs : &s->egress_macs);
+}
+
+INLINE __u32 ifindex_toward(const struct flow_state *s, enum way way) {
+    return way == TO_APP ? s->ifindex : s->egress_ifindex;
 }
 
 // Begins a bare ACK for p->key, in the numbering of the end that it goes to. It carries the latest timestamp of the
@@ -120,7 +121,8 @@ STAGE int send_signal(struct __sk_buff *skb, struct workspace *w, __u32 way, __u
     if (replace_payload(skb, p, &w->out, 0)) return 0;
 
     bool is_foreign = w->decision.decider == DECIDER_DAEMON;
-    bpf_clone_redirect(skb, s->ifindex, prepare_redirect(skb, settings, s->ifindex, note_for(way), is_foreign));
+    __u32 ifindex = ifindex_toward(s, way);
+    bpf_clone_redirect(skb, ifindex, prepare_redirect(skb, settings, ifindex, note_for(way), is_foreign));
     erase_note(skb);
     return 0;
 }

@@ -21,9 +21,10 @@ INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *s
     return ip->nexthdr == IPPROTO_TCP ? (const void *)(ip + 1) : NULL;
 }
 
-// A block covers an IPv6 /64, in which a trusted proxy or an exempt address may live too.
+// A block covers an IPv6 /64, or an IPv4 address and its translations. A trusted proxy or an exempt address may be
+// among them.
 INLINE bool is_spared(const struct address *source, const struct settings *settings) {
-    const struct policy *policy = is_ipv4(source) ? NULL : the_policy(settings);
+    const struct policy *policy = the_policy(settings);
     return policy && roles_of(policy, source);
 }
 

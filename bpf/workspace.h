@@ -21,7 +21,7 @@ struct progress {
     bool is_stray;          // it has bytes that belong to no response
     bool is_stamped;        // `out` has its start and the stamp
     bool refunds, releases; // the receipt has been claimed for these
-    bool gives_up;
+    bool is_tls;            // it is the app's answer to a TLS opening, and is TLS itself
 };
 
 // What the steps of one packet hand on, beside the snapshot.
@@ -29,7 +29,16 @@ struct arrival {
     __u32 gathered;    // bytes of its head that came in earlier packets
     __u32 gathered_at; // in wire numbering
     __u32 head_bytes;  // in `in`, to be wiped
-    bool wakes_daemon; // the flow was held, and no longer has to wait
+    union {
+        __u64 has_report; // whether any of the following is set
+        struct {
+            enum unmetered unmetered; // to be counted, like the next
+            enum rejection rejection;
+            bool is_observed;  // it begins a request that the daemon is to count from a copy
+            bool is_copied;    // it goes on with such a request
+            bool wakes_daemon; // the flow was held, and no longer has to wait
+        };
+    };
     bool is_replayed, is_repeat;
     bool expected_daemon; // it was held on the belief that there is one
     bool has_news;        // an acknowledgement that the app has not had
@@ -49,6 +58,8 @@ struct workspace {
     struct text in;
     struct draft out;
     struct reading reading;
+    bool owes_slots; // those on decision.receipt
+    int route;       // that `reading` matches
     struct decision decision;
     struct sum_block block;
 

@@ -25,7 +25,13 @@ constexpr auto drain_patience = 7s;
 constexpr auto quick_save = 500ms;
 
 nlohmann::json relay_section(const Handover::Figures &figures) {
-    return {{"relayed", figures.relayed}, {"held", figures.held}, {"held_bytes", figures.held_bytes}};
+    nlohmann::json section{{"relayed", figures.relayed},
+                           {"held", figures.held},
+                           {"held_bytes", figures.held_bytes},
+                           {"waiting", figures.waiting_for_budget}};
+    if (!figures.failure.empty())
+        section["warnings"].push_back("the relay's device cannot be repaired: " + figures.failure);
+    return section;
 }
 
 void log_warnings(const Policy &policy) {

@@ -5,7 +5,7 @@ BUILD_PACKAGES := clang-19 lld-19 llvm-19 bpftool pkg-config libasio-dev libbpf-
 TEST_PACKAGES := libgmock-dev libgtest-dev librapidcheck-dev libclang-rt-19-dev chromium conntrack curl ethtool iproute2 \
 	nftables nginx-light nodejs openssl procps python3 python3-cryptography python3-jwt python3-seccomp python3-urllib3 \
 	python3-websockets redis-server haproxy prometheus sqlite3 strace systemd tmux
-LINT_PACKAGES := clang-format-19 clang-tidy-19 flake8 mypy shellcheck
+LINT_PACKAGES := clang-format-19 clang-tidy-19 flake8 lua-check mypy shellcheck
 VM_PACKAGES := busybox-static cpio kmod qemu-system-x86 xz-utils
 TESTBED_PACKAGES := curl iproute2 nginx-light python3
 BENCH_PACKAGES := ethtool haproxy nftables python3-cryptography python3-jwt redis-server wrk

@@ -3,6 +3,7 @@ code_files = $(sort $(shell find bpf client daemon include tests tools $(1) 2>/d
 HEADERS := $(call code_files,-name '*.h')
 TRANSLATION_UNITS := $(call code_files,-name '*.c' -o -name '*.cpp')
 PYTHON_FILES := $(call code_files,-name '*.py')
+LUA_FILES := $(sort $(shell find daemon -name '*.lua'))
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci $(wildcard packaging) tests tools)
 
 .PHONY: lint lint-format lint-tidy lint-scripts format
@@ -16,6 +17,7 @@ format:
 
 lint-scripts:
 	@shellcheck --external-sources $(SHELL_SCRIPTS)
+	@luacheck --quiet --std lua51 --read-globals redis cmsgpack KEYS ARGV -- $(LUA_FILES)
 	@flake8 --max-line-length 120 $(PYTHON_FILES)
 	@mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(filter-out tests/%,$(PYTHON_FILES))
 

@@ -18,11 +18,6 @@ bool same_rates(const shared::figures &a, const shared::figures &b) {
            a.refill_units == b.refill_units;
 }
 
-bool tokens_claim_plans(const IdentityPolicy &identity) {
-    return (identity.jwt && !identity.jwt->plan_claim.empty()) ||
-           (identity.introspection && !identity.introspection->plan_field.empty());
-}
-
 } // namespace
 
 CountedBalance CountedBalance::at(__u64 now_us) const {
@@ -39,7 +34,7 @@ Gauge::Gauge(const Kernel &kernel) : maps_(kernel.maps()), generation_(kernel.ge
     for (const SpecialFigures &special : generation_->special_figures) {
         const auto limit = limits_.find(special.key.key.limit);
         if (limit == limits_.end()) continue; // an exemption
-        if (special.key.plan && !tokens_claim_plans(generation_->policy.identity)) continue;
+        if (special.key.plan && !limit->second.compiled.varies_by_plan) continue;
         if (!special.key.plan && limit->second.declared.is_per(shared::PART_ORG)) {
             by_organisation_.emplace(special.key.key, &special.figures);
         } else {
@@ -82,9 +77,20 @@ bool Gauge::is_surely_full(const shared::bucket_key &key, const shared::bucket &
     const auto is_full_under = [&](const shared::figures &figures) {
         return converted(*stored, figures, limit.compiled.changed_us).is_full_at(now_us);
     };
-    if (const shared::figures *known = known_figures(limit, key, bucket.figures)) return is_full_under(*known);
-    return is_full_under(limit.compiled.figures) &&
-           std::ranges::all_of(limit.hidden_figures, [&](const auto &hidden) { return is_full_under(hidden.second); });
+    // A bucket that is full under a small plan must stay until a token on the largest would find it full too.
+    const auto is_full_for_any_token = [&](const shared::figures &figures) {
+        CountedBalance counted = *stored;
+        if (figures.kind != shared::LIMIT_BUCKET || limit.compiled.changed_us > counted.balance.time_us)
+            return is_full_under(figures);
+        shared::keep_tokens(&counted.balance, &counted.figures, &figures);
+        return CountedBalance{figures, counted.balance}.is_full_at(now_us);
+    };
+    const shared::figures *own =
+        limit.compiled.varies_by_org ? organisation_figures(limit, key_text(maps_, key)) : nullptr;
+    if (own) return is_full_under(*own);
+    return is_full_for_any_token(limit.compiled.figures) &&
+           std::ranges::all_of(limit.hidden_figures,
+                               [&](const auto &hidden) { return is_full_for_any_token(hidden.second); });
 }
 
 const shared::figures *Gauge::organisation_figures(const LimitInForce &limit, std::string_view text) const {

@@ -7,6 +7,7 @@
 #include "daemon/kernel/kernel.h"
 #include "daemon/policy/names.h"
 #include "daemon/policy/readings.h"
+#include "daemon/policy/suffixes.h"
 #include "daemon/support/strings.h"
 
 namespace penstock {
@@ -40,7 +41,8 @@ std::string shown_key(const Maps &maps, const shared::bucket_key &key) {
     return key.name[0] ? key_text(maps, key) : std::string(global_word);
 }
 
-std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view typed) {
+std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view typed,
+                                           std::span<const std::string> suffixes) {
     typed = trimmed(typed);
     if (typed == overflow_word) return {make_key(limit.id, shared::KEY_NAMED_OVERFLOW, "")};
     if (typed == address_overflow_word) return {make_key(limit.id, shared::KEY_ADDRESS_OVERFLOW, "")};
@@ -52,10 +54,15 @@ std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view 
     std::vector<shared::bucket_key> keys;
     for (const shared::key_kind kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
         std::string text;
+        std::string stripped;
         for (std::size_t i = 0; i < parts.size(); i++) {
             text += (i ? " " : "") + spelled_as_in_key(limit.per[i].kind, parts[i], kind);
+            const bool is_capture = limit.per[i].kind == shared::PART_CAPTURE;
+            const std::string part = is_capture ? without_suffix(parts[i], suffixes) : std::string(parts[i]);
+            stripped += (i ? " " : "") + spelled_as_in_key(limit.per[i].kind, part, kind);
         }
         keys.push_back(make_key(limit.id, kind, text));
+        if (stripped != text) keys.push_back(make_key(limit.id, kind, stripped));
     }
     return keys;
 }

@@ -1,6 +1,7 @@
 // Bucket keys as operators read and type them.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -28,8 +29,9 @@ std::string key_text(const Maps &maps, const shared::bucket_key &key);
 // Likewise, but with a word for the keys that have no text.
 std::string shown_key(const Maps &maps, const shared::bucket_key &key);
 
-// The keys of `limit` that an operator may mean by `typed`.
-std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view typed);
+// The keys of `limit` that an operator may mean by `typed`. A capture may be typed with one of `suffixes`.
+std::vector<shared::bucket_key> keys_meant(const Limit &limit, std::string_view typed,
+                                           std::span<const std::string> suffixes = {});
 
 // One piece of `text` for each part of the limit's `per`; empty if it has too few.
 std::vector<std::string_view> key_parts(const Limit &limit, std::string_view text);

@@ -12,16 +12,17 @@ namespace {
 using nlohmann::json;
 
 // What has come is applied before more is waited for, so a feed that never ends takes effect as it goes.
-std::size_t apply_input(Exchange &exchange, Batteries &batteries) {
+std::size_t apply_input(Exchange &exchange, const Kernel &kernel, Batteries &batteries) {
     std::size_t applied = 0;
-    for (std::vector<InputLine> lines; !(lines = exchange.read_lines()).empty();) {
+    ListReader reader(battery_list_format());
+    for (std::string text; !(text = exchange.read_input()).empty();) {
+        const auto generation = kernel.generation();
         std::vector<BatteryReport> reports;
-        for (const InputLine &line : lines) {
+        for (const ListRow &row : reader.read(text)) {
             try {
-                if (line.too_long) throw std::invalid_argument("it is too long; write DEVICE PERCENT");
-                if (auto report = parse_battery_line(line.text)) reports.push_back(std::move(*report));
+                reports.push_back(battery_report(row, generation->policy));
             } catch (const std::invalid_argument &problem) {
-                exchange.send({{"line", line.number}, {"problem", problem.what()}});
+                exchange.send({{"line", row.line}, {"problem", problem.what()}});
             }
         }
         batteries.report(reports);
@@ -34,9 +35,10 @@ void set_levels(Exchange &exchange, const Kernel &kernel, Batteries &batteries) 
     const json &arguments = exchange.arguments();
     std::size_t applied = 1;
     if (arguments.contains("device")) {
-        batteries.report({{BatteryReport{arguments.at("device"), arguments.at("percent")}}});
+        const std::string device = arguments.at("device");
+        batteries.report({{battery_report(device, arguments.at("percent"), kernel.generation()->policy)}});
     } else {
-        applied = apply_input(exchange, batteries);
+        applied = apply_input(exchange, kernel, batteries);
     }
     const bool guarded = std::ranges::count(kernel.generation()->policy.limits, shared::LIMIT_BATTERY, &Limit::kind);
     exchange.send({{"applied", applied}, {"guarded", guarded}});

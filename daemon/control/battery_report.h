@@ -1,21 +1,27 @@
 // A battery report as people and programs write it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "daemon/support/list_reader.h"
+
 namespace penstock {
+
+struct Policy;
 
 struct BatteryReport {
     std::string device; // as it stands in a key
     double percent = 0;
 };
 
-// Both throw std::invalid_argument, reading "cause; remedy".
-BatteryReport parse_battery_report(std::string_view device, std::string_view percent);
+ListFormat battery_list_format();
 
-// "DEVICE PERCENT", apart by blanks, a comma or a semicolon. Nothing for a comment or a row of empty cells.
-std::optional<BatteryReport> parse_battery_line(std::string_view line);
+// All throw std::invalid_argument, reading "cause; remedy".
+void check_device_name(std::string_view device);
+double parse_percent(std::string_view text);
+// The policy says whether the device's name loses a suffix.
+BatteryReport battery_report(std::string_view device, double percent, const Policy &policy);
+BatteryReport battery_report(const ListRow &row, const Policy &policy);
 
 } // namespace penstock

@@ -56,9 +56,10 @@ public:
     }
 
     void send_those_of(const std::string &typed_key) {
-        for (const Limit &limit : gauge_.generation().policy.limits) {
+        const Policy &policy = gauge_.generation().policy;
+        for (const Limit &limit : policy.limits) {
             if (only_ && &limit != only_) continue;
-            for (const shared::bucket_key &key : keys_meant(limit, typed_key)) {
+            for (const shared::bucket_key &key : keys_meant(limit, typed_key, policy.strip_suffixes)) {
                 send_from_fleet(key);
                 if (const auto bucket = maps_.buckets.find(key)) send_own(key, *bucket);
             }
@@ -119,7 +120,7 @@ void reset(Exchange &exchange, const Kernel &kernel, Facts &facts) {
     const auto generation = kernel.generation();
     const Limit &limit = limit_with_buckets(generation->policy, exchange.arguments().at("limit"));
     const std::string typed = exchange.arguments().at("key");
-    const std::vector<shared::bucket_key> keys = keys_meant(limit, typed);
+    const std::vector<shared::bucket_key> keys = keys_meant(limit, typed, generation->policy.strip_suffixes);
     if (keys.empty()) {
         throw std::invalid_argument(in_quotes(typed) + " is not a key of a limit kept per " + limit.per_text() +
                                     "; give it as `penstock buckets` shows it");

@@ -6,19 +6,17 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/support/strings.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
 namespace {
 
+constexpr std::size_t request_max = 65536;
 constexpr std::size_t block_size = 256 * 1024;
 
 // Input is stored far faster in large batches, so once some has come, a moment is allowed for more.
 constexpr std::chrono::milliseconds gathering_time(20);
 constexpr std::size_t batch_size = 8 * block_size;
-
-std::string_view cleaned(std::string_view line) { return trimmed(without_byte_order_mark(line)); }
 
 std::string serialized(const nlohmann::json &value) {
     return value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
@@ -31,7 +29,7 @@ Exchange::~Exchange() = default;
 
 std::string Exchange::begin() {
     while (input_.find('\n') == std::string::npos) {
-        if (input_.size() > input_line_max) throw std::runtime_error("the command's arguments are too long");
+        if (input_.size() > request_max) throw std::runtime_error("the command's arguments are too long");
         if (!receive()) throw std::runtime_error("the request is incomplete");
     }
     const std::size_t length = input_.find('\n');
@@ -46,20 +44,16 @@ void Exchange::end(Tag tag, const nlohmann::json &detail) {
     try_to_flush(); // a caller that has gone needs no answer
 }
 
-std::vector<InputLine> Exchange::read_lines() {
+std::string Exchange::read_input() {
     flush();
-    std::vector<InputLine> lines;
-    do {
-        std::string_view rest = input_;
-        for (std::size_t length = 0; (length = rest.find('\n')) != std::string_view::npos;) {
-            const std::string_view text = cleaned(rest.substr(0, std::min(length, input_line_max)));
-            lines_read_++;
-            if (!text.empty()) lines.push_back({lines_read_, std::string(text), length > input_line_max});
-            rest.remove_prefix(length + 1);
-        }
-        input_ = std::string(rest.substr(0, input_line_max + 1));
-    } while (lines.empty() && receive_batch());
-    return lines;
+    if (input_.empty() && !receive()) return {};
+    const auto deadline = std::chrono::steady_clock::now() + gathering_time;
+    const auto more_comes = [&] {
+        const auto left = std::chrono::floor<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+        return left.count() > 0 && happens_within(POLLIN, left);
+    };
+    for (bool open = true; open && input_.size() < batch_size && more_comes();) open = receive();
+    return std::exchange(input_, {});
 }
 
 void Exchange::send(const nlohmann::json &item) { send_serialized(serialized(item)); }
@@ -80,30 +74,8 @@ bool Exchange::receive() {
     input_.resize(kept + block_size);
     const auto count = checked(::recv(socket_, &input_[kept], block_size, 0), "cannot read the command's input");
     input_.resize(kept + count);
-    unify_line_ends(kept);
     if (count == 0 && happens_within(POLLHUP, {})) throw std::runtime_error("the command was interrupted");
     return count > 0;
-}
-
-// CRLF and a lone CR each become one LF, even if the pair arrives in two pieces.
-void Exchange::unify_line_ends(std::size_t from) {
-    std::size_t end = from;
-    for (const char byte : std::string_view(input_).substr(from)) {
-        if (byte != '\n' || !after_return_) input_[end++] = byte == '\r' ? '\n' : byte;
-        after_return_ = byte == '\r';
-    }
-    input_.resize(end);
-}
-
-bool Exchange::receive_batch() {
-    if (!receive()) return false;
-    const auto deadline = std::chrono::steady_clock::now() + gathering_time;
-    const auto more_comes = [&] {
-        const auto left = std::chrono::floor<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-        return left.count() > 0 && happens_within(POLLIN, left);
-    };
-    for (bool open = true; open && input_.size() < batch_size && more_comes();) open = receive();
-    return true;
 }
 
 void Exchange::append(Tag tag, std::string_view json) {

@@ -15,14 +15,6 @@
 
 namespace penstock {
 
-constexpr std::size_t input_line_max = 65536;
-
-struct InputLine {
-    std::size_t number; // from 1
-    std::string text;   // never empty; without byte order mark, line end or blanks at either end
-    bool too_long;      // over input_line_max, and cut there
-};
-
 // Anything here throws once the control command has gone or the daemon is stopping; let that end the handler.
 class Exchange {
 public:
@@ -35,8 +27,8 @@ public:
 
     const nlohmann::json &arguments() const { return *arguments_; }
 
-    // Waits for input and returns the lines that have come, up to about 2 MB of them. Empty once the input has ended.
-    std::vector<InputLine> read_lines();
+    // Waits for input and returns what has come, up to about 2 MB, for a ListReader. Empty once the input has ended.
+    std::string read_input();
 
     // Items are buffered until there are many, or the handler waits or returns.
     void send(const nlohmann::json &item);
@@ -47,8 +39,6 @@ public:
 
 private:
     bool receive();
-    void unify_line_ends(std::size_t from);
-    bool receive_batch();
     void append(Tag tag, std::string_view json);
     bool try_to_flush();
     void flush();
@@ -57,8 +47,6 @@ private:
     int socket_;
     std::unique_ptr<nlohmann::json> arguments_;
     std::string input_, output_;
-    std::size_t lines_read_ = 0;
-    bool after_return_ = false;
 };
 
 // Each exchange has a thread of its own, so a handler may block and must be thread-safe. What it throws becomes the

@@ -77,6 +77,7 @@ public:
     void add_mode(const LivePolicy &live);
     void add_interfaces(const Attachment &attachment);
     void add_requests();
+    void add_proxies();
     void add_connections();
     void add_limits();
     void add_blocks();
@@ -202,6 +203,19 @@ void StatusReport::add_requests() {
             "reject more than they show");
 }
 
+void StatusReport::add_proxies() {
+    warn_of(counters_.proxied_without_client, "request",
+            "from a trusted proxy named no client, so all such callers share the proxy's own bucket; have the proxy "
+            "set X-Forwarded-For or send the PROXY protocol, and give its health checks a route with limits = []");
+    const shared::address forwarder = kernel_.settings().last_forwarder;
+    const bool is_trusted = shared::roles_of(generation_->block.get(), &forwarder) & shared::ROLE_TRUSTED;
+    if (is_trusted || 2 * counters_.proxied_by_one_forwarder < counters_.proxied + 1) return;
+    warn(fmt::format("most requests have {} last in X-Forwarded-For with other addresses before it, and so share one "
+                     "bucket; if that is your load balancer's own address, which Google's appends, add it to "
+                     "trusted_proxies",
+                     address_text(forwarder)));
+}
+
 void StatusReport::add_connections() {
     const FlowCensus census = count_flows(kernel_);
     report_["connections"] = {{"open", census.open},
@@ -297,6 +311,7 @@ void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachme
         status.add_mode(live);
         status.add_interfaces(attachment);
         status.add_requests();
+        status.add_proxies();
         status.add_connections();
         status.add_limits();
         status.add_blocks();

@@ -48,7 +48,7 @@ size_t descriptor_limit() {
 Relay::Relay(Kernel &kernel, Gate &gate, const std::shared_ptr<asio::io_context> &loop)
     : context_{kernel, gate, loop, RelayNetwork(kernel.program_descriptor("relay_return"))}, frames_(context_.network),
       frames_ready_(*loop, checked(dup(frames_.descriptor()), "watch for held packets")), tidy_timer_(*loop),
-      turn_timer_(*loop), pair_(context_.network), budget_(descriptor_limit()) {
+      turn_timer_(*loop), pair_(context_.network), budget_(descriptor_limit()), observer_(gate) {
     kernel.settings().relay_ifindex = context_.network.host_ifindex();
     context_.kernel.beat(); // the pair is new, and requests may come before its first probe is back
     await_frames();
@@ -86,9 +86,12 @@ void Relay::read_frames() {
 
 void Relay::accept(HeldFrame frame) {
     const shared::frame_kind kind = frame.kind;
-    if (kind == shared::FRAME_OBSERVED) {
+    if (kind == shared::FRAME_OBSERVED_MORE)
+        return observer_.follow(frame.flow, frame.seq, frame.payload(), context_.kernel.now().now_us);
+    if (kind == shared::FRAME_OBSERVED || kind == shared::FRAME_OBSERVED_FIRST) {
         const auto record = FlowHandle::find(context_.kernel, frame.flow);
-        return context_.gate.observe(frame.payload(), peer_of(frame.flow, record.value_or(shared::flow_record{})));
+        return observer_.begin(peer_of(frame.flow, record.value_or(shared::flow_record{})), frame.seq, frame.payload(),
+                               kind == shared::FRAME_OBSERVED_FIRST, context_.kernel.now().now_us);
     }
     auto found = holds_.find(frame.flow);
     const bool is_new = found == holds_.end();
@@ -304,11 +307,20 @@ void Relay::tidy() {
         if (!error) tidy();
     });
     check_pair();
-    dropped_frames_ = frames_.drops();
+    count_lost_copies();
+    observer_.expire(context_.kernel.now().now_us);
     if (++tidy_count_ % tidies_per_sweep == 0) budget_.forget_idle(boot_clock_us());
     const HeadDeadlines &deadlines = context_.head_deadlines;
     while (!deadlines.empty() && deadlines.begin()->first <= context_.kernel.now().now_us)
         deadlines.begin()->second->time_out_head();
+}
+
+// A held packet that finds the socket full is sent again. In observe mode it was a copy, whose request has passed.
+void Relay::count_lost_copies() {
+    uint64_t lost = frames_.drops();
+    lost -= std::exchange(dropped_frames_, lost);
+    if (!context_.kernel.settings().observing) return;
+    while (lost-- > 0) context_.gate.count_unmetered({}, shared::UNMETERED_OBSERVED);
 }
 
 // The heartbeat tells the programs and `status` that the relay can serve, so it stops while the pair is broken.

@@ -14,6 +14,7 @@
 #include "daemon/handover/pair_monitor.h"
 #include "daemon/handover/relay_context.h"
 #include "daemon/handover/split_budget.h"
+#include "daemon/http/observer.h"
 #include "daemon/kernel/open_connections.h"
 
 namespace penstock {
@@ -70,6 +71,7 @@ private:
     void end_session(const shared::flow_key &key);
     std::vector<std::shared_ptr<Session>> all_sessions() const;
     void tidy();
+    void count_lost_copies();
     void check_pair();
 
     RelayContext context_;
@@ -78,6 +80,7 @@ private:
     asio::steady_timer tidy_timer_, turn_timer_;
     PairMonitor pair_;
     SplitBudget budget_;
+    Observer observer_;
     std::map<shared::flow_key, HoldPointer, FlowKeyOrder> holds_;
     std::map<shared::flow_key, Relayed, FlowKeyOrder> sessions_;
     std::vector<FlowHandle> queueing_; // replayed, but more of their packets may be in the socket

@@ -18,7 +18,6 @@ using namespace std::chrono_literals;
 // No event tells of a rejoin, or that the peer has all of our last bytes, so a session that expects either looks, ever
 // less often. Any other waits for its sockets, and looks only in case its flow has been deleted.
 constexpr std::chrono::milliseconds first_review = 50ms, slowest_review = 4s, idle_review = 30s;
-constexpr uint64_t head_timeout_us = 30 * SECOND_US;
 // After our last byte: how long a peer may keep its end open, and how long it may leave that byte unread.
 constexpr uint64_t linger_us = 30 * SECOND_US, delivery_timeout_us = 300 * SECOND_US;
 constexpr int rounds_per_turn = 8;
@@ -202,7 +201,7 @@ void Session::watch_head() {
     client_.acknowledge_now(); // the rest of the head may be waiting for it
     if (std::exchange(timed_head_, filter_.heads_begun()) == filter_.heads_begun() && head_deadline_) return;
     forget_head();
-    head_deadline_ = context_.head_deadlines.emplace(context_.kernel.now().now_us + head_timeout_us, this);
+    head_deadline_ = context_.head_deadlines.emplace(context_.kernel.now().now_us + head_time_max_us, this);
 }
 
 void Session::forget_head() {

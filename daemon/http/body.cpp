@@ -34,7 +34,6 @@ size_t Body::take(std::string_view bytes) {
     while (used < bytes.size() && !ended() && !faulty()) {
         if (size_t content = shared::skip_body(&framing_, bytes.size() - used)) {
             used += content;
-            content_size_ += content;
         } else if (syntax_ && !syntax_->admits(framing_.chunk, bytes[used])) {
             framing_.phase = shared::PHASE_BROKEN;
         } else {

@@ -23,12 +23,9 @@ public:
 
     bool ended() const { return framing_.phase == shared::PHASE_IDLE; }
     bool faulty() const { return framing_.phase == shared::PHASE_BROKEN; }
-    // Of what has been taken, without the framing of chunks.
-    uint64_t content_size() const { return content_size_; }
 
 private:
     shared::framing framing_{};
-    uint64_t content_size_ = 0;
     std::optional<ChunkSyntax> syntax_; // if strict
 };
 

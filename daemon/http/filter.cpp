@@ -228,12 +228,12 @@ size_t Filter::take_body(std::string_view bytes) {
     return used;
 }
 
+// The reply did not say that the connection would close, so the client may send its next request as soon as it has
+// sent this body. Closing because the body has turned out long would lose that request.
 size_t Filter::take_refused_body(std::string_view bytes) {
     size_t used = body_.take(bytes);
     if (body_.faulty()) {
         reject(shared::REJECTED_BAD_BODY);
-    } else if (body_.content_size() > refused_body_max) {
-        end_with({});
     } else if (body_.ended()) {
         stage_ = Stage::head;
     }

@@ -20,19 +20,19 @@ bool is_trusted_proxy(const shared::policy &policy, const shared::address &addre
     return shared::roles_of(&policy, &address) & shared::ROLE_TRUSTED;
 }
 
-shared::address client_behind_proxies(const shared::policy &policy, shared::address nearest,
+ForwardedClient client_behind_proxies(const shared::policy &policy, shared::address nearest,
                                       std::span<const std::string_view> forwarded_for) {
     for (auto line = forwarded_for.rbegin(); line != forwarded_for.rend(); ++line) {
         for (std::string_view entries = *line; !entries.empty();) {
-            if (!is_trusted_proxy(policy, nearest)) return nearest;
+            if (!is_trusted_proxy(policy, nearest)) return {nearest, true};
             std::string_view entry = take_last_element(entries);
             if (entry.empty()) continue;
             std::optional<shared::address> next = parse_address(without_port(entry));
-            if (!next) return nearest;
+            if (!next) return {nearest};
             nearest = *next;
         }
     }
-    return nearest;
+    return {nearest};
 }
 
 } // namespace penstock

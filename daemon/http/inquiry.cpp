@@ -87,7 +87,9 @@ void describe_caller(shared::request &request, const shared::policy &policy, con
         shared::direct_connection_digest(&request.connection, &peer.flow, peer.flow_id);
         return;
     }
-    request.client = client_behind_proxies(policy, peer.proxy_source.value_or(peer.flow.client), said.forwarded_for);
+    const auto client = client_behind_proxies(policy, peer.proxy_source.value_or(peer.flow.client), said.forwarded_for);
+    request.client = client.address;
+    request.is_not_first_hop = client.is_not_first_hop;
     if (!said.org.empty()) set_org(request.identity, said.org);
     if (!said.connection.empty()) {
         const shared::text &name = scratch_text(said.connection);

@@ -22,14 +22,10 @@ constexpr size_t batch_size = 25'000;
 const std::string no_input = "the input holds no token; give them on stdin, one a line";
 constexpr auto this_host = RegisteredTokens::Origin::this_host;
 
-void for_each_line(Exchange &exchange, const std::function<void(const InputLine &)> &visit) {
-    for (std::vector<InputLine> lines; !(lines = exchange.read_lines()).empty();) std::ranges::for_each(lines, visit);
-}
-
-std::optional<Sha256> digest_on(const InputLine &line, TokenInput &input, bool is_digest) {
-    if (is_digest) return input.digest(line);
-    const std::optional<std::string> token = input.token(line);
-    return token ? std::optional(sha256(*token)) : std::nullopt;
+ListReader for_each_row(Exchange &exchange, const std::function<void(const ListRow &)> &visit) {
+    ListReader reader(token_list_format());
+    for (std::string text; !(text = exchange.read_input()).empty();) std::ranges::for_each(reader.read(text), visit);
+    return reader;
 }
 
 // The digests of a command's whole input, in a temporary database. So a bad line is found before anything changes,
@@ -40,14 +36,19 @@ public:
         spool_.execute("PRAGMA journal_mode = OFF; CREATE TABLE given (digest BLOB); BEGIN");
         Statement insert = spool_.prepare("INSERT INTO given VALUES (?)");
         const bool are_digests = exchange.arguments().at("sha256");
-        TokenInput input;
-        for_each_line(exchange, [&](const InputLine &line) {
-            if (const auto digest = digest_on(line, input, are_digests)) insert.run(as_blob(*digest));
+        const ListReader reader = for_each_row(exchange, [&](const ListRow &row) {
+            insert.run(as_blob(are_digests ? digest_in(row) : sha256(token_in(row))));
         });
+        header_line_ = reader.header_line();
         rows_.emplace(spool_.prepare("SELECT digest FROM given GROUP BY digest ORDER BY digest"));
         has_more_ = rows_->next();
+        // To `token remove --org`, no input means every token, which a list with no entries must not.
+        if (!has_more_ && reader.saw_text()) {
+            throw std::runtime_error("the input holds no token, only comments or a header; give one token a line");
+        }
     }
 
+    size_t header_line() const { return header_line_; }
     bool has_more() const { return has_more_; }
 
     std::vector<Registration> take_batch(const std::string &org) {
@@ -61,6 +62,7 @@ public:
 private:
     SqliteConnection spool_{""};
     std::optional<Statement> rows_;
+    size_t header_line_ = 0;
     bool has_more_ = false;
 };
 
@@ -84,7 +86,10 @@ void add(Exchange &exchange, RegisteredTokens &tokens, const Policy &policy) {
         count += batch.size();
         changed += tokens.apply(batch, this_host);
     }
-    exchange.send({{"changed", changed}, {"unchanged", count - changed}, {"in_use", policy.identity.registered}});
+    exchange.send({{"changed", changed},
+                   {"unchanged", count - changed},
+                   {"header_line", given.header_line()},
+                   {"in_use", policy.identity.registered}});
 }
 
 void remove(Exchange &exchange, RegisteredTokens &tokens) {
@@ -106,7 +111,7 @@ void remove(Exchange &exchange, RegisteredTokens &tokens) {
         if (!org.empty()) std::erase_if(batch, [&](const auto &token) { return tokens.org_of(token.digest) != org; });
         changed += tokens.apply(batch, this_host);
     }
-    exchange.send({{"changed", changed}, {"unchanged", count - changed}});
+    exchange.send({{"changed", changed}, {"unchanged", count - changed}, {"header_line", given.header_line()}});
 }
 
 // Building and parsing a JSON object for each of a million tokens would take most of the time.
@@ -174,15 +179,10 @@ void show(Exchange &exchange, Identities &identities, const Policy &policy, cons
                        {"source", text_or_null(report.source)},
                        {"reason", text_or_null(report.reason)}});
     };
-    TokenInput input;
-    for_each_line(exchange, [&](const InputLine &line) {
-        if (are_digests) {
-            if (const auto digest = input.digest(line))
-                send(report_on_digest(*digest, identities.registered(), policy));
-        } else if (const auto token = input.token(line)) {
-            send(identities.investigate(*token));
-            if (!exchange.pause({})) throw std::runtime_error("the command was interrupted");
-        }
+    for_each_row(exchange, [&](const ListRow &row) {
+        if (are_digests) return send(report_on_digest(digest_in(row), identities.registered(), policy));
+        send(identities.investigate(token_in(row)));
+        if (!exchange.pause({})) throw std::runtime_error("the command was interrupted");
     });
     if (!count) throw std::runtime_error(no_input);
 }

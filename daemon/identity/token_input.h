@@ -1,27 +1,20 @@
-// Reads tokens, or their digests, from a command's input as people save and paste them.
+// Reads tokens, or their digests, from the rows of a list.
 #pragma once
 
-#include <optional>
 #include <string>
 
+#include "daemon/support/list_reader.h"
 #include "daemon/support/sha256.h"
 
 namespace penstock {
 
-struct InputLine;
+ListFormat token_list_format();
 
-// Give it each line in turn. It gives nothing for a comment, and its errors name the line but never quote it.
-class TokenInput {
-public:
-    // Drops quotes around the token, and "Authorization:", "Bearer" or "Basic" before it.
-    std::optional<std::string> token(const InputLine &line);
-    // In hexadecimal, alone or as sha256sum prints it.
-    std::optional<Sha256> digest(const InputLine &line);
+// Both throw std::runtime_error, which names the line but never quotes it.
 
-private:
-    std::string text_of(const InputLine &line);
-
-    bool is_utf16_ = false;
-};
+// Drops "Authorization:", "Bearer" or "Basic" before the token.
+std::string token_in(const ListRow &row);
+// In hexadecimal, alone or as sha256sum prints it.
+Sha256 digest_in(const ListRow &row);
 
 } // namespace penstock

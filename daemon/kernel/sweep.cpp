@@ -34,7 +34,7 @@ void Sweep::reset_flows_of_earlier_daemons() {
     kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_state &state = flow.record.state;
         if (state.owner == shared::OWNER_SPLIT && state.epoch != kernel_.settings().epoch) {
-            kernel_.run(shared::OPERATION_RESET, key, state.id);
+            kernel_.run(shared::OPERATION_RESET, key, state.id, shared::REJECTED_RELAY_FAILED);
         }
     });
 }
@@ -70,7 +70,8 @@ void Sweep::probe(shared::operation operation, const shared::flow_key &key, cons
         probed.now[key] = silence;
     } else {
         const bool only_watched = kernel_.settings().observing && !shared::is_edited(&state);
-        kernel_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id);
+        kernel_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
+                    shared::REJECTED_UNRESPONSIVE);
     }
 }
 

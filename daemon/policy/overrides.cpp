@@ -64,7 +64,7 @@ private:
         const std::uint32_t id = plan_id(name);
         for (const auto &[limit_name, figures] : plan) {
             const Limit &limit = *policy_.find_limit(limit_name);
-            compiled_limit(limit).varies_by_plan = true;
+            compiled_limit(limit).varies_by_plan = policy_.identity.tokens_claim_plans();
             planned_.insert(&limit);
             write({.key = {.limit = limit.id}, .plan = id}, figures);
         }

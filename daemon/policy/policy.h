@@ -51,6 +51,9 @@ struct IdentityPolicy {
     std::chrono::microseconds cache = std::chrono::minutes(5);
 
     bool has_token_sources() const { return registered || jwt || introspection; }
+    bool tokens_claim_plans() const {
+        return (jwt && !jwt->plan_claim.empty()) || (introspection && !introspection->plan_field.empty());
+    }
     bool has_sources() const { return has_token_sources() || !org_header.empty(); }
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "daemon/policy/names.h"
+#include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"
 #include "daemon/support/sha256.h"
 #include "daemon/support/strings.h"
@@ -63,11 +64,12 @@ std::string shortened(std::string_view segment) {
     return std::string(segment.substr(0, shared::SEGMENT_MAX - digest.size())) + digest;
 }
 
-std::size_t suffix_length(const shared::policy &policy, std::string_view segment) {
+std::size_t longest_suffix(const shared::policy &policy, std::string_view segment) {
+    std::size_t longest = 0;
     for (const shared::name &suffix : std::span(policy.suffixes, policy.suffix_count)) {
-        if (segment.ends_with(std::string_view(suffix.text, suffix.length))) return suffix.length;
+        longest = std::max(longest, suffix_length(segment, {suffix.text, suffix.length}));
     }
-    return 0;
+    return longest;
 }
 
 // Turns the separators that only some servers honour into those that all do.
@@ -124,8 +126,8 @@ std::string read_path(const shared::policy &policy, std::string_view path, unsig
     }
     // The suffix stays, since match_route strips one.
     const std::string last = respelled(segments.back());
-    const std::size_t stem = last.size() - suffix_length(policy, last);
-    return normal + "/" + shortened(std::string_view(last).substr(0, stem)) + last.substr(stem);
+    const std::size_t stem = last.size() - longest_suffix(policy, last);
+    return normal + "/" + shortened(std::string_view(last).substr(0, stem)) + last.substr(stem, shared::SEGMENT_MAX);
 }
 
 // The habits that could make a difference to this path. Most paths have none, and are read once.

@@ -1,4 +1,4 @@
-// A request that was refused, flagged, dropped or denied.
+// A request that was refused, flagged, dropped, denied or rejected.
 #include "daemon/watch/event.h"
 
 #include <cstring>
@@ -21,11 +21,17 @@ Event decode_event(const shared::event &raw, std::int64_t wall_offset_us) {
                 .limit = text_of(raw.limit, sizeof(raw.limit)),
                 .key = text_of(raw.key, sizeof(raw.key)),
                 .address = address_text(raw.client),
-                .method = std::string(method_name(raw.method)),
                 .path = text_of(raw.path, shared::smaller(raw.path_length, sizeof(raw.path))),
                 .wait = shared::whole_seconds(raw.wait_us),
-                .observed = raw.observed};
-    event.result = event.limit.empty() ? "denied" : result_name(raw.result);
+                .observed = raw.observed,
+                .count = raw.count};
+    if (raw.rejection) {
+        event.result = "rejected";
+        event.reason = rejection_name(raw.rejection);
+    } else {
+        event.result = event.limit.empty() ? "denied" : result_name(raw.result);
+        event.method = method_name(raw.method);
+    }
     event.by_address = raw.kind == shared::KEY_ADDRESS || raw.kind == shared::KEY_ADDRESS_OVERFLOW;
     return event;
 }

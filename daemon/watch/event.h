@@ -1,4 +1,4 @@
-// A request that was refused, flagged, dropped or denied.
+// A request that was refused, flagged, dropped, denied or rejected.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,14 @@ namespace penstock {
 // Its text is printable.
 struct Event {
     std::int64_t time_us = 0; // Unix time
-    std::string result;       // as result_name gives it, or "denied" for a 403
-    std::string limit, key;   // both empty for a 403
+    std::string result;       // as result_name gives it, or "denied" for a 403, or "rejected"
+    std::string reason;       // of a rejection
+    std::string limit, key;   // both empty for a 403 or a rejection
     std::string address, method, path;
     std::uint32_t wait = 0;  // seconds
     bool observed = false;   // the request passed, because the mode was "observe"
     bool by_address = false; // it is known by its address, so anyone can make any number of its kind
-    std::uint64_t count = 1; // in the history, one event can stand for several before it
+    std::uint64_t count = 1; // under load, one event stands for several like it
 };
 
 Event decode_event(const shared::event &raw, std::int64_t wall_offset_us);

@@ -28,12 +28,13 @@ void EventFeed::FreeRing::operator()(ring_buffer *ring) const { ring_buffer__fre
 
 EventFeed::EventFeed(Kernel &kernel, Database &database)
     : kernel_(kernel), history_(database), ring_(open_ring(kernel, on_event, this)),
-      end_{.skipped = kernel.counters().events_skipped}, draining_("reading events", 100ms, [this] { drain(); }),
-      saving_("saving events", 2s, [this] { save(); }) {}
+      totals_(kernel.map_descriptor("event_totals")), end_{.skipped = kernel.counters().events_skipped},
+      draining_("reading events", 100ms, [this] { drain(false); }), saving_("saving events", 2s, [this] { save(); }) {}
 
 EventFeed::~EventFeed() {
     try {
         save();
+        totals_.erase_if([](const auto &, const auto &) { return true; }); // or the next daemon would take them again
     } catch (const std::exception &error) {
         log_error(std::string("saving events: ") + error.what());
     }
@@ -41,31 +42,52 @@ EventFeed::~EventFeed() {
 
 int EventFeed::on_event(void *feed, void *bytes, std::size_t) {
     auto &self = *static_cast<EventFeed *>(feed);
-    Event event = decode_event(*static_cast<const shared::event *>(bytes), self.kernel_.settings().wall_offset_us);
-    self.history_.add(event);
-    if (self.recent_.size() == recent_max) self.recent_.pop_front();
-    self.recent_.push_back(std::move(event));
-    self.end_.taken++;
+    self.add(*static_cast<const shared::event *>(bytes));
     // libbpf would go on for as long as the kernel keeps up.
     return ++self.drained_ < recent_max ? 0 : -EAGAIN;
 }
 
-void EventFeed::drain() {
+void EventFeed::add(const shared::event &raw) {
+    Event event = decode_event(raw, kernel_.settings().wall_offset_us);
+    history_.add(event);
+    if (recent_.size() == recent_max) recent_.pop_front();
+    recent_.push_back(std::move(event));
+    end_.taken++;
+}
+
+// The programs still add to the totals of the present second, so those stay, and only what is new in them is taken.
+void EventFeed::add_totals(bool of_present_second) {
+    const std::uint32_t tick = std::atomic_ref(kernel_.settings().tick);
+    if (!of_present_second && tick == totals_tick_) return;
+    totals_tick_ = tick;
+    totals_.for_each([&](const shared::event_total_key &key, shared::event total) {
+        if (key.tick == tick && !of_present_second) return;
+        std::uint64_t &taken = totals_taken_[{key.hash, key.tick, key.writer}];
+        total.count -= std::exchange(taken, total.count);
+        if (total.count) add(total);
+        if (key.tick == tick) return;
+        totals_.erase(key);
+        totals_taken_.erase({key.hash, key.tick, key.writer});
+    });
+}
+
+void EventFeed::drain(bool wholly) {
     const std::lock_guard lock(mutex_);
     drained_ = 0;
     ring_buffer__consume(ring_.get());
+    add_totals(wholly);
     const std::uint64_t skipped = kernel_.counters().events_skipped;
     if (skipped > end_.skipped) history_.add_skipped(skipped - end_.skipped, unix_us(kernel_.now()));
     end_.skipped = skipped;
 }
 
 void EventFeed::save() {
-    drain();
+    drain(true);
     history_.save(unix_us(kernel_.now()));
 }
 
 EventFeed::Cursor EventFeed::latest() {
-    drain();
+    drain(true);
     const std::lock_guard lock(mutex_);
     return end_;
 }
@@ -81,7 +103,7 @@ EventFeed::Batch EventFeed::read(Cursor &cursor) {
 
 std::uint64_t EventFeed::read_history(std::chrono::microseconds length,
                                       const std::function<void(const Event &)> &visit) {
-    save();
+    drain(true);
     return history_.read(unix_us(kernel_.now()) - length.count(), visit);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/kernel/map.h"
 #include "daemon/support/periodic.h"
 #include "daemon/watch/history.h"
 
@@ -43,7 +44,9 @@ private:
     };
 
     static int on_event(void *feed, void *bytes, std::size_t size);
-    void drain();
+    void add(const shared::event &raw);
+    void add_totals(bool of_present_second);
+    void drain(bool wholly);
     void save();
 
     Kernel &kernel_;
@@ -51,6 +54,9 @@ private:
 
     std::mutex mutex_;
     std::unique_ptr<ring_buffer, FreeRing> ring_;
+    Map<shared::event_total_key, shared::event> totals_;
+    std::map<std::tuple<std::uint64_t, std::uint32_t, std::uint32_t>, std::uint64_t> totals_taken_; // counts, by key
+    std::uint32_t totals_tick_ = 0;
     std::deque<Event> recent_;
     Cursor end_;
     std::size_t drained_ = 0; // in this call of drain()

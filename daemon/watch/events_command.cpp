@@ -7,6 +7,7 @@
 #include "daemon/control/unix_time.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/policy/readings.h"
+#include "daemon/policy/suffixes.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/strings.h"
 #include "daemon/watch/event_feed.h"
@@ -21,6 +22,7 @@ class KeyFilter {
 public:
     KeyFilter(const std::string &key, const Kernel &kernel)
         : key_(printable(key)), as_capture_(normal_segment(key)), generation_(kernel.generation()) {
+        stripped_ = normal_segment(without_suffix(key, generation_->policy.strip_suffixes));
         if (const auto address = parse_address(key)) address_ = address_text(*address);
     }
 
@@ -29,6 +31,7 @@ public:
         const Limit *limit = generation_->policy.find_limit(event.limit);
         if (!limit) return false;
         if (limit->is_per(shared::PART_CAPTURE) && has_part(event, *limit, as_capture_)) return true;
+        if (limit->is_per(shared::PART_CAPTURE) && has_part(event, *limit, stripped_)) return true;
         return has_part(event, *limit, key_);
     }
 
@@ -38,7 +41,7 @@ private:
         return (' ' + event.key + ' ').find(' ' + part + ' ') != std::string::npos;
     }
 
-    std::string key_, as_capture_, address_;
+    std::string key_, as_capture_, stripped_, address_;
     std::shared_ptr<const Generation> generation_;
 };
 
@@ -46,6 +49,7 @@ nlohmann::json event_json(const Event &event) {
     nlohmann::json item;
     item["time"] = utc_text(event.time_us);
     item["result"] = event.result;
+    if (!event.reason.empty()) item["reason"] = event.reason;
     item["limit"] = event.limit;
     item["key"] = event.key;
     item["address"] = event.address;

@@ -1,6 +1,7 @@
 // The events of the last days, in a bounded part of the database.
 #include "daemon/watch/history.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "daemon/store/database.h"
@@ -15,14 +16,17 @@ constexpr std::size_t page_rows = 1024;
 constexpr const char *skipped_result = "skipped";
 
 std::size_t subject_of(const Event &event) {
-    return std::hash<std::string>()(event.limit + ' ' + event.result + ' ' +
+    return std::hash<std::string>()(event.limit + ' ' + event.result + ' ' + event.reason + ' ' +
                                     (event.limit.empty() ? event.address : event.key));
 }
 
+// A rejection meets no limit, so its reason is stored in that column.
 Event read_event(const Statement &row) {
+    const bool is_rejection = row.text(1) == "rejected";
     return {.time_us = row.integer(0),
             .result = std::string(row.text(1)),
-            .limit = std::string(row.text(2)),
+            .reason = std::string(is_rejection ? row.text(2) : ""),
+            .limit = std::string(is_rejection ? "" : row.text(2)),
             .key = std::string(row.text(3)),
             .address = std::string(row.text(4)),
             .method = std::string(row.text(5)),
@@ -92,8 +96,8 @@ void History::write(const Rows &rows, std::int64_t now_us) {
     Transaction transaction(database_);
     Statement put = transaction.prepare("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     for (const auto &[place, event] : rows) {
-        put.run(place.first, place.second, event.time_us, event.result, event.limit, event.key, event.address,
-                event.method, event.path, event.wait, event.observed, event.count);
+        put.run(place.first, place.second, event.time_us, event.result, event.limit + event.reason, event.key,
+                event.address, event.method, event.path, event.wait, event.observed, event.count);
     }
     Statement trim = transaction.prepare(
         "DELETE FROM events WHERE shelf = ?1 AND position <= (SELECT max(position) FROM events WHERE shelf = ?1) - ?2");
@@ -120,6 +124,11 @@ void History::save(std::int64_t now_us) {
     }
 }
 
+History::Rows History::unsaved() const {
+    const std::scoped_lock lock(saving_, adding_);
+    return unsaved_;
+}
+
 std::vector<History::Place> History::places_since(std::int64_t since_us) const {
     DatabaseReader reader(database_);
     Statement rows =
@@ -142,17 +151,26 @@ std::vector<Event> History::events_at(std::span<const Place> places) const {
 
 // In pages, since `visit` may wait for a person, and the database's log cannot be emptied while a read is open.
 std::uint64_t History::read(std::int64_t since_us, const std::function<void(const Event &)> &visit) const {
-    const std::vector<Place> places = places_since(since_us);
+    const Rows waiting = unsaved();
+    std::vector<Place> places = places_since(since_us);
+    std::erase_if(places, [&](const Place &place) { return waiting.contains(place); });
     std::uint64_t skipped_count = 0;
-    for (std::size_t at = 0; at < places.size(); at += page_rows) {
-        for (const Event &event : events_at(std::span(places).subspan(at, std::min(page_rows, places.size() - at)))) {
-            if (event.result == skipped_result) {
-                skipped_count += event.count;
-            } else {
-                visit(event);
-            }
+    const auto take = [&](const Event &event) {
+        if (event.result == skipped_result) {
+            skipped_count += event.count;
+        } else {
+            visit(event);
         }
+    };
+    for (std::size_t at = 0; at < places.size(); at += page_rows) {
+        std::ranges::for_each(events_at(std::span(places).subspan(at, std::min(page_rows, places.size() - at))), take);
     }
+
+    std::multimap<std::int64_t, const Event *> latest;
+    for (const auto &[place, event] : waiting) {
+        if (event.time_us >= since_us) latest.emplace(event.time_us, &event);
+    }
+    for (const auto &[time_us, event] : latest) take(*event);
     return skipped_count;
 }
 

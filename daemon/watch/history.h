@@ -38,7 +38,7 @@ public:
     // Writes what has been added, and forgets what is too old. After a failure, the rows wait for the next call.
     void save(std::int64_t now_us);
 
-    // Visits the saved events from `since_us` on, oldest first. Returns how many more were skipped in that time.
+    // Visits the events from `since_us` on, oldest first. Returns how many more were skipped in that time.
     std::uint64_t read(std::int64_t since_us, const std::function<void(const Event &)> &visit) const;
 
 private:
@@ -64,20 +64,21 @@ private:
     void append(Shelf shelf, const Event &event);
     void merge(Shelf shelf, Tally &tally, Event event);
     void write(const Rows &rows, std::int64_t now_us);
+    Rows unsaved() const;
     std::vector<Place> places_since(std::int64_t since_us) const;
     std::vector<Event> events_at(std::span<const Place> places) const;
 
     Database &database_;
     const HistoryBounds bounds_;
 
-    std::mutex adding_;
+    mutable std::mutex adding_;
     Rows unsaved_;
     std::array<std::int64_t, shelves> last_positions_{};
     std::unordered_map<std::size_t, Tally> tallies_; // by a hash of limit, key and result
     Tally skipped_tally_;
     std::int64_t hour_ = 0;
 
-    std::mutex saving_;
+    mutable std::mutex saving_;
     std::int64_t aged_in_hour_ = 0;
 };
 

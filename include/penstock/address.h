@@ -20,6 +20,10 @@ INLINE void set_ipv4(struct address *a, __be32 ipv4) {
     a->words[3] = ipv4;
 }
 
+INLINE bool same_address(const struct address *a, const struct address *b) {
+    return load_word(a->words) == load_word(b->words) && load_word(a->words + 2) == load_word(b->words + 2);
+}
+
 INLINE bool is_loopback(const struct address *a) {
     if (is_ipv4(a)) return (a->words[3] & 0xff) == 127;
     return !(a->words[0] | a->words[1] | a->words[2]) && a->words[3] == __builtin_bswap32(1);

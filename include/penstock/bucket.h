@@ -1,7 +1,7 @@
 // The arithmetic of token buckets, quotas and concurrency slots: exact, in integers, with the time passed in.
 #pragma once
 
-#include "penstock/portable.h"
+#include "penstock/calendar.h"
 
 SHARED_BEGIN
 
@@ -40,17 +40,10 @@ struct month {
 };
 
 INLINE struct month month_at(const struct instant *instant) {
-    const __u64 day_us = 86400 * SECOND_US;
+    const __u64 day_us = DAY_SECONDS * SECOND_US;
     __u64 unix_us = instant->now_us + instant->wall_offset_us;
-    // Days are counted from 1 March of a year divisible by 400, which puts each leap day last in its year.
-    __u64 of_era = (unix_us / day_us + 719468) % 146097;
-    __u64 year = (of_era - of_era / 1460 + of_era / 36524 - of_era / 146096) / 365;
-    __u64 year_begins = year * 365 + year / 4 - year / 100;
-    __u64 year_days = (year + 1) * 365 + (year + 1) / 4 - (year + 1) / 100 + (year + 1) / 400 - year_begins;
-    __u64 day = of_era - year_begins;
-    __u64 month = (5 * day + 2) / 153;
-    __u64 ends = smaller((153 * (month + 1) + 2) / 5, year_days);
-    struct month result = {ends - (153 * month + 2) / 5, (ends - day) * day_us - unix_us % day_us};
+    struct date date = date_of(unix_us / day_us);
+    struct month result = {date.days_in_month, (date.days_in_month - date.day) * day_us - unix_us % day_us};
     return result;
 }
 
@@ -72,6 +65,15 @@ INLINE void advance(struct balance *b, const struct figures *f, __u64 now_us) {
     }
 }
 
+// Counts a bucket's tokens in other figures, up to their capacity.
+INLINE void keep_tokens(struct balance *b, const struct figures *from, const struct figures *to) {
+    __u64 left = capacity_units(from) - smaller(b->spent, capacity_units(from));
+    __u64 fraction = left % from->token_units;
+    if (from->token_units != to->token_units) fraction = ((fraction << 20) / from->token_units * to->token_units) >> 20;
+    left = smaller(left / from->token_units, to->capacity) * to->token_units + fraction;
+    b->spent = capacity_units(to) - smaller(left, capacity_units(to));
+}
+
 // Carries a balance over to figures that came into force at `changed_us`. A full bucket stays full, any other keeps
 // its tokens up to the new capacity, and a quota keeps its count.
 INLINE void convert(struct balance *b, const struct figures *from, const struct figures *to, __u64 changed_us) {
@@ -79,12 +81,19 @@ INLINE void convert(struct balance *b, const struct figures *from, const struct 
     if (to->kind == LIMIT_QUOTA && to->period_us && to->period_us != from->period_us) {
         b->time_us = smaller(b->time_us, changed_us + to->period_us);
     }
-    if (to->kind != LIMIT_BUCKET || !b->spent) return;
-    __u64 left = capacity_units(from) - smaller(b->spent, capacity_units(from));
-    __u64 fraction = left % from->token_units;
-    if (from->token_units != to->token_units) fraction = ((fraction << 20) / from->token_units * to->token_units) >> 20;
-    left = smaller(left / from->token_units, to->capacity) * to->token_units + fraction;
-    b->spent = capacity_units(to) - smaller(left, capacity_units(to));
+    if (to->kind == LIMIT_BUCKET && b->spent) keep_tokens(b, from, to);
+}
+
+// Carries a balance over to the plan of another token with the same key. A caller can do this at will, so it never adds
+// anything: even a full bucket keeps only its tokens, and a quota's window becomes the longer of the two. `ends_us` is
+// when a window of `to` would end if it opened now. Returns whether the balance is now counted in `to`.
+INLINE bool switch_plan(struct balance *b, const struct figures *from, const struct figures *to, __u64 now_us,
+                        __u64 ends_us) {
+    if (to->kind == LIMIT_BUCKET) keep_tokens(b, from, to);
+    if (to->kind != LIMIT_QUOTA || now_us >= b->time_us || !b->spent || to->period_us == from->period_us) return true;
+    bool is_longer = !to->period_us || (from->period_us && to->period_us > from->period_us);
+    if (is_longer) b->time_us = ends_us;
+    return is_longer;
 }
 
 // The functions below take a balance that has been advanced.
@@ -129,7 +138,7 @@ INLINE __u32 whole_seconds(__u64 duration_us) { return smaller(divide_up(duratio
 
 // The `w` of X-RateLimit-Policy.
 INLINE __u32 window_seconds(const struct figures *f, const struct instant *instant) {
-    return f->period_us ? whole_seconds(f->period_us) : month_at(instant).days * 86400;
+    return f->period_us ? whole_seconds(f->period_us) : month_at(instant).days * DAY_SECONDS;
 }
 
 SHARED_END

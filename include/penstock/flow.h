@@ -62,10 +62,18 @@ struct end {
     __u32 window, widest; // in bytes
     __u32 timestamp;
     __u32 heard_at; // settings.tick at its last packet
-    __u8 mac[6];
     __u8 scale;
     bool finished;
 };
+
+// How one end's packets are addressed on the link. With direct server return, the two directions have different
+// neighbours and can use different interfaces.
+struct mac_addresses {
+    __u16 words[6]; // the destination and then the source, as in an Ethernet header
+};
+
+// When a flow that we no longer follow counts as one unmetered request, which stands for all that come after.
+enum unmetered_count : __u8 { COUNT_AT_NEXT_REQUEST, COUNT_AFTER_RESPONSE, COUNTED };
 
 // At rest these four alone give both offsets.
 struct positions {
@@ -95,8 +103,10 @@ struct flow_state {
     __u32 client_sent;                // like client.next, but with the bytes that were held
     __u32 relay_acked;                // while split: what the daemon has acknowledged to the client
 
-    __u32 id; // the number of the app's first byte, which tells two uses of one flow_key apart
-    __u32 ifindex;
+    __u32 id;                      // the number of the app's first byte, which tells two uses of one flow_key apart
+    __u32 ifindex, egress_ifindex; // by which the client's packets arrive, and the app's leave
+    struct mac_addresses ingress_macs, egress_macs;
+    __u32 copy_left; // in observe mode: how many more of the client's bytes the daemon is to see
     __u32 mark;
     __u32 epoch; // of the daemon that holds or relays it
     __u16 mss;
@@ -106,6 +116,9 @@ struct flow_state {
     __u8 mismatches, parks; // of the current request
     enum owner owner;
     enum unmetered unmetered; // why the phase is PHASE_OPAQUE, unless by an upgrade
+    enum unmetered_count unmetered_count;
+    bool awaits_tls;   // it began like TLS with no daemon to check that, and the app has not answered yet
+    bool has_rejected; // a request after the connection's last response has been counted
     bool sack, timestamps;
     bool started;      // its first bytes have been seen
     bool queueing;     // new data must go through the daemon, behind the packets that it holds

@@ -84,22 +84,25 @@ STAGE int entry_start(const struct text *text, __u32 first, __u32 end) {
     return (int)end;
 }
 
+enum forwarded { FORWARDED_UNSURE, FORWARDED_FIRST_HOP, FORWARDED_LATER_HOP }; // the first is for the daemon to read
+
 // Sets `client` to the rightmost entry that is not trusted, or to the leftmost if all are and `is_whole` says that no
-// line comes before this one. Returns false for what the daemon must read.
+// line comes before this one. Returns an enum forwarded.
 STAGE int read_forwarded_for(struct address *client, const struct policy *policy, const struct text *text,
                              const struct span *value, bool is_whole) {
-    if (!client || !policy || !text || !value) return false;
+    if (!client || !policy || !text || !value) return FORWARDED_UNSURE;
     __u32 end = value->at + value->length;
     for (int hop = 0; hop < FORWARDED_HOPS_MAX; hop++) {
         __u32 at = entry_start(text, value->at, end);
         __u32 ipv4_at = at + (BEGINS(text, at, "::ffff:") ? 7 : 0);
-        if (!read_ipv4(client, text, ipv4_at, end) && !read_ipv6(client, text, at, end)) return false;
-        if (at == value->at) return is_whole || !(roles_of(policy, client) & ROLE_TRUSTED);
+        if (!read_ipv4(client, text, ipv4_at, end) && !read_ipv6(client, text, at, end)) break;
+        if (at == value->at && is_whole) return FORWARDED_FIRST_HOP;
         end = at - 1 - (*text_at(text, at - 1) == ' ');
-        if (*text_at(text, end) != ',') return false;
-        if (!(roles_of(policy, client) & ROLE_TRUSTED)) return true;
+        if (at != value->at && *text_at(text, end) != ',') break;
+        if (!(roles_of(policy, client) & ROLE_TRUSTED)) return FORWARDED_LATER_HOP;
+        if (at == value->at) break;
     }
-    return false;
+    return FORWARDED_UNSURE;
 }
 
 SHARED_END

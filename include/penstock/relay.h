@@ -8,12 +8,14 @@ SHARED_BEGIN
 // A frame's destination MAC is 02:70:65:6e:73 and one of these. Held frames have HELD_ETHERTYPE, so that only the
 // daemon's packet socket takes them.
 enum frame_kind : __u8 {
-    FRAME_RELAYED = 1,   // to or from the daemon's TCP sockets; the private end of the pair has this address
-    FRAME_CLIENT_HELD,   // the flow must be split
-    FRAME_APP_HELD,      // likewise, for a response
-    FRAME_PARKED,        // ends a plain head that the kernel can decide once the daemon has filled in a map
-    FRAME_EARLIER_PIECE, // of a head whose last segment follows at once
-    FRAME_OBSERVED,      // a copy of a head that has passed, in observe mode
+    FRAME_RELAYED = 1,    // to or from the daemon's TCP sockets; the private end of the pair has this address
+    FRAME_CLIENT_HELD,    // the flow must be split
+    FRAME_APP_HELD,       // likewise, for a response
+    FRAME_PARKED,         // ends a plain head that the kernel can decide once the daemon has filled in a map
+    FRAME_EARLIER_PIECE,  // of a head whose last segment follows at once
+    FRAME_OBSERVED,       // a copy of a packet that begins a request, and has passed in observe mode
+    FRAME_OBSERVED_FIRST, // likewise, and it begins its connection too
+    FRAME_OBSERVED_MORE,  // a copy of a packet that follows one of those
     FRAME_CLIENT_REPLAYED,
     FRAME_APP_REPLAYED,
     FRAME_WAKE,     // a copy of the client's packet that lets a held flow be split or resumed, or ends it

@@ -42,6 +42,7 @@ struct settings {
     __u64 network_namespace;    // its inode, by which `detach` finds the interfaces
     struct digest token_secret; // drawn with the maps, like the next
     __u64 seal_secret[SEAL_KEY_WORDS];
+    struct address last_forwarder; // the client of the latest request that had is_not_first_hop
     enum port_state ports[PORTS];
 };
 
@@ -113,14 +114,16 @@ struct counters {
     __u64 rejected[REJECTION_REASONS];
     __u64 would_reject[REJECTION_REASONS]; // the part of `rejected` that passed, because the mode was "observe"
     __u64 unvouched;                       // requests for which an address took the place of an organisation or token
+    // Requests from a trusted proxy that were limited by address; those whose client was a trusted proxy too; and those
+    // whose client was settings.last_forwarder again.
+    __u64 proxied, proxied_without_client, proxied_by_one_forwarder;
     __u64 redirected, denied;
     __u64 parked, splits, rejoins;
     __u64 repeated_replies;
     __u64 framing_lost; // responses that could not be followed, or that nothing had asked for
     __u64 flows_opened, flows_closed;
-    __u64 flow_table_full;  // connections turned away
-    __u64 unknown_resets;   // packets with no entry
-    __u64 dropped_oddities; // fragments, IP options, and resent heads that differ
+    __u64 flow_table_full; // connections turned away
+    __u64 unknown_resets;  // packets with no entry
     __u64 events_skipped;
 };
 
@@ -143,9 +146,17 @@ struct listener_counters {
 
 enum { EVENT_PATH_MAX = 128, EVENT_KEY_MAX = 200, EVENTS_PER_SECOND = 1000, KEY_EVENTS_PER_SECOND = 20 };
 
-// A request that was refused, flagged, dropped or denied. The rates above are for each CPU.
+// Names the requests of one key, or one rejected address, that were past those rates in one second.
+struct event_total_key {
+    __u64 hash;
+    __u32 tick;   // settings.tick; the daemon takes the entry once that has moved on
+    __u32 writer; // the CPU and the decider, so that each entry has only one
+};
+
+// A request that was refused, flagged, dropped, denied or rejected. The rates above are for each CPU.
 struct event {
     __u64 time_us, wait_us;
+    __u64 count; // of the requests that it stands for
     struct address client;
     char limit[LIMIT_NAME_MAX]; // padded with zeros; empty for a 403
     char key[EVENT_KEY_MAX];    // up to the first zero
@@ -153,7 +164,8 @@ struct event {
     __u16 path_length;
     enum method method;
     enum result result;
-    enum key_kind kind; // KEY_ADDRESS for a 403
+    enum rejection rejection; // if set, there is no result, method or path
+    enum key_kind kind;       // KEY_ADDRESS for a 403 or a rejection
     bool observed;
 };
 

@@ -93,17 +93,24 @@ INLINE bool read_path(struct text *path, const struct text *text, __u32 *cursor)
     return false;
 }
 
-// Where the parameter at `at` ends or stops being plain: at '&', ';', '#' or a space, and in a token also at an escape.
-STAGE int parameter_end(const struct text *text, __u32 at, bool is_token) {
+// 0 if the end is not within TEXT_BLOCK bytes.
+STAGE int parameter_end_in_block(const struct text *text, __u32 at, bool is_token) {
     if (!text) return 0;
-    const __u64 escapes = is_token ? EVERY_BYTE(0x80) : 0;
-    for (__u64 i = 0; i < TEXT_MAX; i += WORD) {
+    const __u64 escapes = unlinked(is_token) * EVERY_BYTE(0x80);
+    for (__u64 i = 0; i < TEXT_BLOCK; i += WORD) {
         __u64 word = load_word(text_at(text, at + i));
         __u64 flags = flag_byte(word, '&') | flag_byte(word, ';') | flag_byte(word, '#') | flag_byte(word, ' ') |
                       ((flag_byte(word, '%') | flag_byte(word, '+')) & escapes);
         if (flags) return (int)(at + i + first_flagged(flags));
     }
     return 0;
+}
+
+// Where the parameter at `at` ends or stops being plain: at '&', ';', '#' or a space, and in a token also at an escape.
+INLINE int parameter_end(const struct text *text, __u32 at, bool is_token) {
+    int end = 0;
+    for (__u32 i = 0; i < TEXT_MAX && !end; i += TEXT_BLOCK) end = parameter_end_in_block(text, at + i, is_token);
+    return end;
 }
 
 INLINE bool is_name(const struct name *name, const struct text *text, __u32 at, __u32 length, bool any_case) {

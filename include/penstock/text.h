@@ -5,7 +5,9 @@
 
 SHARED_BEGIN
 
-enum { TEXT_MAX = 4096 };
+// Linux 6.1 checks every turn of a loop, so a loop over a whole text would take much of the verifier's budget. Long
+// loops therefore call a global function for each block, which is checked once.
+enum { TEXT_MAX = 4096, TEXT_BLOCK = 512 };
 
 struct text {
     char bytes[TEXT_MAX + SLACK];
@@ -35,14 +37,29 @@ INLINE void put_array(struct text *text, const char *array, __u64 size, __u64 le
     forget_stored();
 }
 
+// Copies `length` bytes, but at most TEXT_BLOCK, and up to four words beyond them.
+INLINE void copy_block(struct text *to, __u64 to_at, const struct text *from, __u64 from_at, __u64 length) {
+    for (__u64 i = 0; i < TEXT_BLOCK && i < unlinked(length); i += 4ULL * WORD) {
+        copy_words(&to->bytes[within(to_at + i, TEXT_MAX)], text_at(from, from_at + i), 4ULL * WORD);
+    }
+}
+
+STAGE int copy_further_block(struct text *to, const struct text *from, __u32 to_at, __u32 from_at, __u32 length) {
+    if (to && from) copy_block(to, to_at, from, from_at, length);
+    return 0;
+}
+
+STAGE int copy_further_blocks(struct text *to, const struct text *from, __u32 at, __u32 length) {
+    for (__u64 i = TEXT_BLOCK; to && i < TEXT_MAX && i < unlinked(length); i += TEXT_BLOCK) {
+        copy_further_block(to, from, to->length + i, at + i, length - i);
+    }
+    return 0;
+}
+
 INLINE void put_span(struct text *text, const struct text *from, __u32 at, __u32 length) {
     __u64 end = text->length;
-    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(length); i += 4ULL * WORD) {
-        char *to = &text->bytes[within(end + i, TEXT_MAX)];
-        const char *source = text_at(from, at + i);
-#pragma unroll
-        for (__u64 word = 0; word < 4; word++) store_word(to + word * WORD, load_word(source + word * WORD));
-    }
+    copy_block(text, end, from, at, length);
+    if (unlinked(length) > TEXT_BLOCK) copy_further_blocks(text, from, at, length);
     text->length = end + length;
     forget_stored();
 }

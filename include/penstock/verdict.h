@@ -20,6 +20,7 @@ struct request {
     struct address client;    // behind any trusted proxies
     struct digest connection; // names the client's connection; zeros if a trusted proxy did not say
     bool through_proxy;       // the peer is a trusted proxy
+    bool is_not_first_hop;    // X-Forwarded-For has entries before the one that gave `client`
     bool can_reply;           // if not, whatever needs a reply gets OUTCOME_NEEDS_DAEMON, and nothing is charged
     bool has_waited;          // it has been parked, or is in the daemon
 };

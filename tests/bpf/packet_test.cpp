@@ -127,13 +127,15 @@ TEST_F(Packets, ARefusedRequestBecomesTheSame429EachTime) {
     EXPECT_EQ(result, frame_of({From::app, delivered_size, asked_size, "", TH_ACK}, window));
 }
 
-TEST_F(Packets, AClientHelloThatTheAppMissedCannotBeReplacedByARequest) {
+TEST_F(Packets, AClientHelloThatIsReplacedByARequestGetsNoAnswer) {
     shake_hands();
     const std::string hello = std::string("\x16\x03\x01\x00\x40\x01", 6) + std::string(63, 'h');
     EXPECT_EQ(send({From::client, 0, 0, hello}), TC_ACT_UNSPEC);
-    EXPECT_EQ(send({From::client, 0, 0, asked}), TC_ACT_SHOT);
-    EXPECT_EQ(send({From::client, 0, 0, hello}), TC_ACT_UNSPEC);
     EXPECT_EQ(result, frame_of({From::client, 0, 0, hello}, window));
+    send({From::client, 0, 0, asked});
+    EXPECT_EQ(send({From::app, 0, asked_size, answered}), TC_ACT_SHOT);
+    EXPECT_EQ(kernel.counters().rejected[shared::REJECTED_NOT_TLS], 1u);
+    EXPECT_EQ(kernel.counters().flows_closed, 1u);
 }
 
 TEST_F(Packets, ASecondSynDoesNotMakeAConnectionUnlimited) {

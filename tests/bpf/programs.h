@@ -12,6 +12,7 @@ class ProgramsTest : public testing::Test {
 protected:
     ProgramsTest() {
         kernel.settings().supplied_now_us = SECOND_US;
+        kernel.settings().wall_offset_us = -static_cast<int64_t>(SECOND_US); // so the calendar reads 1970
         kernel.settings().serving = true;
         kernel.settings().ports[8080] = shared::PORT_LIMITED;
     }

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "penstock/state.h"
+#include "daemon/watch/labels.h"
 
 namespace penstock::lab {
 
@@ -20,11 +20,12 @@ constexpr const char *POLICY = R"(
 trusted_proxies = ["198.18.0.0/16", "2001:db8::/32", "127.0.0.0/8", "::1/128"]
 identity.org_header = "X-Org"
 limits.scarce = { per = "org", capacity = 3, refill = "1/s" }
+limits.watched = { per = "org", capacity = 1, refill = "1/s", action = "flag" }
 limits.ample = { per = "org", capacity = 1000000, refill = "1/s" }
 
 [[routes]]
 match = ["/scarce/**"]
-limits = ["scarce"]
+limits = ["scarce", "watched"]
 
 [[routes]]
 match = ["/ample/**"]
@@ -57,6 +58,7 @@ void Trial::start() {
     app_.emplace(*app_host, APP_PORT, app_protocol);
     app_->stop_recording();
     app_->on_request([this](const Request &request, Connection &connection) { answer(request, connection); });
+    while (older_.size() < older_connections) older_.emplace_back(*caller_host, targets.front());
     penstock.freeze_clock();
     penstock.start("interface = \"" + interface + "\"" + POLICY);
 }
@@ -107,10 +109,30 @@ void Trial::verify() {
     const Totals totals = penstock.totals();
     EXPECT_EQ(totals.allowed, allowed_);
     EXPECT_EQ(totals.refused, refused_);
-    EXPECT_EQ(totals.unmetered, 0u);
+    EXPECT_EQ(totals.flagged, flagged_);
+    EXPECT_EQ(totals.dropped, 0u);
+    EXPECT_EQ(totals.unmetered, unmetered_);
     EXPECT_EQ(penstock.counters().framing_lost, 0u);
     EXPECT_EQ(statistic("TcpInCsumErrors"), 0u);
     if (!is_disorderly_) EXPECT_EQ(invalid_packets(), 0u);
+}
+
+void Trial::verify_rejections(bool packets_were_duplicated) {
+    const shared::counters counters = penstock.counters();
+    const std::lock_guard lock(mutex_);
+    for (int reason = 0; reason < shared::REJECTION_REASONS; reason++) {
+        // A duplicate that arrives after its connection has closed is reset, and counted like any stray request.
+        if (reason == shared::REJECTED_UNKNOWN_CONNECTION && packets_were_duplicated) continue;
+        EXPECT_EQ(counters.rejected[reason], rejected_[reason]) << rejection_name(shared::rejection(reason));
+    }
+}
+
+void Trial::use_older_connection() {
+    const std::string request = compose_request({}, "older", older_.size());
+    expect_at_app(request);
+    EXPECT_EQ(older_.back().call(request).raw, stamped_response({}, older_.size(), ""));
+    older_.pop_back();
+    unmetered_++;
 }
 
 Caller::Caller(Trial &trial) : trial_(trial), number_(trial.callers_++) { random.seed(trial.seed << 20 | number_); }
@@ -133,7 +155,7 @@ std::string Caller::plan(const Shape &shape) {
     std::string reply;
     if (spent < capacity) {
         spent++;
-        trial_.allowed_++;
+        (shape.scarce && spent > 1 ? trial_.flagged_ : trial_.allowed_)++;
         trial_.expect_at_app(request);
         reply = stamped_response(shape, sent_, stamp(capacity, capacity - spent, spent, capacity));
     } else {
@@ -179,6 +201,26 @@ void Caller::receive() {
 void Caller::call(const Shape &shape) {
     send(shape);
     receive();
+}
+
+void Caller::be_rejected() {
+    struct BadRequest {
+        shared::rejection reason;
+        int status;
+        Headers headers;
+    };
+    const BadRequest bad = pick<BadRequest>(
+        random, {{shared::REJECTED_MALFORMED, 400, {"Host: again"}},
+                 {shared::REJECTED_MALFORMED, 400, {"Content-Length: 1", "Transfer-Encoding: chunked"}},
+                 {shared::REJECTED_AMBIGUOUS, 400, {"X-Org: one", "X-Org: another"}},
+                 {shared::REJECTED_HEAD_TOO_LARGE, 431, {"X-Padding: " + std::string(66'000, 'p')}}});
+    {
+        const std::lock_guard lock(trial_.mutex_);
+        trial_.rejected_[bad.reason]++;
+    }
+    const Response reply = connection().call(get("/ample/rejected", bad.headers));
+    if (reply.status != bad.status) throw std::runtime_error("a bad request got:\n" + reply.raw);
+    expect_end(Ending::closed);
 }
 
 void Caller::mix(int count, Path path) {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <unordered_set>
 
@@ -28,6 +29,7 @@ public:
     std::vector<Endpoint> targets{lab.server.at(), lab.server.at6()}; // callers take turns
     ConnectOptions connect_options;
     std::uint64_t seed = 1;
+    std::size_t older_connections = 0; // opened before Penstock starts
 
     // The server and the router are then behind firewalls that drop whatever connection tracking finds invalid.
     void start();
@@ -43,11 +45,17 @@ public:
     // was wrong, and no packet was invalid. Call it when no request is under way.
     void verify();
 
+    // Fails the test unless the rejections that were counted are exactly those of be_rejected(), reason by reason.
+    void verify_rejections(bool packets_were_duplicated);
+
+    // Sends a request, which must pass unmetered, on one of the older connections, and closes it.
+    void use_older_connection();
+
     // Summed over the lab's hosts.
     std::uint64_t statistic(const std::string &name) const;
 
     App &app() { return *app_; }
-    std::uint64_t requests() const { return allowed_ + refused_; }
+    std::uint64_t requests() const { return allowed_ + refused_ + flagged_; }
 
 private:
     friend class Caller;
@@ -57,8 +65,10 @@ private:
     std::uint64_t invalid_packets() const;
 
     bool is_disorderly_ = false;
-    std::atomic<std::uint64_t> callers_ = 0, allowed_ = 0, refused_ = 0;
+    std::atomic<std::uint64_t> callers_ = 0, allowed_ = 0, refused_ = 0, flagged_ = 0, unmetered_ = 0;
+    std::deque<Connection> older_;
     std::mutex mutex_;
+    std::map<int, std::uint64_t> rejected_; // by reason
     std::unordered_set<std::string> due_at_app_;
     std::optional<App> app_;
 };
@@ -77,6 +87,9 @@ public:
     void receive();
     void call(const Shape &shape = {});
     void mix(int count, Path path);
+
+    // Sends a malformed, ambiguous or oversized request, and expects its reply and the close.
+    void be_rejected();
 
     // After this, every scarce request is refused.
     void drain();

@@ -17,9 +17,11 @@ json request_for(const Arguments &arguments) {
     if (from_input == arguments.has("PERCENT"))
         throw UsageError("give DEVICE and PERCENT, or - to read them from stdin");
     if (from_input) return json::object();
-    const BatteryReport report =
-        or_usage_error([&] { return parse_battery_report(arguments.get("DEVICE"), arguments.get("PERCENT")); });
-    return {{"device", report.device}, {"percent", report.percent}};
+    const double percent = or_usage_error([&] {
+        check_device_name(arguments.get("DEVICE"));
+        return parse_percent(arguments.get("PERCENT"));
+    });
+    return {{"device", arguments.get("DEVICE")}, {"percent", percent}};
 }
 
 int set_levels(const Arguments &arguments) {

@@ -17,10 +17,11 @@ void print_event(const nlohmann::json &event) {
         const auto &value = event.at(field).get_ref<const std::string &>();
         return value.empty() ? std::string_view("-") : std::string_view(value);
     };
-    std::cout << fmt::format("{}  {:<7}  {:<14}  {:<16}  {:<15}  {} {}", text("time"), text("result"), text("limit"),
+    const char *cause = event.at("result") == "rejected" ? "reason" : "limit";
+    std::cout << fmt::format("{}  {:<8}  {:<14}  {:<16}  {:<15}  {} {}", text("time"), text("result"), text(cause),
                              text("key"), text("address"), text("method"), text("path"));
     if (event.at("wait") != 0) std::cout << "  wait " << event.at("wait") << 's';
-    if (event.at("count") != 1) std::cout << "  (last of " << event.at("count") << " that minute)";
+    if (event.at("count") != 1) std::cout << "  (" << event.at("count") << " requests)";
     if (event.at("observed")) std::cout << "  (observed only)";
     std::cout << '\n';
 }
@@ -61,7 +62,7 @@ int events(const Arguments &arguments) {
 
 const CommandEntry events_command({
     .name = "events",
-    .summary = "Show requests that were refused, flagged, dropped or denied, as they happen",
+    .summary = "Show requests that were refused, flagged, dropped, denied or rejected, as they happen",
     .parameters = {{"--since", "Print the history of this long, such as 24h, and end"},
                    {"--key", "Only those of this organisation, capture, address or token fingerprint"},
                    json_flag},

@@ -87,9 +87,10 @@ void Remote::print_json_list() {
 
 void Remote::read_stdin() {
     Block block;
-    unsent_.assign(block.data(), checked(::read(STDIN_FILENO, block.data(), block.size()), "cannot read the input"));
-    if (unsent_.empty()) {
-        unsent_ = "\n"; // in case the last line has no end
+    const std::size_t count = checked(::read(STDIN_FILENO, block.data(), block.size()), "cannot read the input");
+    unsent_ = decoder_.decode({block.data(), count});
+    if (count == 0) {
+        unsent_ += decoder_.finish() + '\n'; // in case the last line has no end
         reads_stdin_ = false;
     }
 }

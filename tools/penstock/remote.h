@@ -8,6 +8,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "daemon/support/system.h"
+#include "daemon/support/text_decoder.h"
 
 namespace penstock {
 
@@ -21,7 +22,7 @@ public:
     // Throws DaemonNotRunning. `arguments` is an object.
     Remote(const std::string &instance, const std::string &command, const nlohmann::json &arguments);
 
-    // Passes stdin on to the handler's read_lines() while the answer is being read.
+    // Passes stdin on, as UTF-8, to the handler's read_input() while the answer is being read.
     Remote &with_stdin();
 
     // Each of these reads the whole answer.
@@ -38,6 +39,7 @@ private:
 
     Descriptor socket_;
     std::string unsent_, received_;
+    TextDecoder decoder_;
     bool reads_stdin_ = false;
     bool sending_ = true;
 };

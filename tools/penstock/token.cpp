@@ -38,8 +38,14 @@ std::string tokens(size_t count) { return std::to_string(count) + (count == 1 ? 
 
 std::string shown(const json &text) { return text.is_null() ? "none" : printable(text.get<std::string>()); }
 
+void note_header(const json &result) {
+    const size_t line = result.value("header_line", 0);
+    if (line) std::cout << "Skipped line " << line << ", which is a column's name.\n";
+}
+
 int add(const Arguments &arguments) {
     const json result = begin_with_input("token add", arguments).result();
+    note_header(result);
     std::cout << "Registered " << tokens(result.at("changed")) << " for " << printable(arguments.get("--org"));
     if (result.at("unchanged") != 0) std::cout << "; it already had " << result.at("unchanged");
     std::cout << ".\n";
@@ -52,6 +58,7 @@ int add(const Arguments &arguments) {
 int remove(const Arguments &arguments) {
     const bool whole_org = arguments.has("--org") && !arguments.has("--sha256") && ::isatty(STDIN_FILENO);
     const json result = (whole_org ? begin : begin_with_input)("token remove", arguments).result();
+    note_header(result);
     std::cout << "Removed " << tokens(result.at("changed"));
     if (result.at("unchanged") != 0) {
         std::cout << "; " << result.at("unchanged") << " not registered";

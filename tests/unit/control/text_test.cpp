@@ -1,9 +1,8 @@
-// What operators type and read: battery lines, keys, and text made safe to print. Also the form of saved balances.
+// What operators type and read: keys, and text made safe to print. Also the form of saved balances.
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "daemon/balances/parcel.h"
-#include "daemon/control/battery_report.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/printable.h"
 
@@ -24,33 +23,6 @@ RC_GTEST_PROP(Printable, LeavesNoControlByteAndChangesNothingTwice, (const std::
     RC_ASSERT(printable(once) == once);
 }
 
-TEST(BatteryLine, IsReadAsPeopleAndSpreadsheetsWriteIt) {
-    for (const char *line : {"dev-1 12.5", "DEV-1\t12.5", "dev-1,12.5", "dev-1, 12.5 %", "dev-1;12,5%", "dev-1   12.50",
-                             R"("dev-1","12.5")", R"("dev-1","12,5")", "dev-1,12.5,,", "dev%2D1 12.5"}) {
-        const BatteryReport report = parse_battery_line(line).value();
-        EXPECT_EQ(report.device, "dev-1") << line;
-        EXPECT_EQ(report.percent, 12.5) << line;
-    }
-    EXPECT_FALSE(parse_battery_line("# from the night shift"));
-    EXPECT_FALSE(parse_battery_line(",,"));
-}
-
-TEST(BatteryLine, IsRefusedRatherThanGuessedAt) {
-    for (const char *line : {"dev-1", "dev-1,", ",12", "dev-1 101", "dev-1 -1", "dev-1 low", "dev-1 nan", "dev-1 12 13",
-                             "dev-1,12,5", "dev-1;12;5", "dev-1 12%%", "\"dev-1 12", "dev\x1b 12"}) {
-        EXPECT_THROW(parse_battery_line(line), std::invalid_argument) << line;
-    }
-}
-
-RC_GTEST_PROP(BatteryLine, AnyTextGivesALevelInRangeOrAPrintableError, (const std::string &line)) {
-    try {
-        const auto report = parse_battery_line(line);
-        RC_ASSERT(!report || (report->percent >= 0 && report->percent <= 100 && !report->device.empty()));
-    } catch (const std::invalid_argument &error) {
-        RC_ASSERT(printable(error.what()) == error.what());
-    }
-}
-
 std::vector<std::string> texts_meant(const std::vector<KeyPart> &per, std::string_view typed) {
     std::vector<std::string> texts;
     for (const auto &key : keys_meant({.per = per}, typed)) texts.emplace_back(key_name(key));
@@ -63,6 +35,8 @@ TEST(Keys, AreSpelledAsTheKernelSpellsThem) {
     EXPECT_EQ(texts_meant({device, org}, "Dev-1 Acme  Inc").at(0), "dev-1 Acme  Inc");
     EXPECT_EQ(texts_meant({org, device}, "Acme Inc Dev-1").at(0), "Acme Inc dev-1");
     EXPECT_EQ(texts_meant({org}, "2001:DB8::7"), (Texts{"2001:DB8::7", "2001:db8::/64"}));
+    const Texts suffixes{".json"};
+    EXPECT_EQ(key_name(keys_meant({.per = {org, device}}, "a.json T7.json", suffixes).at(1)), "a.json t7");
     EXPECT_EQ(texts_meant({}, "global"), Texts{""});
     EXPECT_EQ(texts_meant({}, "acme"), Texts{});
     EXPECT_EQ(texts_meant({org, device}, "acme"), Texts{});

@@ -60,13 +60,17 @@ TEST_F(Requests, EndWithARefusedExpectation) {
     EXPECT_TRUE(filter.finished_with_client());
 }
 
-TEST_F(Requests, EndOnceRefusedChunksPassOneMebibyte) {
+TEST_F(Requests, GoOnAfterRefusedChunksUpToABound) {
     const std::string mebibyte = "100000\r\n" + std::string(1 << 20, 'x') + "\r\n";
-    client_sends(head_of("POST /refused", chunked_field) + mebibyte + "0\r\n\r\n");
+    const auto upload = [&](int mebibytes) {
+        client_sends(head_of("POST /refused", chunked_field));
+        while (mebibytes-- > 0) client_sends(mebibyte);
+        client_sends("0\r\n\r\n");
+    };
+    upload(63);
     EXPECT_TRUE(filter.at_rest());
-    client_sends(head_of("POST /refused", chunked_field) + mebibyte + "1\r\nx");
-    EXPECT_TRUE(filter.finished_with_client());
-    EXPECT_FALSE(filter.aborted());
+    upload(65);
+    EXPECT_TRUE(filter.aborted());
 }
 
 TEST_F(Requests, AreDiscardedOnlyUpToABound) {

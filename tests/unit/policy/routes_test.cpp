@@ -91,6 +91,8 @@ TEST(Routes, AnyExtensionIsThatOfTheLastSegment) {
     for (const char *path : {"/", "/paid.a.b", "/paid.a/b", "/paid/.a", "/v1/report"}) {
         EXPECT_EQ(router.route(path), "none") << path;
     }
+    const std::string long_name(300, 'd');
+    EXPECT_EQ(router.match(METHOD_GET, "/d/" + long_name + ".xml").captures.at(0).second, normal_segment(long_name));
     EXPECT_EQ(router.match(METHOD_GET, "/d/t7.v2.xml").captures.at(0).second, "t7.v2");
 }
 

@@ -69,6 +69,22 @@ TEST_F(Battery, BadLinesAreNumberedAndTheRestApplied) {
     expect_failure(2, {"battery", "set", "a"}, "PERCENT");
 }
 
+TEST_F(Battery, AnExportNamesDevicesAsThePathsDo) {
+    penstock.start("strip_suffixes = [\".*\"]\n" + guard_policy());
+    EXPECT_EQ(penstock.run({"battery", "set", "-"}, "Device ID;Battery (%)\r\nT7.json;12,5\r\n"), "applied 1 report\n");
+    report("t8.xml", "5");
+    const Totals before = penstock.totals();
+    for (const char *device : {"t7", "t7.csv", "t8.json/"}) EXPECT_TRUE(is_refused(device)) << device;
+    EXPECT_EQ(penstock.totals().by_daemon, before.by_daemon);
+    EXPECT_EQ(connect().call(via_daemon(get("/t7.yaml"))).status, 429);
+    EXPECT_FALSE(is_refused("t7.a.b"));
+
+    const Outcome ambiguous = penstock.command({"battery", "set", "-"}, "Hall 1,15\n");
+    EXPECT_EQ(ambiguous.status, 1);
+    EXPECT_TRUE(holds(ambiguous.err, "line 1: it is ambiguous"));
+    EXPECT_EQ(penstock.json({"battery", "list"}).size(), 2U);
+}
+
 TEST_F(Battery, ManyComplaintsDoNotStallALongInput) {
     penstock.start(guard_policy());
     std::string input;

@@ -74,6 +74,7 @@ TEST_F(StateOnDisk, AFirstStartOnAFullDiskLimitsAndSavesLater) {
     penstock.start(org_policy(slow_bucket(2)));
     EXPECT_EQ(call_as("acme", 3).status, 429);
     EXPECT_FALSE(is_saving());
+    EXPECT_EQ(penstock.json({"events", "--since", "1h"}).size(), 1U);
     disk.recover();
     EXPECT_TRUE(eventually([&] { return is_saving(); }));
     penstock.run({"detach"});

@@ -15,7 +15,7 @@ TEST_P(Refusals, LeaveTheConnectionUsable) {
     Connection client = drained();
     for (const std::string &refused :
          {get("/"), request("POST", "/", {}, get("/")), request("POST", "/", {}, noise(1 << 20)),
-          request("POST", "/", {chunked}) + chunk(get("/")) + chunk(noise(100'000)) + chunk("")}) {
+          request("POST", "/", {chunked}) + chunk(get("/")) + chunk(noise(5 << 20)) + chunk("")}) {
         EXPECT_EQ(client.call(on_path(refused)).raw, the_429);
     }
     penstock.advance(1s);

@@ -46,14 +46,14 @@ TEST_F(Registered, AllSpellingsAreOneTokenOnBothPaths) {
 
 TEST_F(Registered, AddingMovingAndRemovingTakeEffectAtOnce) {
     start(registered);
-    EXPECT_EQ(bucket_of("token"), by_address);
-    add("acme", "token\nbystander");
-    EXPECT_EQ(bucket_of("token"), acme);
+    EXPECT_EQ(bucket_of("issued"), by_address);
+    add("acme", "issued\nbystander");
+    EXPECT_EQ(bucket_of("issued"), acme);
     EXPECT_EQ(bucket_of("bystander"), acme);
-    add("globex", "token");
-    EXPECT_EQ(bucket_of("token"), globex);
-    EXPECT_EQ(penstock.run({"token", "remove"}, "token\nnever-added\n"), "Removed 1 token; 1 not registered.\n");
-    EXPECT_EQ(bucket_of("token"), by_address);
+    add("globex", "issued");
+    EXPECT_EQ(bucket_of("issued"), globex);
+    EXPECT_EQ(penstock.run({"token", "remove"}, "issued\nnever-added\n"), "Removed 1 token; 1 not registered.\n");
+    EXPECT_EQ(bucket_of("issued"), by_address);
     EXPECT_TRUE(kernel_knows("bystander"));
 }
 
@@ -75,6 +75,18 @@ TEST_F(Registered, AFileAsWindowsSavesItGivesTheSameTokens) {
     EXPECT_EQ(penstock.run({"token", "add", "--org", "acme"}, "\xef\xbb\xbfone \r\n\r\n\ttwo\r\none\r\nthree"),
               "Registered 3 tokens for acme.\n");
     for (const std::string token : {"one", "two", "three"}) EXPECT_EQ(bucket_of(token), acme) << token;
+}
+
+TEST_F(Registered, AnExportsHeaderAndCommentsAreNoTokens) {
+    start(registered);
+    std::string utf16 = "\xff\xfe";
+    for (const char c : std::string("#exported\r\ntoken\r\nreal")) utf16 += {c, '\0'};
+    EXPECT_THAT(penstock.run({"token", "add", "--org", "acme"}, utf16), HasSubstr("Skipped line 2"));
+    EXPECT_EQ(bucket_of("token"), by_address);
+    EXPECT_EQ(bucket_of("#exported"), by_address);
+
+    EXPECT_EQ(penstock.command({"token", "remove", "--org", "acme"}, "token\n#real\n").status, 1);
+    EXPECT_EQ(bucket_of("real"), acme) << "a list with no entries must not remove them all";
 }
 
 TEST_F(Registered, BadInputChangesNothing) {
@@ -125,37 +137,37 @@ TEST_F(Registered, ListShowAndBucketsAgreeOnTheFingerprint) {
 
 TEST_F(Registered, TokensOutlastACrashAndAReboot) {
     start(registered);
-    add("acme", "token");
-    EXPECT_EQ(bucket_of("token"), acme);
+    add("acme", "issued");
+    EXPECT_EQ(bucket_of("issued"), acme);
     penstock.kill();
-    EXPECT_EQ(bucket_of("token"), acme);
+    EXPECT_EQ(bucket_of("issued"), acme);
     penstock.start();
     penstock.lose_power();
     penstock.start();
-    EXPECT_EQ(bucket_of("token"), acme);
+    EXPECT_EQ(bucket_of("issued"), acme);
 }
 
 TEST_F(Registered, TheKernelForgetsWhatANewDatabaseLacks) {
     start(registered);
-    add("acme", "token");
-    EXPECT_EQ(bucket_of("token"), acme);
+    add("acme", "issued");
+    EXPECT_EQ(bucket_of("issued"), acme);
     penstock.stop();
     penstock.start(policy(registered, "state_dir = \"elsewhere\""));
-    EXPECT_EQ(bucket_of("token"), by_address);
+    EXPECT_EQ(bucket_of("issued"), by_address);
 }
 
 TEST_F(Registered, AReloadCanTurnThemOnAndOff) {
     const std::string only_proxy = "org_header = \"X-Org\"\n";
     const std::string proxies = "trusted_proxies = [\"192.0.2.0/24\"]";
     start(only_proxy, proxies);
-    EXPECT_THAT(penstock.command({"token", "add", "--org", "acme"}, "token").err, HasSubstr("registered = true"));
-    EXPECT_EQ(bucket_of("token"), by_address);
+    EXPECT_THAT(penstock.command({"token", "add", "--org", "acme"}, "issued").err, HasSubstr("registered = true"));
+    EXPECT_EQ(bucket_of("issued"), by_address);
     penstock.reload(policy(registered));
-    EXPECT_EQ(bucket_of("token"), acme);
+    EXPECT_EQ(bucket_of("issued"), acme);
     penstock.reload(policy(registered, "max_buckets = 1048576"));
-    EXPECT_TRUE(kernel_knows("token"));
+    EXPECT_TRUE(kernel_knows("issued"));
     penstock.reload(policy(only_proxy, proxies));
-    EXPECT_EQ(bucket_of("token"), by_address);
+    EXPECT_EQ(bucket_of("issued"), by_address);
 }
 
 TEST_F(Registered, OrgsWithLongNamesStayApart) {

@@ -29,9 +29,9 @@ protected:
     void deafen_client() { lab.client.firewall("input", {"tcp sport 8080 drop"}); }
 
     void expect_dropped(const Forger &forger, const Segment &segment) {
-        const std::uint64_t before = penstock.counters().dropped_oddities;
+        const std::uint64_t before = penstock.counters().rejected[shared::REJECTED_FRAGMENT];
         forger.send(segment);
-        EXPECT_TRUE(eventually([&] { return penstock.counters().dropped_oddities > before; }));
+        EXPECT_TRUE(eventually([&] { return penstock.counters().rejected[shared::REJECTED_FRAGMENT] > before; }));
     }
 
     // Nothing forged has reached the app or cost a token, and the connection is still limited.
@@ -81,7 +81,7 @@ TEST_F(Oddities, OtherPortsKeepTheirIpOptions) {
     const char options[] = {IPOPT_NOP, IPOPT_NOP, IPOPT_NOP, IPOPT_END};
     ASSERT_EQ(setsockopt(client.socket(), IPPROTO_IP, IP_OPTIONS, options, sizeof options), 0);
     EXPECT_EQ(client.get("/").raw, response());
-    EXPECT_EQ(penstock.counters().dropped_oddities, 0u);
+    EXPECT_EQ(penstock.counters().rejected[shared::REJECTED_FRAGMENT], 0u);
 }
 
 TEST_F(Oddities, AHeadThatTheAppMissedCanBeReplacedOnlyByItself) {

@@ -55,7 +55,8 @@ void end_connection(Caller &caller) {
 void act(Caller &caller) {
     const std::uint64_t roll = caller.random() % 100;
     if (roll < 3) return end_connection(caller);
-    if (roll < 6) return send_pipeline(caller);
+    if (roll < 4) return caller.be_rejected();
+    if (roll < 7) return send_pipeline(caller);
     caller.call(any_shape(caller, roll < 30 ? Path::daemon : Path::kernel));
 }
 
@@ -72,7 +73,9 @@ protected:
         random_.seed(seed);
         offloads = chosen_offloads;
         connect_options.prepare = [this](int socket) { vary_peer(socket, seed + connections_++); };
+        older_connections = 3;
         start();
+        for (std::size_t count = 0; count < older_connections; count++) use_older_connection();
         hasten_retransmission(lab);
         expect_disorder();
         while (callers_.size() < CALLERS) callers_.emplace_back(*this);
@@ -107,6 +110,7 @@ protected:
     void come_to_rest(std::size_t idle_sockets) {
         for (Caller &caller : callers_) caller.finish();
         verify();
+        verify_rejections(offloads == Offloads::off);
         // A reset that the delay line lost leaves the app's socket open, as it would with no Penstock.
         // The router's firewall has seen that reset, and would drop the app's FIN.
         lab.router.firewall("forward", {});
@@ -165,7 +169,7 @@ TEST_F(Soak, NothingGrows) {
         if (stage <= 2) warm_bytes = bytes;
         EXPECT_LE(bytes, warm_bytes + 4 * MEGABYTE);
     }
-    EXPECT_LE(penstock.entries("buckets"), 2u * CALLERS);
+    EXPECT_LE(penstock.entries("buckets"), 3u * CALLERS);
 }
 
 } // namespace

@@ -69,12 +69,12 @@ TEST_P(Limits, AMonthlyQuotaIsSharedByAllAndStartsAgainOnTheFirst) {
 
 TEST_P(Limits, SeveralAreChargedAllOrNone) {
     start(org_and_device);
-    penstock.run({"token", "add", "--org", "acme"}, "token");
-    EXPECT_EQ(passes_of(6, put("/devices/a", as("token"))), 3);
-    EXPECT_EQ(passes_of(10, get("/", as("token"))), 7);
-    EXPECT_EQ(passes_of(5, put("/devices/b", as("token"))), 0);
+    penstock.run({"token", "add", "--org", "acme"}, "issued");
+    EXPECT_EQ(passes_of(6, put("/devices/a", as("issued"))), 3);
+    EXPECT_EQ(passes_of(10, get("/", as("issued"))), 7);
+    EXPECT_EQ(passes_of(5, put("/devices/b", as("issued"))), 0);
     penstock.advance(10s);
-    EXPECT_EQ(passes_of(5, put("/devices/b", as("token"))), 3);
+    EXPECT_EQ(passes_of(5, put("/devices/b", as("issued"))), 3);
 }
 
 TEST_P(Limits, HeadersDescribeTheScarcestAndA429TheLongestWait) {
@@ -109,11 +109,11 @@ TEST_P(Limits, ListedStatusesGiveTheChargeBack) {
 TEST_P(Limits, ExemptAddressesAndOrgsAreNeverLimited) {
     const std::string checker = lab.client.add_address(3);
     start("exempt = [\"" + checker + "/32\"]\n" + org_and_device + "[orgs.staff]\nexempt = true\n");
-    penstock.run({"token", "add", "--org", "staff"}, "token");
+    penstock.run({"token", "add", "--org", "staff"}, "issued");
     Connection exempt = connect({.source = {checker, 0}});
     for (int i = 0; i < 12; i++) {
         EXPECT_EQ(call(exempt, get("/")).raw, response());
-        EXPECT_EQ(call(get("/", as("token"))).raw, response());
+        EXPECT_EQ(call(get("/", as("issued"))).raw, response());
     }
     EXPECT_EQ(passes_of(12, get("/")), 10);
 }

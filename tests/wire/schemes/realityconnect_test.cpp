@@ -22,7 +22,7 @@ protected:
         const Outcome outcome = lab.client.curl({"--include", "--oauth2-bearer", token, lab.server.at().url(path)});
         if (outcome.status != 0) throw std::runtime_error(outcome.err);
         Response answer;
-        answer.raw = outcome.out;
+        answer.raw = with_some_date(outcome.out);
         answer.head = answer.raw.substr(0, answer.raw.find("\r\n\r\n") + 4);
         answer.body = answer.raw.substr(answer.head.size());
         answer.status = std::stoi(answer.raw.substr(answer.raw.find(' ')));
@@ -90,7 +90,8 @@ TEST_F(RealityConnect, EveryResponseHasTheFourHeadersAndNoRetryAfter) {
 TEST_F(RealityConnect, A429SaysWhenATokenWillExist) {
     burst("acme-app", "/v1/assets", 1000);
     const std::string expected = "HTTP/1.1 429 Too Many Requests\r\n"
-                                 "Content-Type: application/json\r\n"
+                                 "Content-Type: application/json\r\n" +
+                                 some_date +
                                  "Content-Length: 71\r\n"
                                  "Retry-After: 1\r\n"
                                  "X-RateLimit-Limit: 1000\r\n"
@@ -115,7 +116,7 @@ TEST_F(ParallelClients, TheAppReceivesExactlyWhatWasAllowed) {
     app.answer([](const Request &asked) { return response(200, asked.body); });
     penstock.freeze_clock();
     penstock.start(example("realityconnect.toml"));
-    penstock.run({"token", "add", "--org", "acme"}, "token");
+    penstock.run({"token", "add", "--org", "acme"}, "issued");
 
     std::mutex mutex;
     std::multiset<std::string> allowed; // each as its sender's address and port, and its bytes
@@ -124,7 +125,7 @@ TEST_F(ParallelClients, TheAppReceivesExactlyWhatWasAllowed) {
         Connection client = connect({.source = {addresses[number % addresses.size()], 0}});
         for (int i = 0; i < calls_each; i++) {
             const std::string body = noise(1 + (number * 131 + i * 977) % 6000, number * calls_each + i + 1);
-            const std::string bytes = request("POST", "/v1/assets", as("token"), body);
+            const std::string bytes = request("POST", "/v1/assets", as("issued"), body);
             const Response answer = client.call(bytes);
             if (answer.status == 429) continue;
             EXPECT_TRUE(answer.unstamped() == response(200, body));

@@ -1,4 +1,6 @@
 // penstock events.
+#include <sstream>
+
 #include <nlohmann/json.hpp>
 
 #include "tests/wire/watch/watch_test.h"
@@ -87,17 +89,30 @@ TEST_F(Events, AnswerADayLaterAfterAFloodAndARestart) {
     EXPECT_EQ(history("quiet", "23h").size(), 0U);
 }
 
-TEST_F(Events, ThatAreSkippedAreCounted) {
+TEST_F(Events, OfEachKeyAddUpToItsRefusalsUnderAFlood) {
     start();
-    Process follower = penstock.start_command({"events"});
+    Process follower = penstock.start_command({"events", "--key", "flood", "--json"});
     follower.wait_for_output("Following");
-    send("flood", 3 + 5000);
-    follower.wait_for_output("skipped");
+    const auto sum = [](const json &events) {
+        std::uint64_t requests = 0;
+        for (const json &event : events) requests += event.at("count").get<std::uint64_t>();
+        return requests;
+    };
+    send("flood", 3 + 2500);
+    send("steady", 3 + 80);
+    EXPECT_EQ(sum(history("flood")), 2500U);
+    send("flood", 2500);
 
-    const Outcome outcome = penstock.command({"events", "--since", "1h", "--json"});
-    std::uint64_t events = std::stoull(outcome.err);
-    for (const json &event : json::parse(outcome.out)) events += event.at("count").get<std::uint64_t>();
-    EXPECT_EQ(events, 5000U);
+    EXPECT_TRUE(eventually([&] {
+        json followed = json::array();
+        std::istringstream lines(follower.out().substr(0, follower.out().rfind('\n') + 1));
+        for (std::string line; std::getline(lines, line);) followed.push_back(json::parse(line));
+        return sum(followed) == 5000;
+    }));
+    EXPECT_EQ(penstock.stop(), 0);
+    penstock.start();
+    EXPECT_EQ(sum(history("flood")), 5000U);
+    EXPECT_EQ(sum(history("steady")), 80U);
 }
 
 TEST_F(Events, WhileTheDaemonIsDeadAreKept) {
