@@ -55,7 +55,7 @@ STAGE int make_room(struct charge *charge, const struct limit *limit, bool creat
     return 0;
 }
 
-INLINE const struct figures *figures_by_id(__u32 id) { return bpf_map_lookup_elem(&figures, &id); }
+INLINE const struct figures *figures_by_id(__u32 id) { return FIND_GROWING(figures, &id); }
 
 // The figures differ because the operator has changed them since the bucket's last use, or else because this caller's
 // token claims another plan. A quota's balance does not say when it was last used, so there we go by whether any can.
@@ -116,7 +116,7 @@ STAGE int visit_any_bucket(struct charge *charge, const struct limit *limit, con
 }
 
 APART void peek_battery(struct charge *charge, const struct instant *instant) {
-    const struct low_battery *low = FIND(low_batteries, &charge->key);
+    const struct low_battery *low = FIND_GROWING(low_batteries, &charge->key);
     charge->wait_us = low && instant->now_us < low->until_us ? charge->figures.period_us : 0;
 }
 

@@ -41,7 +41,7 @@ STAGE int look_up_token(struct workspace *w, const struct settings *settings) {
     struct digest digest = settings->token_secret;
     digest_span(&digest, &w->in, w->request_head.token.at, w->request_head.token.length);
 
-    const struct known_token *known = bpf_map_lookup_elem(&tokens, &digest);
+    const struct known_token *known = FIND_GROWING(tokens, &digest);
     if (known && now_us < known->expires_us) {
         if (!identity->org_length) *identity = known->identity;
         identity->fingerprint = known->identity.fingerprint;

@@ -56,7 +56,7 @@ STAGE int name_org(struct decision *d, const struct policy *policy, __u32 limit_
 }
 
 APART const struct figures *find_special_figures(const struct decision *d) {
-    return FIND(special_figures, &d->special);
+    return FIND_GROWING(special_figures, &d->special);
 }
 
 INLINE void choose_figures(struct figures *chosen, struct decision *d, const struct policy *policy,
@@ -203,6 +203,13 @@ STAGE int choose_home(const struct policy *policy, __u64 fingerprint) {
     return (int)(best % HOMES_MAX);
 }
 
+STAGE int note_exempt_org(struct decision *d, const struct policy *policy) {
+    if (!d || !policy) return 0;
+    name_org(d, policy, 0);
+    if (find_special_figures(d)) d->is_exempt = true;
+    return 0;
+}
+
 // Call with d->request and d->instant filled in, then add_route for each reading.
 INLINE void begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
     __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
@@ -210,10 +217,7 @@ INLINE void begin_charges(struct decision *d, const struct policy *policy, bool 
     d->redirects = d->denied = d->too_many = d->unvouched = d->uses_address = d->has_flagging = d->lacks_balance =
         false;
     d->is_exempt = address_is_exempt;
-    if (policy->has_exempt_orgs && d->request.identity.org_length) {
-        name_org(d, policy, 0);
-        d->is_exempt |= find_special_figures(d) != NULL;
-    }
+    if (policy->has_exempt_orgs && d->request.identity.org_length) note_exempt_org(d, policy);
     if (policy->home_count && d->request.identity.fingerprint) {
         d->verdict.home = choose_home(policy, d->request.identity.fingerprint);
         d->redirects = !policy->homes[within(d->verdict.home, HOMES_MAX)].is_self;

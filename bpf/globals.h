@@ -14,6 +14,12 @@
         call;                                                                                                          \
     })
 #define FIND(map, key) WITH_KEY(key, bpf_map_lookup_elem(&(map), &key_copy))
+#define FIND_GROWING(map, key)                                                                                         \
+    ({                                                                                                                 \
+        __u32 only_index = 0;                                                                                          \
+        void *table = bpf_map_lookup_elem(&(map), &only_index);                                                        \
+        table ? WITH_KEY(key, bpf_map_lookup_elem(table, &key_copy)) : NULL;                                           \
+    })
 #define ERASE(map, key) WITH_KEY(key, bpf_map_delete_elem(&(map), &key_copy))
 // Keep an update's result in an int: Linux 6.1 does not extend an error's sign to a long.
 #define STORE(map, key, value, flags) WITH_KEY(key, bpf_map_update_elem(&(map), &key_copy, value, flags))

@@ -20,6 +20,23 @@
 // Entries take memory only while they are in use.
 #define TABLE(name, entries, key_type, value_type) MAP(name, HASH, BPF_F_NO_PREALLOC, entries, key_type, value_type)
 
+// An empty hash map takes memory in proportion to its greatest size. So a table that only the daemon writes to starts
+// small, inside an array of one map, and the daemon swaps in a larger copy when it is full. Read with FIND_GROWING.
+#define GROWING_TABLE(name, key_type, value_type)                                                                      \
+    struct {                                                                                                           \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                                      \
+        __uint(max_entries, 1);                                                                                        \
+        __type(key, __u32);                                                                                            \
+        __array(                                                                                                       \
+            values, struct {                                                                                           \
+                __uint(type, BPF_MAP_TYPE_HASH);                                                                       \
+                __uint(map_flags, BPF_F_NO_PREALLOC);                                                                  \
+                __uint(max_entries, 1);                                                                                \
+                __uint(key_size, sizeof(key_type));                                                                    \
+                __uint(value_size, sizeof(value_type));                                                                \
+            });                                                                                                        \
+    } name SEC(".maps")
+
 // daemon/kernel/programs.cpp works these sizes out from max_buckets and max_connections.
 enum { SIZED_BY_LOADER = 1 };
 
@@ -87,8 +104,8 @@ struct {
     __array(values, struct policy_map);
 } policies SEC(".maps");
 
-TABLE(special_figures, 1 << 19, struct special_key, struct figures);
-TABLE(figures, 1 << 16, __u32, struct figures); // by id; entries never change
+GROWING_TABLE(special_figures, struct special_key, struct figures);
+GROWING_TABLE(figures, __u32, struct figures); // by id; entries never change
 MAP(ledgers, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct ledger);
 
 TABLE(buckets, SIZED_BY_LOADER, struct bucket_key, struct bucket);
@@ -96,12 +113,12 @@ TABLE(buckets, SIZED_BY_LOADER, struct bucket_key, struct bucket);
 // Each limit has two, and those of the limits that a reload has removed stay for a moment.
 MAP(overflow, HASH, 0, 4 * LIMITS_MAX, struct bucket_key, struct bucket);
 TABLE(long_names, SIZED_BY_LOADER, struct bucket_key, struct long_name);
-TABLE(low_batteries, 1 << 18, struct bucket_key, struct low_battery);
+GROWING_TABLE(low_batteries, struct bucket_key, struct low_battery);
 // From a client's connection and a limit to the hash of the key that it was last charged to.
 MAP(counted, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, __u64);
 
 // By digest_span() of the token under settings.token_secret. Two maps, so that invented tokens push out no real one.
-TABLE(tokens, 1 << 20, struct digest, struct known_token);
+GROWING_TABLE(tokens, struct digest, struct known_token);
 MAP(strangers, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct stranger);
 
 MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);

@@ -281,6 +281,8 @@ void StatusReport::add_blocks() {
                            {"dropped_packets", block.dropped_packets}});
     });
     report_["blocked"] = count;
+    if (count >= kernel_.maps().blocks.capacity())
+        warn("the table of blocked addresses is full, so further ones are only refused; raise max_connections");
 }
 
 void StatusReport::add_section(const std::string &name, json section) {

@@ -54,10 +54,12 @@ void mark_daemon_gone(shared::settings &settings) {
 uint64_t boot_clock_us() { return read_clock_us(CLOCK_BOOTTIME); }
 
 Maps::Maps(const Programs &programs)
-    : special_figures(programs.map_descriptor("special_figures")), figures(programs.map_descriptor("figures")),
+    : special_figures(programs.map_descriptor("special_figures"), 1 << 19),
+      figures(programs.map_descriptor("figures"), 1 << 16),
       buckets(programs.map_descriptor("buckets"), programs.map_descriptor("overflow")),
-      long_names(programs.map_descriptor("long_names")), low_batteries(programs.map_descriptor("low_batteries")),
-      tokens(programs.map_descriptor("tokens")), strangers(programs.map_descriptor("strangers")),
+      long_names(programs.map_descriptor("long_names")),
+      low_batteries(programs.map_descriptor("low_batteries"), 1 << 18),
+      tokens(programs.map_descriptor("tokens"), 1 << 20), strangers(programs.map_descriptor("strangers")),
       flows(programs.map_descriptor("flows")), blocks(programs.map_descriptor("blocks")),
       counters(programs.map_descriptor("counters")), limit_counters(programs.map_descriptor("limit_counters")),
       listeners(programs.map_descriptor("listeners")) {}

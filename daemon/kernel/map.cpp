@@ -1,12 +1,15 @@
 // The system calls behind the typed maps.
 #include "daemon/kernel/map.h"
 
+#include <fcntl.h>
+
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
 #include <algorithm>
 #include <stdexcept>
 
+#include "daemon/kernel/growing_table.h"
 #include "daemon/kernel/libbpf_options.h"
 #include "daemon/support/system.h"
 
@@ -46,6 +49,17 @@ UntypedMap::UntypedMap(int descriptor, size_t key_size, size_t value_size) : des
     }
 }
 
+UntypedMap::UntypedMap(int holder, size_t key_size, size_t value_size, uint32_t entries_max) {
+    auto table = std::make_shared<GrowingTable>(holder, key_size, value_size, entries_max);
+    *this = UntypedMap(table->descriptor(), key_size, value_size);
+    growing_ = std::move(table);
+    capacity_ = entries_max;
+}
+
+void UntypedMap::copy_to(const UntypedMap &other) const {
+    for_each([&](const void *key, const void *value) { other.update(key, value, BPF_ANY); }, 0);
+}
+
 bool UntypedMap::find(const void *key, void *value, uint64_t flags) const {
     if (bpf_map_lookup_elem_flags(descriptor_, key, value, flags) == 0) return true;
     if (errno != ENOENT) fail("read");
@@ -53,12 +67,16 @@ bool UntypedMap::find(const void *key, void *value, uint64_t flags) const {
 }
 
 bool UntypedMap::update(const void *key, const void *value, uint64_t flags) const {
-    if (bpf_map_update_elem(descriptor_, key, value, flags) == 0) return true;
+    const auto lock = hold_growth();
+    do {
+        if (bpf_map_update_elem(descriptor_, key, value, flags) == 0) return true;
+    } while (grew_after_failure());
     if (errno != EEXIST && errno != ENOENT) fail("write to");
     return false;
 }
 
 bool UntypedMap::erase(const void *key) const {
+    const auto lock = hold_growth();
     if (bpf_map_delete_elem(descriptor_, key) == 0) return true;
     if (errno != ENOENT) fail("delete from");
     return false;
@@ -66,12 +84,16 @@ bool UntypedMap::erase(const void *key) const {
 
 void UntypedMap::update_all(const void *keys, const void *values, size_t count, uint64_t flags) const {
     const bpf_map_batch_opts options = batch_options(flags);
-    uint32_t done = count;
-    if (count && bpf_map_update_batch(descriptor_, keys, values, &done, &options) < 0) fail("write to");
+    const auto lock = hold_growth();
+    for (uint32_t done = count; count && bpf_map_update_batch(descriptor_, keys, values, &done, &options) < 0;
+         done = count) {
+        if (!grew_after_failure()) fail("write to");
+    }
 }
 
 void UntypedMap::erase_all(const void *keys, size_t count) const {
     const bpf_map_batch_opts options = batch_options(0);
+    const auto lock = hold_growth();
     for (size_t at = 0; at < count;) {
         uint32_t done = count - at;
         if (bpf_map_delete_batch(descriptor_, static_cast<const char *>(keys) + at * key_size_, &done, &options) == 0) {
@@ -92,11 +114,14 @@ void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
     std::vector<char> values(entries * stride);
     const bpf_map_batch_opts options = batch_options(flags);
 
+    // The cursor has a meaning in one copy of a growing table only, so the walk stays with that one.
+    const Descriptor copy(growing_ ? checked(::fcntl(descriptor_, F_DUPFD_CLOEXEC, 0), "cannot read a table") : -1);
+    const int walked = copy ? copy.get() : descriptor_;
     uint64_t cursor = 0;
     void *from = nullptr;
     for (bool more = true; more; from = &cursor) {
         uint32_t count = entries;
-        more = bpf_map_lookup_batch(descriptor_, from, &cursor, keys.data(), values.data(), &count, &options) == 0;
+        more = bpf_map_lookup_batch(walked, from, &cursor, keys.data(), values.data(), &count, &options) == 0;
         if (!more && errno != ENOENT) fail("read");
         for (size_t i = 0; i < count; i++) visit(&keys[i * key_size_], &values[i * stride]);
     }
@@ -107,6 +132,12 @@ bool UntypedMap::next_key(const void *key, void *next) const {
     if (errno != ENOENT) fail("read");
     return false;
 }
+
+std::unique_lock<std::mutex> UntypedMap::hold_growth() const {
+    return growing_ ? growing_->lock() : std::unique_lock<std::mutex>();
+}
+
+bool UntypedMap::grew_after_failure() const { return errno == E2BIG && growing_ && growing_->grow(); }
 
 void UntypedMap::fail(const std::string &attempt) const {
     const int error = errno;

@@ -5,12 +5,16 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace penstock {
+
+class GrowingTable;
 
 bpf_map_info describe_map(int descriptor);
 
@@ -20,9 +24,12 @@ public:
     UntypedMap() = default;
     // Throws unless the map's keys and values have these sizes. A `value_size` of 0 stands for any.
     UntypedMap(int descriptor, size_t key_size, size_t value_size);
+    // For a GROWING_TABLE of bpf/maps.h, which the copies of this view then own together.
+    UntypedMap(int holder, size_t key_size, size_t value_size, uint32_t entries_max);
 
     int descriptor() const { return descriptor_; }
     uint32_t capacity() const { return capacity_; }
+    void copy_to(const UntypedMap &other) const;
 
 protected:
     using Visitor = std::function<void(const void *key, const void *value)>;
@@ -39,7 +46,10 @@ protected:
 
 private:
     [[noreturn]] void fail(const std::string &attempt) const;
+    std::unique_lock<std::mutex> hold_growth() const;
+    bool grew_after_failure() const;
 
+    std::shared_ptr<GrowingTable> growing_;
     std::string name_;
     int descriptor_ = -1;
     uint32_t capacity_ = 0;
@@ -52,6 +62,7 @@ class Map : public UntypedMap {
 public:
     Map() = default;
     explicit Map(int descriptor) : UntypedMap(descriptor, sizeof(Key), sizeof(Value)) {}
+    Map(int holder, uint32_t entries_max) : UntypedMap(holder, sizeof(Key), sizeof(Value), entries_max) {}
 
     std::optional<Value> find(const Key &key) const {
         Value value{};

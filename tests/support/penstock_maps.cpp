@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "daemon/kernel/map.h"
 #include "penstock/state.h"
 #include "tests/support/penstock.h"
 
@@ -67,7 +68,11 @@ Totals Penstock::totals() const {
 }
 
 std::size_t Penstock::entries(const std::string &map) const {
-    const Descriptor opened = open_map(pin_path(map));
+    Descriptor opened = open_map(pin_path(map));
+    if (describe_map(opened.get()).type == BPF_MAP_TYPE_ARRAY_OF_MAPS) { // a table that grows
+        const __u32 id = Map<__u32, __u32>(opened.get()).find(0).value();
+        opened = Descriptor(checked(bpf_map_get_fd_by_id(id), "cannot open " + map));
+    }
     std::array<char, 512> key{};
     std::size_t count = 0;
     while (bpf_map_get_next_key(opened.get(), count ? key.data() : nullptr, key.data()) == 0) count++;

@@ -92,7 +92,7 @@ def blocked(session: Session) -> Iterator[Figure]:
     """SYNs from a sender on the same core."""
     hosts = {"nftables": _host_with_firewall(session), PENSTOCK: _host_with_penalty(session)}
     for interface, title, target in ((TAP, "Blocked packets, XDP in the driver", 3),
-                                     (VETH, "Blocked packets, generic XDP", None)):
+                                     (VETH, "Blocked packets, at TC", None)):
         sides = [Flooded(name, host, REFUSED, limited=True, generator=session.generator, interface=interface)
                  for name, host in hosts.items()]
         yield Figure(f"{title}, against nftables", session.compare(title, sides).ratios("nftables"), at_least=target)
