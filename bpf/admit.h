@@ -28,8 +28,8 @@ enum step {
 enum { MISMATCHES_MAX = 6, ACK_SLACK = 1 << 16 };
 
 // Returns whether the acknowledgement is one that the client could have sent.
-INLINE bool note_client(struct flow_state *s, struct packet *p) {
-    __u32 limit = s->owner == OWNER_SPLIT ? s->client.acked + s->client.widest + ACK_SLACK : to_wire(s, s->app.next);
+INLINE bool note_client(struct flow_tracking *s, struct packet *p) {
+    __u32 limit = is_split(s) ? s->client.acked + s->client.widest + ACK_SLACK : to_wire(s, s->app.next);
     if (!tcp_of(p)->ack || tcp_of(p)->rst || after(p->ack, limit)) return false;
     note_acknowledgement(&s->client, p);
     if (s->edit_length && !before(p->ack, s->edit_at + s->inserted + s->edit_length)) {
@@ -40,7 +40,7 @@ INLINE bool note_client(struct flow_state *s, struct packet *p) {
 }
 
 // Only a reset at a number that the client could be at ends the flow. It is renumbered as the app expects it.
-INLINE enum step admit_reset(const struct flow_state *s, struct packet *p) {
+INLINE enum step admit_reset(const struct flow_tracking *s, struct packet *p) {
     __u32 expected = s->app.acked + s->swallowed;
     if (p->seq != s->client.next && p->seq != s->client_sent && p->seq != expected - s->refused_length)
         return STEP_PASS;
@@ -48,14 +48,14 @@ INLINE enum step admit_reset(const struct flow_state *s, struct packet *p) {
     return STEP_PASS_LAST;
 }
 
-INLINE void reject_after_close(struct flow_state *s, struct workspace *w) {
+INLINE void reject_after_close(struct flow_tracking *s, struct workspace *w) {
     if (!w->packet.length || s->has_rejected) return;
     s->has_rejected = true;
     w->arrival.rejection = REJECTED_AFTER_CLOSE;
 }
 
 // The app has had our FIN, so the client's own is answered here.
-INLINE enum step admit_after_close(struct flow_state *s, struct workspace *w) {
+INLINE enum step admit_after_close(struct flow_tracking *s, struct workspace *w) {
     struct packet *p = &w->packet;
     if (after(p->seq + p->length, s->client.next)) {
         reject_after_close(s, w);
@@ -70,32 +70,32 @@ INLINE enum step admit_after_close(struct flow_state *s, struct workspace *w) {
     return STEP_ANSWER_FIN;
 }
 
-INLINE enum step accept_bytes(struct flow_state *s, struct packet *p) {
+INLINE enum step accept_bytes(struct flow_tracking *s, struct packet *p) {
     s->client.next = later(s->client.next, p->seq + p->length + tcp_of(p)->fin);
     s->client.finished |= tcp_of(p)->fin;
     return STEP_PASS;
 }
 
-INLINE enum step hold(struct flow_state *s) {
-    s->owner = OWNER_HELD;
+INLINE enum step hold(struct flow_tracking *s) {
+    take_transition(&s->state, TRANSITION_HOLD_REQUEST);
     return STEP_HOLD;
 }
 
 // For a packet that goes beyond client.next.
-INLINE enum step admit_new_bytes(struct flow_state *s, struct workspace *w) {
+INLINE enum step admit_new_bytes(struct flow_tracking *s, struct workspace *w) {
     struct packet *p = &w->packet;
     __u32 end = p->seq + p->length;
-    if (s->client.finished || s->owner == OWNER_DECIDING) return STEP_DROP;
+    if (s->client.finished || s->state == FLOW_DECIDING) return STEP_DROP;
     if (after(p->seq, s->app.acked + s->swallowed + s->app.widest + ACK_SLACK)) return STEP_DROP;
     s->client_sent = later(s->client_sent, end + tcp_of(p)->fin);
-    if ((s->queueing && !w->arrival.is_replayed) || s->app_held) return STEP_HOLD;
-    if (s->response.phase == PHASE_OPAQUE && s->owner == OWNER_KERNEL) {
+    if ((s->queueing && !w->arrival.is_replayed) || s->state == FLOW_HELD_FOR_RESPONSE) return STEP_HOLD;
+    if (s->response.phase == PHASE_OPAQUE && !is_held(s)) {
         if (p->length) note_unfollowed_bytes(s, w);
         return accept_bytes(s, p);
     }
 
     __u32 fresh = end - s->client.next;
-    if (fresh <= s->body_left && (s->owner == OWNER_KERNEL || !tcp_of(p)->fin)) {
+    if (fresh <= s->body_left && (!is_held(s) || !tcp_of(p)->fin)) {
         s->body_left -= fresh;
         return accept_bytes(s, p);
     }
@@ -107,25 +107,24 @@ INLINE enum step admit_new_bytes(struct flow_state *s, struct workspace *w) {
         return has_everything ? STEP_RESET : STEP_ACK_ONLY;
     }
     // What has been gathered must go to the daemon too, which takes a claim.
-    if (s->owner == OWNER_HELD || (!is_next_piece(s, p) && !s->gathered)) return hold(s);
-    s->owner = OWNER_DECIDING;
-    return STEP_INSPECT;
+    if (is_held(s) || (!is_next_piece(s, p) && !s->gathered)) return hold(s);
+    return take_transition(&s->state, TRANSITION_CLAIM) ? STEP_INSPECT : STEP_DROP;
 }
 
 // `verified_at` is where the head begins that the packet has been found to match, if it has.
 INLINE enum step admit(struct flow_record *record, struct workspace *w, const struct settings *settings,
                        bool is_believed, __u32 verified_at) {
     struct packet *p = &w->packet;
-    struct flow_state *s = &record->state;
-    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->client, w) ? STEP_HOLD : STEP_RELAY;
-    if (s->owner == OWNER_DROPPED) return STEP_DROP;
+    struct flow_tracking *s = &record->tracking;
+    if (is_split(s)) return note_relayed(s, &s->client, w) ? STEP_HOLD : STEP_RELAY;
+    if (s->state == FLOW_DROPPED) return STEP_DROP;
     if (tcp_of(p)->rst) return admit_reset(s, p);
     // An app that has closed for good would answer a needless ACK with a reset.
-    if (!p->length && !tcp_of(p)->fin) return s->closed_by_us ? STEP_ACK_ONLY : STEP_PASS;
+    if (!p->length && !tcp_of(p)->fin) return s->state == FLOW_CLOSING ? STEP_ACK_ONLY : STEP_PASS;
     if (!is_believed) return STEP_DROP;
     // Any part of the refused request asks for the reply again: the client may have cut it anew.
     if (overlaps(p, s->refused_at, s->refused_length)) return STEP_REPEAT_REPLY;
-    if (s->closed_by_us) return admit_after_close(s, w);
+    if (s->state == FLOW_CLOSING) return admit_after_close(s, w);
     if (overlaps(p, record->seal.at, record->seal.length) && verified_at != record->seal.at && !settings->observing) {
         if (++s->mismatches < MISMATCHES_MAX) return STEP_ACK_ONLY;
         w->arrival.rejection = REJECTED_ALTERED_RESEND;
@@ -136,20 +135,18 @@ INLINE enum step admit(struct flow_record *record, struct workspace *w, const st
 }
 
 // Makes room in the app's numbering for a FIN that the client has not sent.
-INLINE void close_in_clients_name(struct flow_state *s) {
-    s->closed_by_us = true;
-    s->swallowed--;
+INLINE void close_in_clients_name(struct flow_tracking *s) {
+    if (take_transition(&s->state, TRANSITION_CLOSE)) s->swallowed--;
 }
 
-INLINE void take_on_verdict(struct flow_state *s, const struct verdict *verdict) {
+INLINE void take_on_verdict(struct flow_tracking *s, const struct verdict *verdict) {
     s->mark = verdict->mark;
-    s->may_refund = verdict->may_refund;
+    s->receipt = verdict->receipt;
     s->holds_slots = verdict->holds_slots;
-    s->has_receipt |= verdict->may_refund || verdict->holds_slots;
 }
 
 INLINE enum step commit_allowed(struct flow_record *record, struct workspace *w, __u32 length) {
-    struct flow_state *s = &record->state;
+    struct flow_tracking *s = &record->tracking;
     const struct request_head *head = &w->request_head;
     s->response = (struct framing){
         .phase = PHASE_HEAD, .head_only = w->reading.method == METHOD_HEAD, .wants_upgrade = head->has_upgrade};
@@ -161,7 +158,7 @@ INLINE enum step commit_allowed(struct flow_record *record, struct workspace *w,
     return accept_bytes(s, &w->packet);
 }
 
-INLINE enum step commit_reply(struct flow_state *s, const struct workspace *w, __u32 length) {
+INLINE enum step commit_reply(struct flow_tracking *s, const struct workspace *w, __u32 length) {
     s->has_reply = true;
     if (!is_quiet(s)) return STEP_ACK_ONLY; // the app has just spoken or closed, on another CPU
     s->refused_at = s->client.next;
@@ -177,9 +174,8 @@ INLINE enum step commit_reply(struct flow_state *s, const struct workspace *w, _
 
 // Ends the claim that STEP_INSPECT made.
 INLINE enum step commit(struct flow_record *record, struct workspace *w, enum judgement judgement) {
-    struct flow_state *s = &record->state;
+    struct flow_tracking *s = &record->tracking;
     __u32 length = s->gathered + w->packet.length;
-    s->owner = OWNER_KERNEL;
     s->gathered = 0;
     if (judgement <= JUDGED_REPLY) {
         s->started = true;
@@ -188,19 +184,22 @@ INLINE enum step commit(struct flow_record *record, struct workspace *w, enum ju
     }
     switch (judgement) {
     case JUDGED_ALLOWED:
+        take_transition(&s->state, TRANSITION_RELEASE);
         return commit_allowed(record, w, length);
     case JUDGED_REPLY:
+        take_transition(&s->state, TRANSITION_RELEASE);
         return commit_reply(s, w, length);
     case JUDGED_DROP:
-        s->owner = OWNER_DROPPED;
+        take_transition(&s->state, TRANSITION_DROP);
         return STEP_CUT_OFF;
     case JUDGED_UNFINISHED:
+        take_transition(&s->state, TRANSITION_RELEASE);
         s->gathered = length;
         record->seal.piece_length = w->entry.record.seal.piece_length;
         return STEP_ACK_ONLY;
     case JUDGED_TLS:
-        become_opaque(s, w->decision.obstacle, COUNTED);
-        s->awaits_tls = true;
+        take_transition(&s->state, TRANSITION_PASS_HELLO);
+        stop_reading(s, w->decision.obstacle, COUNTED);
         return accept_bytes(s, &w->packet);
     case JUDGED_PARK:
         s->parks++;
@@ -212,5 +211,6 @@ INLINE enum step commit(struct flow_record *record, struct workspace *w, enum ju
     case JUDGED_NOT_YET:
         break;
     }
+    take_transition(&s->state, TRANSITION_RELEASE);
     return STEP_DROP;
 }

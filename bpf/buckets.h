@@ -61,7 +61,7 @@ INLINE const struct figures *figures_by_id(__u32 id) { return FIND_GROWING(figur
 // token claims another plan. A quota's balance does not say when it was last used, so there we go by whether any can.
 INLINE bool carry_over(struct balance *b, const struct figures *from, const struct figures *to,
                        const struct limit *limit, __u64 now_us, __u64 window_us) {
-    bool is_other_plan = to->kind == LIMIT_QUOTA ? limit->varies_by_plan : limit->changed_us <= b->time_us;
+    bool is_other_plan = kind_has(to->kind, HAS_WINDOW) ? limit->varies_by_plan : limit->changed_us <= b->time_us;
     if (is_other_plan) return switch_plan(b, from, to, now_us, now_us + window_us);
     convert(b, from, to, smaller(limit->changed_us, now_us));
     return true;
@@ -83,7 +83,7 @@ INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit
     }
 
     __u16 tag = key_hash(&charge->key);
-    __u64 window_us = current->kind == LIMIT_QUOTA ? new_window_us(current, instant) : 0;
+    __u64 window_us = kind_has(current->kind, HAS_WINDOW) ? new_window_us(current, instant) : 0;
     // Read once: another CPU may change it, and only the check under the lock says whether it still holds.
     __u16 counted_in = *(volatile __u16 *)&bucket->figures;
     const struct figures *former = counted_in == current->id ? NULL : figures_by_id(counted_in);
@@ -121,12 +121,12 @@ APART void peek_battery(struct charge *charge, const struct instant *instant) {
 }
 
 INLINE enum answer peek(struct charge *charge, const struct limit *limit, const struct instant *instant) {
-    if (charge->figures.kind != LIMIT_BATTERY) return visit_any_bucket(charge, limit, instant, false);
+    if (kind_has(charge->figures.kind, KEEPS_BALANCE)) return visit_any_bucket(charge, limit, instant, false);
     peek_battery(charge, instant);
     return ANSWERED;
 }
 
-INLINE bool spends(const struct charge *charge) { return charge->figures.kind != LIMIT_BATTERY && charge->cost; }
+INLINE bool spends(const struct charge *charge) { return kind_has(charge->figures.kind, KEEPS_BALANCE) && charge->cost; }
 
 // Sets charge->taken if the balance affords the cost and has been charged.
 INLINE enum answer take(struct charge *charge, const struct limit *limit, const struct instant *instant) {
@@ -148,8 +148,8 @@ STAGE int give_back_to_bucket(const struct bucket_key *key, __u32 cost, __u64 wi
     __u32 charged = is_leased ? cost_as_estimated(key, counted_in, cost) : cost;
 
     bpf_spin_lock(&bucket->lock);
-    bool same_units = counted_in->kind != LIMIT_BUCKET || bucket->figures == counted_in->id;
-    bool same_window = counted_in->kind != LIMIT_QUOTA || bucket->balance.time_us == window_ends_us;
+    bool same_units = !kind_has(counted_in->kind, REFILLS) || bucket->figures == counted_in->id;
+    bool same_window = !kind_has(counted_in->kind, HAS_WINDOW) || bucket->balance.time_us == window_ends_us;
     bool is_due = bucket->tag == tag && same_units && same_window;
     if (is_due) unspend(&bucket->balance, counted_in, charged);
     bpf_spin_unlock(&bucket->lock);

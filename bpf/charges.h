@@ -125,7 +125,7 @@ INLINE void build_key(struct charge *charge, struct decision *d, const struct re
 INLINE bool counts_redirects(const struct limit *limit) {
     bool has_capture = false;
     for (int i = 0; i < KEY_PARTS_MAX; i++) has_capture |= limit->parts[i] == PART_CAPTURE;
-    return limit->figures.kind <= LIMIT_QUOTA && limit->parts[0] != PART_NONE && !has_capture;
+    return kind_has(limit->figures.kind, LIMITS_RATE) && limit->parts[0] != PART_NONE && !has_capture;
 }
 
 INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
@@ -142,8 +142,8 @@ STAGE int waive_if_counted(const struct decision *d, struct charge *charge, cons
 }
 
 INLINE bool needs_receipt(const struct limit *limit) {
-    return limit->figures.kind == LIMIT_CONCURRENT ||
-           (limit->figures.kind <= LIMIT_QUOTA && (limit->refund_on.classes || limit->refund_on.statuses[0]));
+    return kind_has(limit->figures.kind, HOLDS_SLOTS) ||
+           (kind_has(limit->figures.kind, LIMITS_RATE) && (limit->refund_on.classes || limit->refund_on.statuses[0]));
 }
 
 // Two readings of one request pay the higher of their costs, once.
@@ -170,7 +170,7 @@ STAGE int add_charge(struct decision *d, const struct policy *policy, const stru
     if (index > CHARGES_MAX) return 0;
     struct charge *charge = &d->charges[index];
     charge->limit = use->limit;
-    charge->cost = limit->counts_connections || limit->figures.kind == LIMIT_CONCURRENT ? 1 : cost;
+    charge->cost = limit->counts_connections || kind_has(limit->figures.kind, HOLDS_SLOTS) ? 1 : cost;
     charge->taken = false;
     d->has_flagging |= limit->action == ACTION_FLAG;
     charge->wait_us = 0;

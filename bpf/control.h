@@ -8,54 +8,42 @@ MAP(local_mailbox, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct command);
 
 // Changes the flow as the operation asks, and returns whether it may go ahead. Call under the flow's lock.
 INLINE bool change_flow(struct flow_record *record, struct command *c, const struct settings *settings) {
-    struct flow_state *s = &record->state;
-    bool was_due = false;
+    struct flow_tracking *s = &record->tracking;
     switch (c->operation) {
     case OPERATION_DECIDE:
         take_on_verdict(s, &c->verdict);
         return true;
     case OPERATION_SETTLE:
-        was_due = s->may_refund;
-        s->may_refund = false;
-        return was_due;
-    case OPERATION_FINISH:
-        was_due = s->holds_slots;
-        s->holds_slots = false;
-        return was_due;
+        if (c->settlement.has_ended && s->receipt == c->settlement.receipt) s->receipt = s->holds_slots = 0;
+        return true;
     case OPERATION_SPLIT:
         if (!can_split(s) || !same_positions(s, &c->positions)) return false;
-        s->owner = OWNER_SPLIT;
         s->epoch = settings->epoch;
         s->relay_acked = s->client.next;
         s->queueing = true;
-        s->app_held = s->offered = false;
         record->seal.length = 0;
-        return true;
+        return take_transition(&s->state, TRANSITION_SPLIT);
     case OPERATION_RESUME:
-        if (s->owner != OWNER_HELD) return false;
-        s->owner = OWNER_KERNEL;
+        if (!take_transition(&s->state, TRANSITION_RESUME)) return false;
         s->queueing = true;
-        s->app_held = false;
         return true;
     case OPERATION_STOP_QUEUEING:
         s->queueing = false;
         return true;
     case OPERATION_OFFER:
-        if (s->owner != OWNER_SPLIT) return false;
+        if (!take_transition(&s->state, TRANSITION_OFFER)) return false;
         record->offer = c->positions;
         record->proxy_source = c->record.proxy_source;
-        s->has_proxy_source = c->record.state.has_proxy_source;
-        s->offers_opaque = c->record.state.offers_opaque;
-        s->unmetered = c->record.state.unmetered;
-        s->patience = c->record.state.patience;
-        s->offered = true;
+        s->has_proxy_source = c->record.tracking.has_proxy_source;
+        s->response = (struct framing){.phase = c->record.tracking.response.phase};
+        s->unmetered = c->record.tracking.unmetered;
+        s->patience = c->record.tracking.patience;
         return true;
     case OPERATION_CLOSE_IF_IDLE:
-        if (s->owner == OWNER_KERNEL && is_at_rest(s) && !s->gathered) close_in_clients_name(s);
-        return s->closed_by_us || s->app.finished;
+        if (is_at_rest(s) && !s->gathered) close_in_clients_name(s);
+        return s->state == FLOW_CLOSING || s->app.finished;
     case OPERATION_DROP:
-        s->owner = OWNER_DROPPED;
-        return true;
+        return take_transition(&s->state, TRANSITION_DROP);
     default:
         return true;
     }
@@ -69,7 +57,7 @@ STAGE int visit_flow(struct workspace *w, struct command *c, const struct settin
     bool may_go_ahead = false, has_rejoined = false;
 
     bpf_spin_lock(&flow->lock);
-    if (is_live(flow, w) && (record->state.id == c->flow_id || c->operation == OPERATION_PEEK)) {
+    if (is_live(flow, w) && (record->tracking.id == c->flow_id || c->operation == OPERATION_PEEK)) {
         may_go_ahead = change_flow(record, c, settings);
         has_rejoined = try_rejoin(record);
     }
@@ -95,18 +83,15 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
     begin_charges(d, policy, roles_of(policy, &d->request.client) & ROLE_EXEMPT);
     for (__u32 i = 0; i < READINGS_MAX && i < unlinked(c->count); i++)
         add_route(d, policy, &c->readings[i], find_route(policy, &c->readings[i]));
-    decide(d, policy, &c->readings[0], c->has_flow ? &c->flow : NULL);
+    decide(d, policy, &c->readings[0], c->keeps_receipt);
     c->verdict = d->verdict;
     c->generation = policy->generation;
     if (c->verdict.outcome == OUTCOME_NEEDS_DAEMON) return true;
 
-    bool has_receipt = c->verdict.may_refund || c->verdict.holds_slots;
-    if (c->has_flow && !visit_flow(w, c, settings) && has_receipt) { // the flow has ended meanwhile
-        release_slots(&d->receipt);
-        bpf_map_delete_elem(&receipts, &c->flow);
-    }
+    bool has_ended = c->has_flow && !visit_flow(w, c, settings); // the flow has ended meanwhile
+    if (has_ended) settle_later(w, c->verdict.receipt, 0, true);
     const struct flow *flow = bpf_map_lookup_elem(&flows, &c->flow);
-    if (flow) count_at_listener(DECIDER_DAEMON, flow->record.state.ifindex, c->flow.server_port, false);
+    if (flow) count_at_listener(DECIDER_DAEMON, flow->record.tracking.ifindex, c->flow.server_port, false);
     return true;
 }
 
@@ -121,21 +106,17 @@ STAGE int run_on_buckets(struct command *c) {
 }
 
 INLINE bool finish_closing(struct __sk_buff *skb, struct workspace *w) {
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     if (!s->app.finished) send_signal(skb, w, TO_APP, SIGNAL_FIN);
-    return s->app.finished && s->owner != OWNER_SPLIT && s->client.acked == to_wire(s, s->app.next);
+    return s->app.finished && !is_split(s) && s->client.acked == to_wire(s, s->app.next);
 }
 
 STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command *c, const struct settings *settings) {
     if (!w || !c) return false;
     enum operation operation = c->operation;
-    if (operation == OPERATION_SETTLE || operation == OPERATION_FINISH) load_receipt(&w->decision.receipt, &c->flow);
     if (!visit_flow(w, c, settings)) return false;
 
     switch (operation) {
-    case OPERATION_FINISH:
-        w->owes_slots = true;
-        break;
     case OPERATION_SPLIT:
         COUNT_AS(DECIDER_DAEMON, splits);
         break;
@@ -148,7 +129,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
         return finish_closing(skb, w);
     case OPERATION_PROBE_APP:
     case OPERATION_PROBE_CLIENT:
-        if (is_adopted(snapshot(w))) return false;
+        if (snapshot(w)->state == FLOW_PREEXISTING) return false;
         send_signal(skb, w, operation == OPERATION_PROBE_APP ? TO_APP : TO_CLIENT, SIGNAL_PROBE);
         break;
     case OPERATION_DROP:
@@ -171,7 +152,7 @@ STAGE int count_command(struct decision *d, const struct command *c) {
     }
     count_unmetered(DECIDER_DAEMON, c->status);
     const struct flow *flow = c->status == UNMETERED_TLS ? FIND(flows, &c->flow) : NULL;
-    if (flow) count_at_listener(DECIDER_DAEMON, flow->record.state.ifindex, c->flow.server_port, true);
+    if (flow) count_at_listener(DECIDER_DAEMON, flow->record.tracking.ifindex, c->flow.server_port, true);
     return true;
 }
 
@@ -185,8 +166,6 @@ INLINE bool run_command(struct __sk_buff *skb, struct workspace *w, const struct
     if (c->operation == OPERATION_LEASE) return run_lease_order(&c->lease, settings);
     if (c->operation == OPERATION_EVICT || c->operation == OPERATION_REFILL) return run_on_buckets(c);
     if (c->operation <= OPERATION_COUNT_WOULD_REJECT) return count_command(&w->decision, c);
-    bool is_done = run_on_flow(skb, w, c, settings);
-    if (is_done && c->operation == OPERATION_SETTLE) refund(&w->decision.receipt, c->status);
-    release_owed_slots(w);
-    return is_done;
+    if (c->operation == OPERATION_SETTLE) w->settlement = c->settlement;
+    return run_on_flow(skb, w, c, settings);
 }

@@ -71,7 +71,7 @@ INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
 }
 
 INLINE bool is_visible(const struct charge *charge, const struct limit *limit) {
-    return charge->figures.kind <= LIMIT_QUOTA && limit->action != ACTION_FLAG;
+    return kind_has(charge->figures.kind, LIMITS_RATE) && limit->action != ACTION_FLAG;
 }
 
 // Orders the charges for the headers: the longest wait, then the fewest requests left, then the first listed. The
@@ -169,23 +169,20 @@ STAGE int record_decision(struct decision *d, const struct policy *policy, const
     if (!d || !policy || !reading) return 0;
     fill_stamp(d, policy);
     account(d, policy, reading, result);
-    d->receipt.count = 0;
+    d->receipt.count = d->receipt.claim = 0;
     for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) remember_charge(d, policy, i);
     return 0;
 }
 
-// Finishes d->verdict from the charges. `flow` keeps the receipt; without one, slots go back at once.
+// Finishes d->verdict from the charges. If nobody will settle a receipt, slots go back at once.
 INLINE void decide(struct decision *d, const struct policy *policy, const struct reading *reading,
-                   const struct flow_key *flow) {
+                   bool keeps_receipt) {
     __u32 result = settle_outcome(d, policy);
     if (result == RESULT_REFUSED && !d->request.can_reply) d->verdict.outcome = OUTCOME_NEEDS_DAEMON;
     if (d->verdict.outcome == OUTCOME_AMBIGUOUS) {
         report_rejection(d, &d->request.client, REJECTED_AMBIGUOUS, d->observed);
     } else if (d->verdict.outcome != OUTCOME_NEEDS_DAEMON) {
         record_decision(d, policy, reading, result);
-        if (d->receipt.count && !store_receipt(flow, &d->receipt)) {
-            release_slots(&d->receipt);
-            d->verdict.may_refund = d->verdict.holds_slots = false;
-        }
+        if (d->receipt.count && !(keeps_receipt && store_receipt(d))) release_slots(&d->receipt);
     }
 }

@@ -22,16 +22,15 @@ STAGE int begins_tls_record(struct __sk_buff *skb, const struct workspace *w) {
 INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
                            const struct flow_record *record, struct plan *plan) {
     const struct packet *p = &w->packet;
-    const struct flow_state *s = &record->state;
+    const struct flow_tracking *s = &record->tracking;
     struct progress *progress = &w->progress;
     plan->following = follow_response(skb, w);
-    if (s->may_refund || s->holds_slots) load_receipt(&w->decision.receipt, &p->key);
 
     w->entry.record.stamp = record->stamp;
     // The app's own 429 describes a limit of its own, which the client must heed in place of ours.
     bool is_own_refusal = progress->status && keeps_own_rate_headers(&w->response_head);
     __u8 styles = is_enforcing(settings) && progress->status && !is_own_refusal ? record->stamp.styles : 0;
-    if (s->awaits_tls) progress->is_tls = begins_tls_record(skb, w);
+    if (s->state == FLOW_AWAITING_TLS) progress->is_tls = begins_tls_record(skb, w);
     bool is_awkward = (w->response_head.styles & styles) ||
                       p->seq + progress->fields_at - (s->client.acked - s->inserted) > BEFORE_STAMP_MAX;
     if (plan->following == FOLLOWING_NEEDS_DAEMON || (styles && is_awkward)) {
@@ -47,7 +46,7 @@ INLINE void plan_departure(struct __sk_buff *skb, struct workspace *w, const str
 }
 
 // Call under the flow's lock, like the next.
-INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u32 stamp_length) {
+INLINE enum step accept_progress(struct flow_tracking *s, struct workspace *w, __u32 stamp_length) {
     struct packet *p = &w->packet;
     struct progress *progress = &w->progress;
     s->response = progress->framing;
@@ -56,10 +55,11 @@ INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u3
         s->edit_at = p->seq + progress->fields_at;
         s->edit_length = stamp_length;
     }
-    progress->refunds = s->may_refund && progress->status;
-    progress->releases = s->holds_slots && (s->response.phase == PHASE_IDLE || tcp_of(p)->fin || s->unmetered);
-    s->may_refund &= !progress->refunds;
-    s->holds_slots &= !progress->releases;
+    if (s->receipt) {
+        bool has_ended = s->response.phase == PHASE_IDLE || tcp_of(p)->fin || s->unmetered;
+        if (has_ended || progress->status) settle_later(w, s->receipt, progress->status, has_ended);
+        if (has_ended || (progress->status && !s->holds_slots)) s->receipt = s->holds_slots = 0;
+    }
     if (s->unmetered_count == COUNT_AFTER_RESPONSE) s->unmetered_count = COUNT_AT_NEXT_REQUEST;
     s->app.next = p->seq + p->length + tcp_of(p)->fin;
     s->app.finished |= tcp_of(p)->fin;
@@ -67,7 +67,7 @@ INLINE enum step accept_progress(struct flow_state *s, struct workspace *w, __u3
 }
 
 // A forwarded flow's packets can be on two CPUs at once. Then the plan is out of date, but content needs none.
-INLINE bool lies_within_content(const struct flow_state *s, struct workspace *w) {
+INLINE bool lies_within_content(const struct flow_tracking *s, struct workspace *w) {
     __u32 fresh = w->packet.seq + w->packet.length - s->app.next;
     struct framing framing = s->response;
     if (skip_body(&framing, fresh) != fresh) return false;
@@ -76,8 +76,8 @@ INLINE bool lies_within_content(const struct flow_state *s, struct workspace *w)
 }
 
 // Returns whether the connection may go on. One that is not TLS after all would otherwise be a way round the limits.
-INLINE bool settle_tls_opening(struct flow_state *s, struct workspace *w, const struct settings *settings) {
-    s->awaits_tls = false;
+INLINE bool settle_tls_opening(struct flow_tracking *s, struct workspace *w, const struct settings *settings) {
+    take_transition(&s->state, TRANSITION_SEE_ANSWER);
     if (w->progress.is_tls) {
         w->arrival.unmetered = s->unmetered = UNMETERED_TLS;
         return true;
@@ -91,33 +91,32 @@ INLINE bool settle_tls_opening(struct flow_state *s, struct workspace *w, const 
     return is_only_watched(s, settings);
 }
 
-INLINE enum step depart(struct flow_state *s, struct workspace *w, const struct settings *settings,
+INLINE enum step depart(struct flow_tracking *s, struct workspace *w, const struct settings *settings,
                         const struct plan *plan, bool is_planned) {
     struct packet *p = &w->packet;
-    if (s->owner == OWNER_SPLIT) return note_relayed(s, &s->app, w) ? STEP_HOLD : STEP_RELAY;
-    if (s->owner == OWNER_DROPPED) return STEP_DROP;
+    if (is_split(s)) return note_relayed(s, &s->app, w) ? STEP_HOLD : STEP_RELAY;
+    if (s->state == FLOW_DROPPED) return STEP_DROP;
     if (tcp_of(p)->rst)
-        return p->seq == s->app.next || p->seq == s->app_told || s->app_held ? STEP_PASS_LAST : STEP_PASS;
+        return p->seq == s->app.next || p->seq == s->app_told || s->state == FLOW_HELD_FOR_RESPONSE ? STEP_PASS_LAST : STEP_PASS;
     if ((!p->length && !tcp_of(p)->fin) || !after(p->seq + p->length + tcp_of(p)->fin, s->app.next)) return STEP_PASS;
-    if (s->app_held && !plan->obstacle) return STEP_HOLD;
+    if (s->state == FLOW_HELD_FOR_RESPONSE && !plan->obstacle) return STEP_HOLD;
 
     bool is_stale = !is_planned || s->app.next != w->progress.from || s->response.phase != w->progress.phase_before;
-    if (is_stale && is_planned && !s->awaits_tls && lies_within_content(s, w)) return accept_progress(s, w, 0);
+    if (is_stale && is_planned && s->state != FLOW_AWAITING_TLS && lies_within_content(s, w)) return accept_progress(s, w, 0);
     if (is_stale && !is_only_watched(s, settings)) return STEP_DROP;
     if (plan->following == FOLLOWING_TOO_EARLY) return STEP_DROP;
-    if (s->awaits_tls && !settle_tls_opening(s, w, settings)) return STEP_RESET;
+    if (s->state == FLOW_AWAITING_TLS && !settle_tls_opening(s, w, settings)) return STEP_RESET;
     if (plan->following == FOLLOWING_NEEDS_DAEMON && !plan->obstacle) {
-        s->app_held = true;
-        return hold(s);
+        take_transition(&s->state, TRANSITION_HOLD_RESPONSE);
+        return STEP_HOLD;
     }
     if (plan->following == FOLLOWING_NEEDS_DAEMON && must_reset(settings, plan->obstacle)) {
         w->arrival.rejection = REJECTED_DAEMON_DOWN;
         return STEP_RESET;
     }
-    if (s->app_held) s->owner = OWNER_KERNEL;
-    s->app_held = false;
+    if (s->state == FLOW_HELD_FOR_RESPONSE) take_transition(&s->state, TRANSITION_RESUME);
     if (is_stale || plan->following == FOLLOWING_NEEDS_DAEMON) {
-        become_opaque(s, is_stale ? UNMETERED_OBSERVED : plan->obstacle, COUNT_AT_NEXT_REQUEST);
+        give_up(s, is_stale ? UNMETERED_OBSERVED : plan->obstacle, COUNT_AT_NEXT_REQUEST);
         w->progress.framing = s->response;
     }
     return accept_progress(s, w, plan->stamp_length);
@@ -127,24 +126,24 @@ INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, c
                                    struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
-    struct flow_state *s = &record->state;
+    struct flow_tracking *s = &record->tracking;
     struct plan plan = {};
     w->progress = (struct progress){.framing = s->response, .from = s->app.next};
     w->progress.phase_before = w->progress.framing.phase;
     bool is_planned = (p->length || tcp_of(p)->fin) && after(p->seq + p->length + tcp_of(p)->fin, w->progress.from) &&
-                      s->owner != OWNER_SPLIT && !is_adopted(s);
+                      !is_split(s) && s->state != FLOW_PREEXISTING;
     if (is_planned) plan_departure(skb, w, settings, record, &plan);
-    if (s->app_held) plan.obstacle = obstacle_to_holding(settings);
+    if (s->state == FLOW_HELD_FOR_RESPONSE) plan.obstacle = obstacle_to_holding(settings);
 
     enum step step = STEP_DROP;
     bpf_spin_lock(&flow->lock);
     if (is_live(flow, w)) {
         s->app.heard_at = settings->tick;
-        if (is_adopted(s)) {
+        if (s->state == FLOW_PREEXISTING) {
             note_adopted(&s->app, p);
             step = tcp_of(p)->rst ? STEP_PASS_LAST : STEP_PASS_UNCHANGED;
         } else {
-            bool was_held = s->owner == OWNER_HELD, was_waiting = hold_must_wait(s);
+            bool was_held = is_held(s), was_waiting = hold_must_wait(s);
             s->egress_ifindex = skb->ifindex;
             s->egress_macs = *macs_of(p);
             if (tcp_of(p)->ack && !tcp_of(p)->rst) note_acknowledgement(&s->app, p);
@@ -161,13 +160,11 @@ INLINE enum step meet_flow_leaving(struct __sk_buff *skb, struct workspace *w, c
 
 INLINE int pass_to_client(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     const struct progress *progress = &w->progress;
-    if (progress->refunds) refund(&w->decision.receipt, progress->status);
-    if (progress->releases) release_slots(&w->decision.receipt);
     if (progress->is_stray) COUNT(framing_lost);
     if (s->mark) skb->mark = s->mark;
-    if (!(s->swallowed | s->inserted | s->edit_length) && !s->app_held) return PASS;
+    if (!(s->swallowed | s->inserted | s->edit_length) && s->state != FLOW_HELD_FOR_RESPONSE) return PASS;
 
     translate_for_client(p, s);
     __u32 kept = s->edit_at - p->seq;

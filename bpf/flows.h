@@ -9,16 +9,26 @@ enum { DEFAULT_MSS = 536 };
 
 // Call under the flow's lock.
 INLINE bool is_live(const struct flow *flow, const struct workspace *w) {
-    return flow->tag == flow_tag(&w->packet.key) && flow->record.state.owner != OWNER_NOBODY;
+    return flow->tag == flow_tag(&w->packet.key) && flow->record.tracking.state != FLOW_ENDED;
 }
 
-// We did not see its handshake, so its numbers mean nothing until it closes.
-INLINE bool is_adopted(const struct flow_state *s) { return s->unmetered == UNMETERED_OPENED_BEFORE; }
-
-INLINE bool is_over(const struct flow_state *s) {
-    bool client_is_done = s->closed_by_us || s->app.acked + s->swallowed == s->client.next;
-    return s->client.finished && s->app.finished && s->owner != OWNER_SPLIT && client_is_done &&
+INLINE bool is_over(const struct flow_tracking *s) {
+    bool client_is_done = s->state == FLOW_CLOSING || s->app.acked + s->swallowed == s->client.next;
+    return s->client.finished && s->app.finished && !is_split(s) && client_is_done &&
            s->client.acked == to_wire(s, s->app.next);
+}
+
+// A settlement takes much stack and cannot be made under a lock, so each program makes it as its last step.
+INLINE void settle_later(struct workspace *w, __u64 receipt, __u32 status, bool has_ended) {
+    w->settlement.receipt = receipt;
+    w->settlement.status |= status;
+    w->settlement.has_ended |= has_ended;
+}
+
+INLINE void settle_now(struct workspace *w) {
+    if (!w->settlement.receipt) return;
+    settle_receipt(&w->decision.receipt, &w->settlement);
+    w->settlement = (struct settlement){};
 }
 
 // Deletes the flow of w->packet.key if its id is the snapshot's. Whoever marks it does the clearing up.
@@ -26,32 +36,21 @@ STAGE int retire(struct workspace *w) {
     struct flow *flow = w ? FIND(flows, &w->packet.key) : NULL;
     if (!flow) return false;
     const struct flow_key *key = &w->packet.key;
-    struct flow_state *s = &flow->record.state;
+    struct flow_tracking *s = &flow->record.tracking;
 
     bpf_spin_lock(&flow->lock);
-    bool is_ours = is_live(flow, w) && s->id == snapshot(w)->id;
-    if (is_ours) s->owner = OWNER_NOBODY;
+    bool was_awaiting_tls = s->state == FLOW_AWAITING_TLS;
+    bool is_ours = is_live(flow, w) && s->id == snapshot(w)->id && take_transition(&s->state, TRANSITION_END);
     bpf_spin_unlock(&flow->lock);
 
     if (!is_ours) return false;
-    if (s->holds_slots) {
-        load_receipt(&w->decision.receipt, key);
-        w->owes_slots = true;
-    }
-    if (s->awaits_tls) count_unmetered(w->decision.decider, s->unmetered);
-    if (s->has_receipt) ERASE(receipts, key);
+    if (s->receipt) settle_later(w, s->receipt, 0, true);
+    if (was_awaiting_tls) count_unmetered(w->decision.decider, s->unmetered);
     if (s->has_reply) ERASE(replies, key);
     if (s->gathered) ERASE(partial_heads, key);
     ERASE(flows, key);
     COUNT_AS(w->decision.decider, flows_closed);
     return true;
-}
-
-// Each program ends with this. Giving slots back takes much stack, so it is not done where a flow is found to end.
-INLINE void release_owed_slots(struct workspace *w) {
-    if (!w->owes_slots) return;
-    w->owes_slots = false;
-    release_slots(&w->decision.receipt);
 }
 
 INLINE void reject(struct workspace *w, enum rejection reason, bool has_passed) {
@@ -77,7 +76,7 @@ INLINE int reset_both_ends(struct __sk_buff *skb, struct workspace *w, enum reje
 STAGE int sketch_flow(struct __sk_buff *skb, struct workspace *w, bool from_client) {
     if (!w) return 0;
     struct packet *p = &w->packet;
-    struct flow_state *s = snapshot(w);
+    struct flow_tracking *s = snapshot(w);
     __builtin_memset(&w->entry, 0, sizeof(w->entry));
     w->entry.tag = flow_tag(&p->key);
     s->ifindex = s->egress_ifindex = skb->ifindex;
@@ -88,7 +87,7 @@ STAGE int sketch_flow(struct __sk_buff *skb, struct workspace *w, bool from_clie
     return 0;
 }
 
-INLINE void take_egress_path(struct flow_state *s, const struct handshake *h) {
+INLINE void take_egress_path(struct flow_tracking *s, const struct handshake *h) {
     s->egress_ifindex = h->egress_ifindex;
     s->egress_macs = h->egress_macs;
 }
@@ -115,8 +114,7 @@ INLINE int insert_flow(void) {
 STAGE int adopt(struct __sk_buff *skb, struct workspace *w, bool from_client) {
     if (!w) return PASS;
     sketch_flow(skb, w, from_client);
-    snapshot(w)->response.phase = PHASE_OPAQUE;
-    snapshot(w)->unmetered = UNMETERED_OPENED_BEFORE;
+    pick_up(snapshot(w));
     insert_flow();
     return PASS;
 }
@@ -167,8 +165,8 @@ STAGE int note_app_syn(struct __sk_buff *skb, struct workspace *w) {
     struct packet *p = &w->packet;
     struct handshake *h = FIND(handshakes, &p->key);
     const struct flow *older = FIND(flows, &p->key);
-    if (older && older->record.state.id != p->seq + 1 && (h || !is_adopted(&older->record.state))) {
-        snapshot(w)->id = older->record.state.id;
+    if (older && older->record.tracking.id != p->seq + 1 && (h || older->record.tracking.state != FLOW_PREEXISTING)) {
+        snapshot(w)->id = older->record.tracking.id;
         retire(w);
     }
     if (!tcp_of(p)->ack) return adopt(skb, w, false);
@@ -198,7 +196,7 @@ STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct set
     if (!h || !h->answered || !tcp_of(p)->ack || tcp_of(p)->rst || p->ack != h->app_first) return true;
 
     sketch_flow(skb, w, true);
-    struct flow_state *s = snapshot(w);
+    struct flow_tracking *s = snapshot(w);
     s->client.next = s->client_sent = s->app.acked = h->client_first;
     s->app.next = s->client.acked = s->id = h->app_first;
     s->app_told = h->app_first - 1;
@@ -213,6 +211,7 @@ STAGE int establish(struct __sk_buff *skb, struct workspace *w, const struct set
     s->sack = h->sack;
     s->timestamps = h->timestamps;
     s->streak = 255;
+    take_transition(&s->state, TRANSITION_ESTABLISH);
     if (h->untouchable) {
         adopt(skb, w, true);
     } else {
@@ -246,21 +245,24 @@ INLINE void note_adopted(struct end *end, struct packet *p) {
     end->finished |= tcp_of(p)->fin || tcp_of(p)->rst;
 }
 
-// Stops following a flow for good. Its numbers are still translated. Call under its lock.
-INLINE void become_opaque(struct flow_state *s, enum unmetered reason, enum unmetered_count when) {
-    s->unmetered_count = when;
-    s->owner = OWNER_KERNEL;
+INLINE void stop_reading(struct flow_tracking *s, enum unmetered reason, enum unmetered_count when) {
     s->response.phase = PHASE_OPAQUE;
     s->unmetered = reason;
+    s->unmetered_count = when;
     s->body_left = 0;
-    s->app_held = s->queueing = false;
+    s->queueing = false;
+}
+
+// From here on the flow's bytes pass unread, but its sequence numbers are still translated. Call under its lock.
+INLINE void give_up(struct flow_tracking *s, enum unmetered reason, enum unmetered_count when) {
+    if (take_transition(&s->state, TRANSITION_GIVE_UP)) stop_reading(s, reason, when);
 }
 
 // For new bytes from the client of a flow that we do not follow. Call under its lock.
-INLINE void note_unfollowed_bytes(struct flow_state *s, struct workspace *w) {
+INLINE void note_unfollowed_bytes(struct flow_tracking *s, struct workspace *w) {
     w->arrival.is_copied = s->copy_left;
     s->copy_left -= smaller(s->copy_left, w->packet.length);
-    if (s->unmetered_count != COUNT_AT_NEXT_REQUEST || s->unmetered == UNMETERED_TLS || s->unmetered == UNMETERED_HTTP2)
+    if (s->unmetered_count != COUNT_AT_NEXT_REQUEST)
         return;
     s->unmetered_count = COUNTED;
     w->arrival.unmetered = s->unmetered;
@@ -278,6 +280,6 @@ INLINE bool must_reset(const struct settings *settings, enum unmetered obstacle)
 }
 
 // In observe mode, a flow that has never been edited stays so, to the last bit of each header.
-INLINE bool is_only_watched(const struct flow_state *s, const struct settings *settings) {
-    return settings->observing && !(s->swallowed | s->inserted | s->edit_length) && s->owner != OWNER_SPLIT;
+INLINE bool is_only_watched(const struct flow_tracking *s, const struct settings *settings) {
+    return settings->observing && !(s->swallowed | s->inserted | s->edit_length) && !is_split(s);
 }

@@ -10,7 +10,7 @@ enum { GATHERED_PIECE_MIN = 1000, GATHERED_MAX = sizeof(struct partial_head) };
 static_assert(IPV6_TCP_AT + TCP_HEADER_MAX + GATHERED_MAX <= TEXT_MAX, "write_draft must take any piece");
 
 // Whether the packet begins a request, or goes on with the head that is being gathered.
-INLINE bool is_next_piece(const struct flow_state *s, const struct packet *p) {
+INLINE bool is_next_piece(const struct flow_tracking *s, const struct packet *p) {
     return p->length && p->seq == s->client.next + s->gathered && is_at_rest(s);
 }
 

@@ -40,17 +40,17 @@ STAGE int translate_icmp(struct __sk_buff *skb, struct workspace *w, const struc
     struct flow *flow = FIND(flows, &p->key);
     if (!flow) return PASS;
 
-    struct flow_state *s = &flow->record.state;
+    struct flow_tracking *s = &flow->record.tracking;
     __be32 quoted = tcp_of(p)->seq;
     __u32 mss = larger(bpf_ntohs(error.mtu), SMALLEST_MTU) - (p->tcp_at - ETH_HLEN) - sizeof(struct tcphdr);
     bpf_spin_lock(&flow->lock);
     bool is_in_flight = bpf_ntohl(quoted) - s->client.acked <= s->client.widest;
     if (is_too_big && is_in_flight && !error.mtu_high && is_live(flow, w)) s->mss = smaller(s->mss, mss);
-    bool is_split = s->owner == OWNER_SPLIT;
+    bool is_relayed = is_split(s);
     __be32 translated = bpf_htonl(to_app(s, bpf_ntohl(quoted), true));
     bpf_spin_unlock(&flow->lock);
 
-    if (is_split) {
+    if (is_relayed) {
         set_frame_kind(ethernet(p)->h_dest, FRAME_RELAYED);
         bpf_skb_store_bytes(skb, 0, ethernet(p), ETH_HLEN, 0);
         return bpf_redirect(settings->relay_ifindex, 0);

@@ -5,8 +5,8 @@
 #include "icmp.h"
 
 // Call under the flow's lock. Whatever step follows, the app will learn of the client's acknowledgement.
-INLINE void take_snapshot(struct workspace *w, struct flow_state *s) {
-    if (s->owner != OWNER_SPLIT) {
+INLINE void take_snapshot(struct workspace *w, struct flow_tracking *s) {
+    if (!is_split(s)) {
         __u32 acked = to_app(s, s->client.acked, false);
         w->arrival.has_news |= acked != s->app_told;
         s->app_told = acked;
@@ -18,7 +18,7 @@ INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const str
                            struct flow *flow) {
     struct packet *p = &w->packet;
     struct flow_record *record = &flow->record;
-    struct flow_state *s = &record->state;
+    struct flow_tracking *s = &record->tracking;
     __u32 verified_at = record->seal.at - 1;
     if (overlaps(p, record->seal.at, record->seal.length)) {
         w->entry.record.seal = record->seal;
@@ -30,19 +30,19 @@ INLINE enum step meet_flow(struct __sk_buff *skb, struct workspace *w, const str
     bpf_spin_lock(&flow->lock);
     if (is_live(flow, w)) {
         s->client.heard_at = settings->tick;
-        if (is_adopted(s)) {
+        if (s->state == FLOW_PREEXISTING) {
             note_adopted(&s->client, p);
             if (p->length) note_unfollowed_bytes(s, w);
             step = STEP_PASS_UNCHANGED;
         } else {
-            bool was_held = s->owner == OWNER_HELD, was_waiting = hold_must_wait(s);
+            bool was_held = is_held(s), was_waiting = hold_must_wait(s);
             bool is_believed = note_client(s, p);
             if (is_believed) {
                 s->ifindex = skb->ifindex;
                 s->ingress_macs = *macs_of(p);
             }
             has_rejoined = try_rejoin(record);
-            w->arrival.expected_daemon = s->owner == OWNER_HELD || s->queueing;
+            w->arrival.expected_daemon = is_held(s) || s->queueing;
             step = admit(record, w, settings, is_believed, verified_at);
             w->arrival.wakes_daemon = step == STEP_PASS_LAST ? was_held : was_waiting && !hold_must_wait(s);
         }
@@ -66,14 +66,13 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
     if (judgement == JUDGED_ALLOWED) seal_head(w, settings, w->request_head.length);
 
     bpf_spin_lock(&flow->lock);
-    bool is_claimed = is_live(flow, w) && record->state.owner == OWNER_DECIDING;
+    bool is_claimed = is_live(flow, w) && record->tracking.state == FLOW_DECIDING;
     enum step step = is_claimed ? commit(record, w, judgement) : STEP_DROP;
-    *snapshot(w) = record->state;
+    *snapshot(w) = record->tracking;
     bpf_spin_unlock(&flow->lock);
 
     if (!is_claimed) { // it was reset meanwhile
-        if (judgement == JUDGED_ALLOWED && w->decision.verdict.holds_slots) release_slots(&w->decision.receipt);
-        bpf_map_delete_elem(&receipts, &w->packet.key);
+        if (judgement == JUDGED_ALLOWED) settle_later(w, w->decision.verdict.receipt, 0, true);
         bpf_map_delete_elem(&replies, &w->packet.key);
     }
     return step;
@@ -83,11 +82,11 @@ INLINE enum step inspect(struct __sk_buff *skb, struct workspace *w, struct sett
 enum { OBSERVED_BYTES_MAX = (64 << 10) + TEXT_MAX };
 
 // Lets the packet and all that follow it pass. In observe mode the daemon counts the request, if this is its start.
-INLINE enum step stop_following(struct flow_state *s, struct workspace *w, enum unmetered obstacle) {
+INLINE enum step stop_following(struct flow_tracking *s, struct workspace *w, enum unmetered obstacle) {
     struct packet *p = &w->packet;
     if (s->response.phase != PHASE_OPAQUE) {
         w->arrival.is_observed = obstacle == UNMETERED_OBSERVED && p->seq == s->client.next && !s->body_left;
-        become_opaque(s, obstacle, w->arrival.is_observed ? COUNT_AFTER_RESPONSE : COUNT_AT_NEXT_REQUEST);
+        give_up(s, obstacle, w->arrival.is_observed ? COUNT_AFTER_RESPONSE : COUNT_AT_NEXT_REQUEST);
         if (p->length) note_unfollowed_bytes(s, w);
         if (w->arrival.is_observed) s->copy_left = OBSERVED_BYTES_MAX - smaller(p->length, OBSERVED_BYTES_MAX);
     }
@@ -98,15 +97,15 @@ INLINE enum step stop_following(struct flow_state *s, struct workspace *w, enum 
 APART enum step do_without_daemon(struct workspace *w, const struct settings *settings, struct flow *flow,
                                   enum unmetered obstacle) {
     struct packet *p = &w->packet;
-    struct flow_state *s = &flow->record.state;
+    struct flow_tracking *s = &flow->record.tracking;
     enum step step = STEP_DROP;
 
     bpf_spin_lock(&flow->lock);
-    if (is_live(flow, w) && s->owner == OWNER_SPLIT) {
+    if (is_live(flow, w) && is_split(s)) {
         s->queueing = false;
     } else if (is_live(flow, w)) {
-        s->owner = OWNER_KERNEL;
-        s->queueing = s->app_held = false;
+        take_transition(&s->state, TRANSITION_RESUME);
+        s->queueing = false;
         if (w->arrival.expected_daemon && !w->arrival.is_replayed && obstacle != UNMETERED_OBSERVED) {
             step = STEP_AGAIN;
         } else if (after(p->seq, s->client.next + w->arrival.gathered) && obstacle != UNMETERED_OBSERVED) {
@@ -143,7 +142,7 @@ STAGE int report_arrival(struct __sk_buff *skb, struct workspace *w, struct sett
 
 INLINE int pass_to_app(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     if (is_only_watched(s, settings) && !w->arrival.gathered) return PASS;
     translate_for_app(p, s);
     if (s->mark) skb->mark = s->mark;
@@ -163,8 +162,8 @@ STAGE int hand_to_daemon(struct __sk_buff *skb, struct workspace *w, struct sett
 
 // Passes on the acknowledgement of a packet that does not pass itself, and repeats our FIN until the app has it.
 INLINE void tell_app(struct __sk_buff *skb, struct workspace *w) {
-    const struct flow_state *s = snapshot(w);
-    bool owes_fin = s->closed_by_us && s->app.acked + s->swallowed != s->client.next;
+    const struct flow_tracking *s = snapshot(w);
+    bool owes_fin = s->state == FLOW_CLOSING && s->app.acked + s->swallowed != s->client.next;
     if (owes_fin || w->arrival.has_news) send_signal(skb, w, TO_APP, owes_fin ? SIGNAL_FIN : SIGNAL_ACK);
 }
 
@@ -181,13 +180,13 @@ STAGE int recall_reply(struct workspace *w) {
 STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settings *settings) {
     if (!w || !settings) return DROP;
     struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
-    if (!s->closed_by_us) tell_app(skb, w);
+    const struct flow_tracking *s = snapshot(w);
+    if (s->state != FLOW_CLOSING) tell_app(skb, w);
     compose(p, s, TO_CLIENT, s->edit_at + s->inserted, s->refused_at + s->refused_length);
     tcp_of(p)->psh = 1;
     if (write_draft(skb, p, &w->out, w->out.payload.length)) return DROP;
     __u32 ifindex = s->egress_ifindex;
-    if (!s->closed_by_us) return redirect(skb, settings, ifindex, NOTE_FOR_CLIENT, false);
+    if (s->state != FLOW_CLOSING) return redirect(skb, settings, ifindex, NOTE_FOR_CLIENT, false);
 
     bpf_clone_redirect(skb, ifindex, prepare_redirect(skb, settings, ifindex, NOTE_FOR_CLIENT, false));
     tell_app(skb, w);
@@ -195,8 +194,8 @@ STAGE int bounce(struct __sk_buff *skb, struct workspace *w, const struct settin
 }
 
 // Up to where a held flow's bytes may still pass.
-INLINE __u32 passable_end(const struct flow_state *s) {
-    return s->client.next + (s->app_held ? 0 : smaller(s->body_left, 1 << 30));
+INLINE __u32 passable_end(const struct flow_tracking *s) {
+    return s->client.next + (s->state == FLOW_HELD_FOR_RESPONSE ? 0 : smaller(s->body_left, 1 << 30));
 }
 
 STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 step) {
@@ -218,7 +217,7 @@ STAGE int carry_out_unusual(struct __sk_buff *skb, struct workspace *w, const st
     }
     if (is_only_watched(snapshot(w), settings)) return PASS;
     if (step == STEP_RESET) return reset_both_ends(skb, w, REJECTED_NO);
-    if (snapshot(w)->owner != OWNER_DROPPED) tell_app(skb, w);
+    if (snapshot(w)->state != FLOW_DROPPED) tell_app(skb, w);
     if (step == STEP_ANSWER_FIN) send_signal(skb, w, TO_CLIENT, SIGNAL_ACK);
     return DROP;
 }
@@ -237,11 +236,11 @@ STAGE int meet_oddity(struct __sk_buff *skb, struct workspace *w, const struct s
     if (!w || !settings) return DROP;
     read_flow_key(&w->packet, from_client);
     const struct flow *flow = FIND(flows, &w->packet.key);
-    if (flow ? is_adopted(&flow->record.state)
+    if (flow ? flow->record.tracking.state == FLOW_PREEXISTING
              : is_leaving(skb, settings, w->packet.key.server_port) || !settings->serving) {
         return PASS;
     }
-    bool passes = flow ? is_only_watched(&flow->record.state, settings) : settings->observing;
+    bool passes = flow ? is_only_watched(&flow->record.tracking, settings) : settings->observing;
     reject(w, REJECTED_FRAGMENT, passes);
     return passes ? PASS : DROP;
 }

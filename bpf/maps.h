@@ -58,6 +58,7 @@ enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };
 
 // What a request took and may have to give back.
 struct receipt {
+    __u64 claim; // its key in `receipts`, and in the two lowest bits what is still due
     __u32 count;
     struct receipt_item {
         struct bucket_key key;
@@ -123,7 +124,7 @@ MAP(strangers, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct stranger);
 
 MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);
 TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
-TABLE(receipts, SIZED_BY_LOADER, struct flow_key, struct receipt);
+TABLE(receipts, SIZED_BY_LOADER, __u64, struct receipt);
 TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct kept_reply);
 TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
 

@@ -12,13 +12,13 @@ INLINE bool overlaps(const struct packet *p, __u32 at, __u32 length) {
     return length && p->length && before(p->seq, at + length) && after(p->seq + p->length, at);
 }
 
-INLINE __u32 to_wire(const struct flow_state *s, __u32 seq) {
+INLINE __u32 to_wire(const struct flow_tracking *s, __u32 seq) {
     return seq + s->inserted + (before(seq, s->edit_at) ? 0 : s->edit_length);
 }
 
 // A position inside a stamp rounds down to before the status line's last byte, so that the app goes on resending that
 // byte, and we the stamp, until all of it has arrived.
-INLINE __u32 to_app(const struct flow_state *s, __u32 wire, bool rounds_up) {
+INLINE __u32 to_app(const struct flow_tracking *s, __u32 wire, bool rounds_up) {
     __u32 seq = wire - s->inserted;
     if (!s->edit_length || before(seq, s->edit_at)) return seq;
     if (!before(seq, s->edit_at + s->edit_length)) return seq - s->edit_length;
@@ -27,12 +27,12 @@ INLINE __u32 to_app(const struct flow_state *s, __u32 wire, bool rounds_up) {
 
 // The app would fill a window that has no room left for the stamp. It ignores a window that shrinks with no new
 // acknowledgement, so the room must be kept from the end of one response until the next stamp has arrived.
-INLINE __u16 window_less_stamp(const struct flow_state *s, __u16 window) {
+INLINE __u16 window_less_stamp(const struct flow_tracking *s, __u16 window) {
     bool stamp_is_due = s->response.phase <= PHASE_HEAD || (s->edit_length && !s->refused_length);
     return window - (stamp_is_due ? smaller((STAMP_MAX >> s->client.scale) + 1, window / 2) : 0);
 }
 
-STAGE int translate_sacks(struct packet *p, const struct flow_state *s, bool from_client) {
+STAGE int translate_sacks(struct packet *p, const struct flow_tracking *s, bool from_client) {
     for (__u32 i = 0; p && s && i < 8 && i < unlinked(p->found.sack_edges); i++) {
         __be32 *edge = option_word(p, p->found.sack_at + 4 * i);
         __u32 seq = bpf_ntohl(*edge);
@@ -41,7 +41,7 @@ STAGE int translate_sacks(struct packet *p, const struct flow_state *s, bool fro
     return 0;
 }
 
-INLINE void translate_for_app(struct packet *p, const struct flow_state *s) {
+INLINE void translate_for_app(struct packet *p, const struct flow_tracking *s) {
     struct tcphdr *tcp = tcp_of(p);
     // A bare ACK is numbered after any held bytes. The app would remember that number and ignore window updates with
     // lower ones.
@@ -54,10 +54,10 @@ INLINE void translate_for_app(struct packet *p, const struct flow_state *s) {
     if (p->found.sack_edges) translate_sacks(p, s, true);
 }
 
-INLINE void translate_for_client(struct packet *p, const struct flow_state *s) {
+INLINE void translate_for_client(struct packet *p, const struct flow_tracking *s) {
     struct tcphdr *tcp = tcp_of(p);
     bool is_bare = !p->length && !tcp->fin;
-    __u32 own = is_bare && s->app_held && !tcp->rst && after(p->seq, s->app.next) ? s->app.next : p->seq;
+    __u32 own = is_bare && s->state == FLOW_HELD_FOR_RESPONSE && !tcp->rst && after(p->seq, s->app.next) ? s->app.next : p->seq;
     __u32 seq = to_wire(s, own), ack = p->ack + s->swallowed;
     // Only the reply may acknowledge its request, so that the client resends until it has one. Until then the app's
     // data and FIN stand after the reply, and its bare ACKs and resets before it.

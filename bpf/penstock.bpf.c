@@ -20,7 +20,7 @@ SEC("tc") int wire_ingress(struct __sk_buff *skb) {
     if (note == NOTE_FOR_APP) return PASS;
     if (settings->blocks_in_tc && note == NOTE_NONE && sheds_at_tc(skb, &w->packet, settings)) return DROP;
     int verdict = from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED);
-    release_owed_slots(w);
+    settle_now(w);
     return portable_verdict(verdict);
 }
 
@@ -40,7 +40,7 @@ SEC("tc") int wire_egress(struct __sk_buff *skb) {
     if (note != NOTE_NONE) erase_note(skb);
     if (note == NOTE_FOR_CLIENT) return PASS;
     int verdict = from_app(skb, w, settings, note == NOTE_APP_REPLAYED);
-    release_owed_slots(w);
+    settle_now(w);
     return portable_verdict(verdict);
 }
 
@@ -61,7 +61,10 @@ SEC("tc") int relay_return(struct __sk_buff *skb) {
 SEC("tc") int control(struct __sk_buff *skb) {
     const struct settings *settings = the_settings();
     struct workspace *w = workspace_of(DECIDER_DAEMON);
-    return settings && w && run_command(skb, w, settings);
+    if (!settings || !w) return false;
+    bool is_done = run_command(skb, w, settings);
+    settle_now(w);
+    return is_done;
 }
 
 SEC("xdp.frags") int shed_blocked(struct xdp_md *xdp) {

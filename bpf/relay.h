@@ -6,7 +6,7 @@
 // A daemon that is only slow still has its sockets. One that has died has mostly reset its connections itself.
 enum { RELAY_PATIENCE_US = 10 * 1000 * 1000 };
 
-INLINE bool same_positions(const struct flow_state *s, const struct positions *at) {
+INLINE bool same_positions(const struct flow_tracking *s, const struct positions *at) {
     return s->client.next == at->client_next && s->client.acked == at->client_acked && s->app.next == at->app_next &&
            s->app.acked == at->app_acked;
 }
@@ -14,23 +14,23 @@ INLINE bool same_positions(const struct flow_state *s, const struct positions *a
 // A busy client acknowledges a response only with its next request, so the daemon never sees a rest. It offers the
 // positions in advance, and the packet that reaches them does the rejoining. Call under the flow's lock.
 INLINE bool try_rejoin(struct flow_record *record) {
-    struct flow_state *s = &record->state;
-    if (s->owner != OWNER_SPLIT || !s->offered || !same_positions(s, &record->offer)) return false;
+    struct flow_tracking *s = &record->tracking;
+    if (s->state != FLOW_OFFERED || !same_positions(s, &record->offer)) return false;
     s->swallowed = s->client.next - s->app.acked;
     s->inserted = s->client.acked - s->app.next;
     s->app_told = s->app.next - 1; // the daemon's socket may still owe it an ACK
-    s->response = (struct framing){.phase = s->offers_opaque ? PHASE_OPAQUE : PHASE_IDLE};
     s->body_left = 0;
     s->client_sent = s->client.next;
     s->streak = s->parks = 0;
-    s->offered = s->queueing = false;
+    s->queueing = false;
     s->started = true;
-    s->owner = OWNER_KERNEL;
+    take_transition(&s->state, TRANSITION_REJOIN);
+    if (s->unmetered) give_up(s, s->unmetered, COUNTED); // the daemon has counted it
     return true;
 }
 
 // Notes a packet of a split flow. Returns whether it must wait behind those that the daemon holds.
-INLINE bool note_relayed(struct flow_state *s, struct end *sender, struct workspace *w) {
+INLINE bool note_relayed(struct flow_tracking *s, struct end *sender, struct workspace *w) {
     struct packet *p = &w->packet;
     if (!p->length && !tcp_of(p)->fin) return false;
     if (s->queueing && !w->arrival.is_replayed) return true;
@@ -55,7 +55,7 @@ INLINE void exchange_aliases(struct packet *p) {
 STAGE int to_relay(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, bool from_client) {
     if (!w || !settings) return DROP;
     struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
 
     // A new repair socket discards data that comes with an older acknowledgement.
     const struct end *sender = from_client ? &s->client : &s->app;
@@ -106,14 +106,14 @@ INLINE int return_from_relay(struct __sk_buff *skb, struct workspace *w, const s
     }
     if (!flow) return DROP;
 
-    struct flow_state *s = &flow->record.state;
+    struct flow_tracking *s = &flow->record.tracking;
     enum way way = for_app ? TO_APP : TO_CLIENT;
     __u32 note = for_app ? NOTE_CLIENT_REPLAYED : NOTE_APP_REPLAYED;
     // No peer may see a clock step back, whatever that clock's rate, or PAWS drops the packet.
     const struct end *played = for_app ? &s->client : &s->app;
     if (p->found.timestamp_at) *option_word(p, p->found.timestamp_at) = bpf_htonl(played->timestamp);
     if (kind == FRAME_RELAYED) {
-        if (s->owner != OWNER_SPLIT) return DROP;
+        if (!is_split(s)) return DROP;
         note_own_checksum(p);
         narrow_window(p, played, way, s->mss);
         if (!for_app && tcp_of(p)->ack) s->relay_acked = later(s->relay_acked, p->ack);

@@ -45,7 +45,7 @@ INLINE __u64 longest_reply(const struct request_head *head, const struct policy 
 // must not be kept in a map.
 INLINE bool can_reply(struct workspace *w, const struct policy *policy) {
     const struct request_head *head = &w->request_head;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     __u64 room = smaller(smaller(s->mss - 12, s->client.window), REPLY_MAX);
     return head->length + head->body_length == s->gathered + w->packet.length && !head->expects_continue &&
            !tcp_of(&w->packet)->fin && !(head->token_in_query && policy->home_count) &&
@@ -120,7 +120,7 @@ INLINE enum judgement read_request(struct __sk_buff *skb, struct workspace *w, s
                                    const struct policy *policy) {
     struct packet *p = &w->packet;
     const struct request_head *head = &w->request_head;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     __u32 piece_length = piece_length_of(skb, w);
     w->entry.record.seal.piece_length = piece_length;
     if (load_head(skb, w) || (!settings->observing && !is_intact(skb, p, &w->block))) return JUDGED_SPOILT;
@@ -175,7 +175,7 @@ INLINE enum judgement judge_request(struct __sk_buff *skb, struct workspace *w, 
 
     struct verdict *verdict = &w->decision.verdict;
     add_route(&w->decision, policy, &w->reading, w->route);
-    decide(&w->decision, policy, &w->reading, &w->packet.key);
+    decide(&w->decision, policy, &w->reading, true);
     if (verdict->outcome == OUTCOME_NEEDS_DAEMON) {
         return leave_to_daemon(skb, w, settings, w->decision.lacks_balance);
     }

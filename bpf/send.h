@@ -47,17 +47,17 @@ INLINE __u32 note_for(enum way way) { return way == TO_APP ? NOTE_FOR_APP : NOTE
 
 INLINE struct mac_addresses *macs_of(struct packet *p) { return (struct mac_addresses *)ethernet(p); }
 
-INLINE void address_frame(struct packet *p, const struct flow_state *s, enum way way) {
+INLINE void address_frame(struct packet *p, const struct flow_tracking *s, enum way way) {
     *macs_of(p) = *(way == TO_APP ? &s->ingress_macs : &s->egress_macs);
 }
 
-INLINE __u32 ifindex_toward(const struct flow_state *s, enum way way) {
+INLINE __u32 ifindex_toward(const struct flow_tracking *s, enum way way) {
     return way == TO_APP ? s->ifindex : s->egress_ifindex;
 }
 
 // Begins a bare ACK for p->key, in the numbering of the end that it goes to. It carries the latest timestamp of the
 // end that it claims to be from, or PAWS would drop it.
-INLINE void compose(struct packet *p, const struct flow_state *s, __u32 way, __u32 seq, __u32 ack) {
+INLINE void compose(struct packet *p, const struct flow_tracking *s, __u32 way, __u32 seq, __u32 ack) {
     bool for_app = way == TO_APP;
     const struct address *source = for_app ? &p->key.client : &p->key.server;
     const struct address *destination = for_app ? &p->key.server : &p->key.client;
@@ -96,7 +96,7 @@ INLINE void compose(struct packet *p, const struct flow_state *s, __u32 way, __u
 enum signal {
     SIGNAL_ACK,
     SIGNAL_PROBE, // a keepalive, which the other end must answer
-    SIGNAL_FIN,   // after closed_by_us has made room for it
+    SIGNAL_FIN,   // after close_in_clients_name() has made room for it
     SIGNAL_RESET,
 };
 
@@ -106,12 +106,12 @@ STAGE int send_signal(struct __sk_buff *skb, struct workspace *w, __u32 way, __u
     const struct settings *settings = the_settings();
     if (!w || !settings) return 0;
     struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     __u32 seq = way == TO_APP ? s->client.next - s->swallowed : to_wire(s, s->app.next);
     __u32 ack = way == TO_APP ? to_app(s, s->client.acked, false) : s->app.acked + s->swallowed;
-    if (s->owner == OWNER_SPLIT) ack = way == TO_APP ? s->app.next : s->relay_acked;
+    if (is_split(s)) ack = way == TO_APP ? s->app.next : s->relay_acked;
     if (way == TO_CLIENT && s->refused_length) ack = s->refused_at;
-    if (way == TO_CLIENT && s->closed_by_us && s->client.finished) ack = s->client.next;
+    if (way == TO_CLIENT && s->state == FLOW_CLOSING && s->client.finished) ack = s->client.next;
     if (signal == SIGNAL_PROBE || signal == SIGNAL_RESET) seq = way == TO_APP ? s->app.acked : s->client.acked;
 
     compose(p, s, way, seq - (signal == SIGNAL_PROBE || signal == SIGNAL_FIN), ack);
@@ -156,8 +156,8 @@ STAGE int resend_before(struct __sk_buff *skb, struct workspace *w, const struct
     return redirect(skb, settings, skb->ifindex, note, false);
 }
 
-INLINE bool blocks_split(const struct flow_state *s, const struct packet *p, __u32 limit) {
-    return s->owner == OWNER_HELD && !can_split(s) && before(p->seq, limit) &&
+INLINE bool blocks_split(const struct flow_tracking *s, const struct packet *p, __u32 limit) {
+    return is_held(s) && !can_split(s) && before(p->seq, limit) &&
            before(limit, p->seq + p->length + p->headers.tcp.fin);
 }
 

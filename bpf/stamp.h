@@ -23,7 +23,7 @@ STAGE int stamp_again(struct __sk_buff *skb, struct workspace *w, __u32 kept) {
 // A packet that is sent again may have been too big the first time, so only a first one grows.
 INLINE bool can_grow(const struct __sk_buff *skb, struct workspace *w, bool is_first) {
     const struct packet *p = &w->packet;
-    const struct flow_state *s = snapshot(w);
+    const struct flow_tracking *s = snapshot(w);
     __u32 mss = smaller(s->mss, skb->ifindex == LOOPBACK_IFINDEX ? TEXT_MAX - 2 * SLACK : SAFE_MSS);
     return is_first && p->length + s->edit_length + (p->tcp_length - sizeof(struct tcphdr)) <= mss;
 }

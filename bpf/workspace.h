@@ -20,7 +20,6 @@ struct progress {
     enum phase phase_before;
     bool is_stray;          // it has bytes that belong to no response
     bool is_stamped;        // `out` has its start and the stamp
-    bool refunds, releases; // the receipt has been claimed for these
     bool is_tls;            // it is the app's answer to a TLS opening, and is TLS itself
 };
 
@@ -58,7 +57,7 @@ struct workspace {
     struct text in;
     struct draft out;
     struct reading reading;
-    bool owes_slots; // those on decision.receipt
+    struct settlement settlement;
     int route;       // that `reading` matches
     struct decision decision;
     struct sum_block block;
@@ -72,4 +71,4 @@ struct workspace {
 MAP(local_workspaces, PERCPU_ARRAY, 0, DECIDERS, __u32, struct workspace);
 
 INLINE struct workspace *workspace_of(__u32 decider) { return bpf_map_lookup_elem(&local_workspaces, &decider); }
-INLINE struct flow_state *snapshot(struct workspace *w) { return &w->entry.record.state; }
+INLINE struct flow_tracking *snapshot(struct workspace *w) { return &w->entry.record.tracking; }

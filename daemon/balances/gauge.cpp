@@ -72,7 +72,7 @@ bool Gauge::is_surely_full(const shared::bucket_key &key, const shared::bucket &
     const LimitInForce &limit = *limit_of(key);
     const auto stored = as_stored(bucket);
     if (!stored) return false;
-    if (stored->figures.kind == shared::LIMIT_CONCURRENT) return stored->balance.spent == 0;
+    if (shared::kind_has(stored->figures.kind, shared::HOLDS_SLOTS)) return stored->balance.spent == 0;
 
     const auto is_full_under = [&](const shared::figures &figures) {
         return converted(*stored, figures, limit.compiled.changed_us).is_full_at(now_us);
@@ -80,7 +80,7 @@ bool Gauge::is_surely_full(const shared::bucket_key &key, const shared::bucket &
     // A bucket that is full under a small plan must stay until a token on the largest would find it full too.
     const auto is_full_for_any_token = [&](const shared::figures &figures) {
         CountedBalance counted = *stored;
-        if (figures.kind != shared::LIMIT_BUCKET || limit.compiled.changed_us > counted.balance.time_us)
+        if (!shared::kind_has(figures.kind, shared::REFILLS) || limit.compiled.changed_us > counted.balance.time_us)
             return is_full_under(figures);
         shared::keep_tokens(&counted.balance, &counted.figures, &figures);
         return CountedBalance{figures, counted.balance}.is_full_at(now_us);

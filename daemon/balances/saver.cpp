@@ -74,7 +74,7 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
     };
     maps.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const auto counted = gauge.read(key, bucket);
-        if (!counted || counted->figures.kind == shared::LIMIT_CONCURRENT || counted->is_full_at(snapshot.time.now_us))
+        if (!counted || shared::kind_has(counted->figures.kind, shared::HOLDS_SLOTS) || counted->is_full_at(snapshot.time.now_us))
             return;
         parcel.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
         if (shared::key_hash(&key) % usual_parcel_size == 0 || parcel.size() == Parcel::balances_max) end_parcel();

@@ -42,7 +42,7 @@ Batteries::Batteries(Kernel &kernel, Facts &facts)
 void Batteries::configure(const Policy &policy) {
     std::vector<Guard> guards;
     for (const Limit &limit : policy.limits) {
-        if (limit.kind() != shared::LIMIT_BATTERY) continue;
+        if (!shared::kind_has(limit.kind(), shared::GUARDS_BATTERY)) continue;
         const BatteryGuard &battery = limit.battery;
         guards.push_back({limit.name, limit.id, battery.minimum, battery.resume, battery.max_age.count()});
     }

@@ -33,7 +33,7 @@ bool keeps_suffixes(const Policy &policy) {
     for (const Route &route : policy.routes) {
         for (const std::size_t index : route.limits) {
             const Limit &limit = policy.limits[index];
-            if (limit.kind() != shared::LIMIT_BATTERY) continue;
+            if (shared::kind_has(limit.kind(), shared::KEEPS_BALANCE)) continue;
             is_guarded = true;
             for (const Pattern &pattern : route.patterns) {
                 const std::size_t next = pattern.position_of(limit.per.front().capture).value_or(0) + 1;

@@ -22,7 +22,7 @@ using nlohmann::json;
 const Limit &limit_with_buckets(const Policy &policy, const std::string &name) {
     const Limit *limit = policy.find_limit(name);
     if (!limit) throw std::invalid_argument(no_such_limit(policy, name));
-    if (limit->kind() == shared::LIMIT_BATTERY) {
+    if (shared::kind_has(limit->kind(), shared::GUARDS_BATTERY)) {
         throw std::invalid_argument("limit " + in_quotes(name) +
                                     " is a battery guard and has no buckets; use `penstock battery`");
     }

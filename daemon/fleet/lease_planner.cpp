@@ -201,7 +201,7 @@ void LeasePlanner::apply_grants(std::span<const LeaseRequest> requests, std::spa
         shared::lease_order order{.key = request.key, .step = shared::LEASE_GRANT, .figures = request.figures};
         order.balance.spent = to_units(grant.spent_millionths, request.figures);
         std::uint64_t life_us = lease_life_us;
-        if (request.figures.kind == shared::LIMIT_QUOTA) {
+        if (shared::kind_has(request.figures.kind, shared::HAS_WINDOW)) {
             order.balance.time_us = grant.window_left_us;
             life_us = std::min(life_us, grant.window_left_us);
         } else if (grant.is_exhausted) {

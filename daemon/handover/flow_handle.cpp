@@ -27,14 +27,18 @@ std::optional<shared::flow_record> FlowHandle::find(Kernel &kernel, const shared
 
 bool FlowHandle::is_split() const {
     const auto record = find(*kernel_, key_);
-    return record && record->state.id == id_ && record->state.owner == shared::OWNER_SPLIT;
+    return record && record->tracking.id == id_ && shared::is_split(&record->tracking);
 }
 
 bool FlowHandle::run(shared::operation operation, uint32_t status) const {
     return run_on(*kernel_, *this, operation, [&](shared::command &command) { command.status = status; });
 }
 
-bool FlowHandle::split(const shared::flow_state &state) const {
+void FlowHandle::settle(const shared::settlement &settlement) const {
+    run_on(*kernel_, *this, shared::OPERATION_SETTLE, [&](shared::command &command) { command.settlement = settlement; });
+}
+
+bool FlowHandle::split(const shared::flow_tracking &state) const {
     return run_on(*kernel_, *this, shared::OPERATION_SPLIT, [&](shared::command &command) {
         command.positions = {state.client.next, state.client.acked, state.app.next, state.app.acked};
     });
@@ -44,9 +48,9 @@ void FlowHandle::offer(const Offer &offer) const {
     run_on(*kernel_, *this, shared::OPERATION_OFFER, [&](shared::command &command) {
         command.positions = offer.positions;
         command.record.proxy_source = offer.proxy_source.value_or(shared::address{});
-        shared::flow_state &state = command.record.state;
+        shared::flow_tracking &state = command.record.tracking;
         state.has_proxy_source = offer.proxy_source.has_value();
-        state.offers_opaque = offer.opaque.has_value();
+        state.response.phase = offer.opaque ? shared::PHASE_OPAQUE : shared::PHASE_IDLE;
         state.unmetered = offer.opaque.value_or(shared::UNMETERED_NO);
         state.patience = offer.patience;
     });

@@ -31,8 +31,9 @@ public:
 
     bool is_split() const;
     bool run(shared::operation operation, uint32_t status = 0) const;
+    void settle(const shared::settlement &settlement) const;
     // Fails if the flow has moved on from that state.
-    bool split(const shared::flow_state &state) const;
+    bool split(const shared::flow_tracking &state) const;
     void offer(const Offer &offer) const;
 
 private:

@@ -28,10 +28,10 @@ constexpr int attempt_after_failure = 6, failed_splits_max = 8;
 constexpr int attempt_to_probe = 2;
 
 Peer peer_of(const shared::flow_key &key, const shared::flow_record &record) {
-    return {key, record.state.id, record.state.has_proxy_source ? std::optional(record.proxy_source) : std::nullopt};
+    return {key, record.tracking.id, record.tracking.has_proxy_source ? std::optional(record.proxy_source) : std::nullopt};
 }
 
-void ask_for_acknowledgements(const FlowHandle &flow, const shared::flow_state &state) {
+void ask_for_acknowledgements(const FlowHandle &flow, const shared::flow_tracking &state) {
     if (state.client.next != state.app.acked + state.swallowed) flow.run(shared::OPERATION_PROBE_APP);
     if (state.edit_length || state.client.acked != state.app.next + state.inserted)
         flow.run(shared::OPERATION_PROBE_CLIENT);
@@ -142,7 +142,7 @@ void Relay::park(const HoldPointer &hold) {
     std::string head;
     for (const HeldFrame &frame : hold->frames) head += frame.payload();
 
-    const FlowHandle flow(context_.kernel, hold->key, record->state.id);
+    const FlowHandle flow(context_.kernel, hold->key, record->tracking.id);
     context_.gate.prepare(head, peer_of(hold->key, *record),
                           [this, flow, weak = std::weak_ptr(hold), loop = context_.loop] {
                               asio::post(*loop, [this, flow, weak] {
@@ -162,10 +162,10 @@ void Relay::attempt(const HoldPointer &hold) {
     try {
         const auto record = FlowHandle::find(context_.kernel, hold->key);
         if (!record) return replay(hold, std::nullopt);
-        const shared::flow_state &state = record->state;
+        const shared::flow_tracking &state = record->tracking;
         const FlowHandle flow(context_.kernel, hold->key, state.id);
 
-        if (state.owner != shared::OWNER_HELD) return replay(hold, flow);
+        if (!shared::is_held(&state)) return replay(hold, flow);
         if (shared::needs_no_relay(&state)) {
             flow.run(shared::OPERATION_RESUME);
             return replay(hold, flow);
@@ -294,7 +294,7 @@ void Relay::reset_all() {
     while (!holds_.empty()) {
         const HoldPointer hold = holds_.begin()->second;
         const auto record = FlowHandle::find(context_.kernel, hold->key);
-        const FlowHandle flow(context_.kernel, hold->key, record ? record->state.id : 0);
+        const FlowHandle flow(context_.kernel, hold->key, record ? record->tracking.id : 0);
         flow.run(shared::OPERATION_RESUME);
         replay(hold, flow);
         flow.run(shared::OPERATION_STOP_QUEUEING);

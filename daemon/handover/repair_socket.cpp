@@ -52,7 +52,7 @@ void set_queue(const Descriptor &socket, int queue, uint32_t seq) {
     set_option(socket, SOL_TCP, TCP_QUEUE_SEQ, seq);
 }
 
-void set_negotiated(const Descriptor &socket, const shared::flow_state &state, uint32_t mss, uint32_t scales) {
+void set_negotiated(const Descriptor &socket, const shared::flow_tracking &state, uint32_t mss, uint32_t scales) {
     const tcp_repair_opt segment_size{TCPOPT_MAXSEG, mss};
     // An option that was not agreed is replaced by the first again, which changes nothing.
     const std::array options{segment_size, tcp_repair_opt{TCPOPT_WINDOW, scales},
@@ -63,7 +63,7 @@ void set_negotiated(const Descriptor &socket, const shared::flow_state &state, u
 
 } // namespace
 
-RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &key, const shared::flow_state &state,
+RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &key, const shared::flow_tracking &state,
                            Facing facing, bool will_prime)
     : network_(network) {
     const bool faces_client = facing == Facing::client;

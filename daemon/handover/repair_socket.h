@@ -17,7 +17,7 @@ public:
     enum class Facing { client, app };
 
     // The flow must be quiet. With `will_prime` the socket starts one byte early, and prime() must follow.
-    RepairSocket(const RelayNetwork &network, const shared::flow_key &key, const shared::flow_state &state,
+    RepairSocket(const RelayNetwork &network, const shared::flow_key &key, const shared::flow_tracking &state,
                  Facing facing, bool will_prime);
     // Closes without a packet.
     ~RepairSocket();

@@ -24,23 +24,23 @@ constexpr int rounds_per_turn = 8;
 constexpr uint32_t large_upload = 64 * 1024;
 
 // A split costs far more than a request, so a connection that keeps needing one stays for ever more requests.
-uint16_t patience_for(const shared::flow_state &state) {
+uint16_t patience_for(const shared::flow_tracking &state) {
     constexpr int worthwhile_streak = 4, patience_max = 1023;
     return state.streak >= worthwhile_streak ? 0 : std::min(8 * state.patience + 7, patience_max);
 }
 
 // A socket's priming byte must reach the app only once the app is sure to have a socket for it.
-bool primes_app(const shared::flow_state &state) { return state.app.next != state.id; }
+bool primes_app(const shared::flow_tracking &state) { return state.app.next != state.id; }
 
 Filter::Start start_of(const RelayContext &context, const FlowHandle &flow, const shared::flow_record &record) {
-    const shared::flow_state &state = record.state;
+    const shared::flow_tracking &state = record.tracking;
     Filter::Start start{.peer = {.flow = flow.key(), .flow_id = flow.id()},
                         .first_bytes = !state.started,
                         .body_left = state.body_left};
     if (state.has_proxy_source) start.peer.proxy_source = record.proxy_source;
     start.terms = context.gate.terms_for(start.peer);
     if (state.response.phase == shared::PHASE_HEAD) {
-        start.pending = {record.stamp, state.response.head_only, state.response.wants_upgrade, state.may_refund,
+        start.pending = {record.stamp, state.response.head_only, state.response.wants_upgrade, state.receipt,
                          state.holds_slots};
     }
     return start;
@@ -51,10 +51,10 @@ Filter::Start start_of(const RelayContext &context, const FlowHandle &flow, cons
 Session::Session(RelayContext &context, const FlowHandle &flow, const shared::flow_record &record,
                  std::function<void()> on_end)
     : context_(context), flow_(flow), on_end_(std::move(on_end)),
-      client_(context.network, flow.key(), record.state, RepairSocket::Facing::client, true),
-      app_(context.network, flow.key(), record.state, RepairSocket::Facing::app, primes_app(record.state)),
-      filter_(start_of(context, flow, record), *this), timer_(*context.loop), patience_(patience_for(record.state)),
-      began_with_response_(record.state.response.phase == shared::PHASE_HEAD), answered_up_to_(client_.received()) {}
+      client_(context.network, flow.key(), record.tracking, RepairSocket::Facing::client, true),
+      app_(context.network, flow.key(), record.tracking, RepairSocket::Facing::app, primes_app(record.tracking)),
+      filter_(start_of(context, flow, record), *this), timer_(*context.loop), patience_(patience_for(record.tracking)),
+      began_with_response_(record.tracking.response.phase == shared::PHASE_HEAD), answered_up_to_(client_.received()) {}
 
 Session::~Session() {
     forget_head();
@@ -63,14 +63,14 @@ Session::~Session() {
 }
 
 bool Session::start(const shared::flow_record &record) {
-    const shared::flow_state &state = record.state;
+    const shared::flow_tracking &state = record.tracking;
     watch(client_);
     watch(app_);
     // A byte sent before the split is dropped, and the held packets acknowledge it. One sent after it draws an ACK.
-    if (!state.app_held) client_.prime();
+    if (state.state != shared::FLOW_HELD_FOR_RESPONSE) client_.prime();
     if (!flow_.split(state)) return false;
     guard([&] {
-        if (state.app_held) client_.prime();
+        if (state.state == shared::FLOW_HELD_FOR_RESPONSE) client_.prime();
         if (primes_app(state)) app_.prime();
         if (state.client.finished) {
             client_.assume_peer_ended();
@@ -282,8 +282,7 @@ void Session::end() {
     if (!std::exchange(has_ended_, true)) on_end_();
 }
 
-void Session::status_known(uint32_t status) { flow_.run(shared::OPERATION_SETTLE, status); }
-void Session::response_ended() { flow_.run(shared::OPERATION_FINISH); }
+void Session::settle(const shared::settlement &settlement) { flow_.settle(settlement); }
 void Session::framing_lost() { flow_.run(shared::OPERATION_COUNT_LOST); }
 void Session::went_unmetered(shared::unmetered reason) { flow_.run(shared::OPERATION_COUNT_UNMETERED, reason); }
 void Session::rejected(shared::rejection reason) { flow_.run(shared::OPERATION_COUNT_REJECTED, reason); }

@@ -32,8 +32,7 @@ public:
     void time_out_head();
 
 private:
-    void status_known(uint32_t status) override;
-    void response_ended() override;
+    void settle(const shared::settlement &settlement) override;
     void framing_lost() override;
     void went_unmetered(shared::unmetered reason) override;
     void rejected(shared::rejection reason) override;

@@ -18,7 +18,7 @@ struct Decision {
     Action action = Action::pass;
     std::string reply;
     shared::stamp stamp{}; // for the app's response; none if its styles are 0
-    bool may_refund = false;
+    uint64_t receipt = 0; // to be settled; 0 for none
     bool holds_slots = false;
 };
 

@@ -27,7 +27,7 @@ Filter::Filter(const Start &start, Listener &listener) : listener_(listener), pe
     if (start.first_bytes) stage_ = Stage::opening;
     if (const auto &pending = start.pending) {
         response_.emplace(pending->stamp, Response::Asked{pending->head_only, pending->wants_upgrade});
-        may_refund_ = pending->may_refund;
+        receipt_ = pending->receipt;
         holds_slots_ = pending->holds_slots;
     }
 }
@@ -77,7 +77,9 @@ void Filter::resume(const Decision &decision) {
     const Head &head = reader->head();
     Body body = head.chunked ? Body::strictly_chunked() : Body::counted(head.content_length);
     exchanges_++;
+    receipt_ = decision.receipt;
     holds_slots_ = decision.holds_slots;
+    has_settled_status_ = false;
 
     if (decision.action == Decision::Action::reply_and_close || app_ended_) {
         release_slots();
@@ -277,7 +279,6 @@ void Filter::forward(const Head &head, const Decision &decision) {
     } else {
         to_app += head.bytes;
     }
-    may_refund_ = decision.may_refund;
     response_.emplace(decision.stamp,
                       Response::Asked{.head_only = head.method == shared::METHOD_HEAD,
                                       .upgrade = head.wants_upgrade || (head.offers_http2 && !withholds_offer),
@@ -363,7 +364,10 @@ void Filter::hear_answer(std::string_view bytes) {
 }
 
 void Filter::follow_response() {
-    if (response_->status() != 0 && std::exchange(may_refund_, false)) listener_.status_known(response_->status());
+    if (receipt_ && response_->status() != 0 && !std::exchange(has_settled_status_, true)) {
+        listener_.settle({receipt_, response_->status(), !holds_slots_});
+        if (!holds_slots_) receipt_ = 0;
+    }
     switch (response_->state()) {
     case Response::State::head:
     case Response::State::body:
@@ -384,7 +388,7 @@ void Filter::follow_response() {
 }
 
 void Filter::release_slots() {
-    if (std::exchange(holds_slots_, false)) listener_.response_ended();
+    if (receipt_) listener_.settle({.receipt = std::exchange(receipt_, 0), .has_ended = true});
 }
 
 } // namespace penstock

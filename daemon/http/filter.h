@@ -29,8 +29,7 @@ public:
     class Listener {
     public:
         virtual ~Listener() = default;
-        virtual void status_known(uint32_t status) = 0; // only if may_refund: OPERATION_SETTLE is due
-        virtual void response_ended() = 0;              // only if holds_slots: OPERATION_FINISH is due
+        virtual void settle(const shared::settlement &settlement) = 0;
         virtual void framing_lost() = 0;
         virtual void went_unmetered(shared::unmetered reason) = 0;
         // Once for each request that gets no decision, and for a fault in a body that comes after its decision.
@@ -42,7 +41,7 @@ public:
         shared::stamp stamp{};
         bool head_only = false;
         bool wants_upgrade = false;
-        bool may_refund = false;
+        uint64_t receipt = 0;
         bool holds_slots = false;
     };
 
@@ -157,7 +156,8 @@ private:
     std::string answer_; // the app's first bytes, while they are too few to show their protocol
     shared::unmetered proposed_ = shared::UNMETERED_NO;
     uint64_t discarded_ = 0, exchanges_ = 0;
-    bool may_refund_ = false, holds_slots_ = false;
+    uint64_t receipt_ = 0;
+    bool holds_slots_ = false, has_settled_status_ = false;
     bool has_proxy_header_ = false, settings_due_ = false;
     bool has_rejected_ = false;
     bool app_serves_more_ = true;

@@ -30,7 +30,7 @@ bool is_leaving(const Kernel &kernel, const Peer &peer) {
     if (settings.ports[ntohs(peer.flow.server_port)] == shared::PORT_LEAVING) return true;
     return std::ranges::any_of(settings.leaving_interfaces, [&](uint32_t index) {
         const auto flow = index ? kernel.maps().flows.find(peer.flow) : std::nullopt;
-        return flow && flow->record.state.ifindex == index;
+        return flow && flow->record.tracking.ifindex == index;
     });
 }
 
@@ -43,7 +43,7 @@ std::optional<Decision> decision_from(const shared::policy &policy, const shared
                                       const Inquiry &inquiry, shared::instant now) {
     switch (verdict.outcome) {
     case shared::OUTCOME_PASS:
-        return Decision{.stamp = verdict.stamp, .may_refund = verdict.may_refund, .holds_slots = verdict.holds_slots};
+        return Decision{.stamp = verdict.stamp, .receipt = verdict.receipt, .holds_slots = verdict.holds_slots};
     case shared::OUTCOME_DROP:
         return Decision{.action = Action::drop};
     case shared::OUTCOME_AMBIGUOUS:
@@ -140,7 +140,7 @@ std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {
     shared::verdict verdict{};
     std::shared_ptr<const Generation> generation; // the one that decided, which the reply must quote
     auto fill = [&](shared::command &command) {
-        command.has_flow = has_flow;
+        command.has_flow = command.keeps_receipt = has_flow;
         command.flow = inquiry.peer.flow;
         command.flow_id = inquiry.peer.flow_id;
         command.request = inquiry.request;
@@ -157,7 +157,7 @@ std::optional<Decision> Gate::charge(const Inquiry &inquiry, bool has_flow) {
     }
     // The mode may have changed since the connection was split.
     if (kernel_.settings().observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
-        return Decision{.may_refund = verdict.may_refund, .holds_slots = verdict.holds_slots};
+        return Decision{.receipt = verdict.receipt, .holds_slots = verdict.holds_slots};
     return decision_from(*generation->block, verdict, inquiry, kernel_.now());
 }
 

@@ -28,8 +28,7 @@ struct Observer::Request : Filter::Listener {
         : filter(start, *this), from_proxy(start.terms.trusted_proxy), next_seq(seq),
           deadline_us(now_us + head_time_max_us) {}
 
-    void status_known(uint32_t) override {}
-    void response_ended() override {}
+    void settle(const shared::settlement &) override {}
     void framing_lost() override {}
     void went_unmetered(shared::unmetered) override {}
     void rejected(shared::rejection reason) override { rejection = reason; }

@@ -293,9 +293,9 @@ void Coverage::release_drained() {
     if (!configured_ || (ports.empty() && indexes.empty())) return;
 
     kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        if (!needs_programs(flow.record.state)) return;
+        if (!needs_programs(flow.record.tracking)) return;
         ports.erase(ntohs(key.server_port));
-        indexes.erase(flow.record.state.ifindex);
+        indexes.erase(flow.record.tracking.ifindex);
     });
     if (ports.empty() && indexes.empty()) return;
 
@@ -306,10 +306,10 @@ void Coverage::release_drained() {
         attached_.erase(index);
     }
     mark_leaving_interfaces();
-    abandon_flows(kernel_, [&](const shared::flow_key &key, const shared::flow_state &state) {
+    abandon_flows(kernel_, [&](const shared::flow_key &key, const shared::flow_tracking &state) {
         // An adopted flow's interface is only a guess, so that one is left to the sweeper.
         return ports.contains(ntohs(key.server_port)) ||
-               (indexes.contains(state.ifindex) && state.unmetered != shared::UNMETERED_OPENED_BEFORE);
+               (indexes.contains(state.ifindex) && state.state != shared::FLOW_PREEXISTING);
     });
 }
 

@@ -25,7 +25,7 @@ void stop_tracking(Kernel &kernel) {
 size_t close_idle_flows(Kernel &kernel) {
     size_t open = 0;
     kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        const shared::flow_state &state = flow.record.state;
+        const shared::flow_tracking &state = flow.record.tracking;
         if (!shared::is_edited(&state)) return;
         open++;
         if (kernel.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id)) {
@@ -38,8 +38,8 @@ size_t close_idle_flows(Kernel &kernel) {
 void end_edited_flows(Kernel &kernel, std::chrono::microseconds wait, Detached &result) {
     const auto deadline = std::chrono::steady_clock::now() + wait;
     // The relay's sockets went with the daemon, and a dropped flow has none in the app.
-    const size_t lost = abandon_flows(kernel, [](const auto &, const shared::flow_state &state) {
-        return state.owner == shared::OWNER_SPLIT || state.owner == shared::OWNER_DROPPED;
+    const size_t lost = abandon_flows(kernel, [](const auto &, const shared::flow_tracking &state) {
+        return shared::is_split(&state) || state.state == shared::FLOW_DROPPED;
     });
     const size_t edited = close_idle_flows(kernel);
     for (size_t open = edited; open && std::chrono::steady_clock::now() < deadline;) {

@@ -9,10 +9,10 @@ namespace penstock {
 FlowCensus count_flows(const Kernel &kernel) {
     FlowCensus census;
     kernel.maps().flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
-        const shared::flow_state &state = flow.record.state;
+        const shared::flow_tracking &state = flow.record.tracking;
         // An adopted flow that its client has reset stays in the table for a while, with only that end finished.
-        const bool adopted = state.unmetered == shared::UNMETERED_OPENED_BEFORE;
-        if (state.owner == shared::OWNER_DROPPED || (state.client.finished && (adopted || state.app.finished))) return;
+        const bool adopted = state.state == shared::FLOW_PREEXISTING;
+        if (state.state == shared::FLOW_DROPPED || (state.client.finished && (adopted || state.app.finished))) return;
         census.open++;
         census.by_reason.at(state.unmetered)++;
     });

@@ -13,14 +13,13 @@ void adopt_open_connections(const Kernel &kernel, const Ports &ports, const std:
     if (loopback == interfaces.end()) drop_local_clients(connections);
 
     shared::flow flow{};
-    flow.record.state.response.phase = shared::PHASE_OPAQUE;
-    flow.record.state.unmetered = shared::UNMETERED_OPENED_BEFORE;
+    shared::pick_up(&flow.record.tracking);
     const KeySet<shared::flow_key> handshakes(kernel.map_descriptor("handshakes"));
     try {
         for (const shared::flow_key &key : connections) {
             if (handshakes.contains(key)) continue; // it began under the programs, which will limit it
             flow.tag = shared::flow_tag(&key);
-            flow.record.state.ifindex = (shared::is_loopback(&key.client) ? *loopback : interfaces.front()).index;
+            flow.record.tracking.ifindex = (shared::is_loopback(&key.client) ? *loopback : interfaces.front()).index;
             kernel.maps().flows.insert(key, flow);
         }
     } catch (const std::system_error &failure) {
@@ -31,14 +30,14 @@ void adopt_open_connections(const Kernel &kernel, const Ports &ports, const std:
     }
 }
 
-bool needs_programs(const shared::flow_state &state) {
+bool needs_programs(const shared::flow_tracking &state) {
     return shared::is_edited(&state) || state.response.phase == shared::PHASE_HEAD;
 }
 
 size_t abandon_flows(Kernel &kernel, const FlowChoice &is_chosen) {
     size_t resets = 0;
     kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        const shared::flow_state &state = flow.record.state;
+        const shared::flow_tracking &state = flow.record.tracking;
         if (!is_chosen(key, state)) return;
         if (shared::is_edited(&state)) {
             resets += kernel.run(shared::OPERATION_RESET, key, state.id);

@@ -15,9 +15,9 @@ class Kernel;
 void adopt_open_connections(const Kernel &kernel, const Ports &ports, const std::vector<Interface> &interfaces);
 
 // Whether the connection is edited, or is about to be because its response's headers are due.
-bool needs_programs(const shared::flow_state &state);
+bool needs_programs(const shared::flow_tracking &state);
 
-using FlowChoice = std::function<bool(const shared::flow_key &, const shared::flow_state &)>;
+using FlowChoice = std::function<bool(const shared::flow_key &, const shared::flow_tracking &)>;
 
 // For flows whose packets the programs no longer see: forgets them, but resets the edited ones and says how many.
 size_t abandon_flows(Kernel &kernel, const FlowChoice &is_chosen);

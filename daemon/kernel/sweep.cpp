@@ -16,8 +16,8 @@ void Sweep::run() {
     const bool lists = tick_ - listed_at_ >= listing_interval;
     FlowKeys adopted;
     kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        const shared::flow_state &state = flow.record.state;
-        if (state.unmetered != shared::UNMETERED_OPENED_BEFORE) {
+        const shared::flow_tracking &state = flow.record.tracking;
+        if (state.state != shared::FLOW_PREEXISTING) {
             inspect(key, state);
         } else if (lists && std::min(silent_for(state.client), silent_for(state.app)) >= listing_interval) {
             adopted.insert(key);
@@ -32,8 +32,8 @@ void Sweep::run() {
 
 void Sweep::reset_flows_of_earlier_daemons() {
     kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
-        const shared::flow_state &state = flow.record.state;
-        if (state.owner == shared::OWNER_SPLIT && state.epoch != kernel_.settings().epoch) {
+        const shared::flow_tracking &state = flow.record.tracking;
+        if (shared::is_split(&state) && state.epoch != kernel_.settings().epoch) {
             kernel_.run(shared::OPERATION_RESET, key, state.id, shared::REJECTED_RELAY_FAILED);
         }
     });
@@ -41,8 +41,8 @@ void Sweep::reset_flows_of_earlier_daemons() {
 
 uint32_t Sweep::silent_for(const shared::end &end) const { return tick_ - std::min(tick_, end.heard_at); }
 
-void Sweep::inspect(const shared::flow_key &key, const shared::flow_state &state) {
-    if (state.owner == shared::OWNER_DROPPED) {
+void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &state) {
+    if (state.state == shared::FLOW_DROPPED) {
         if (silent_for(state.client) >= dropped_silence) kernel_.run(shared::OPERATION_FORGET, key, state.id);
         return;
     }
@@ -50,13 +50,13 @@ void Sweep::inspect(const shared::flow_key &key, const shared::flow_state &state
         probe(shared::OPERATION_PROBE_CLIENT, key, state);
     }
     const bool closing = state.client.finished || state.app.finished;
-    if (state.owner != shared::OWNER_SPLIT && silent_for(state.app) >= (closing ? closing_silence : app_silence)) {
+    if (!shared::is_split(&state) && silent_for(state.app) >= (closing ? closing_silence : app_silence)) {
         probe(shared::OPERATION_PROBE_APP, key, state);
     }
 }
 
 // Probes are counted rather than seconds, so that the time for which no daemon ran is held against nobody.
-void Sweep::probe(shared::operation operation, const shared::flow_key &key, const shared::flow_state &state) {
+void Sweep::probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state) {
     const bool of_app = operation == shared::OPERATION_PROBE_APP;
     Probed &probed = of_app ? apps_ : clients_;
     Silence silence{.flow_id = state.id, .heard_at = (of_app ? state.app : state.client).heard_at, .probes = 0};
@@ -99,7 +99,7 @@ void Sweep::erase_stale_heads() const {
     const KeySet<shared::flow_key> heads(kernel_.map_descriptor("partial_heads"));
     for (const shared::flow_key &key : heads.keys()) {
         const auto flow = kernel_.maps().flows.find(key);
-        if (!flow || (!flow->record.state.gathered && silent_for(flow->record.state.client) >= interval))
+        if (!flow || (!flow->record.tracking.gathered && silent_for(flow->record.tracking.client) >= interval))
             heads.erase(key);
     }
 }

@@ -35,8 +35,8 @@ private:
     };
 
     uint32_t silent_for(const shared::end &end) const;
-    void inspect(const shared::flow_key &key, const shared::flow_state &state);
-    void probe(shared::operation operation, const shared::flow_key &key, const shared::flow_state &state);
+    void inspect(const shared::flow_key &key, const shared::flow_tracking &state);
+    void probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state);
     void forget_closed(const FlowKeys &adopted);
     void erase_stale_heads() const;
 

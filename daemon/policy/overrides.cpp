@@ -101,7 +101,7 @@ private:
 
 std::optional<std::string> misfit(const Limit &limit, const shared::figures &figures, bool for_some_callers) {
     const std::string name = "limit " + in_quotes(limit.name);
-    if (limit.kind() == shared::LIMIT_BATTERY) return name + " is a battery guard; change it under [limits]";
+    if (shared::kind_has(limit.kind(), shared::GUARDS_BATTERY)) return name + " is a battery guard; change it under [limits]";
     if (figures.kind != limit.kind()) {
         return fmt::format("{} has {}, and cannot change its kind; give figures of the same kind", name,
                            describe(limit.figures));

@@ -83,7 +83,7 @@ struct Limit {
     std::uint32_t highest_cost = 0; // of one request on any route; 0 if no route uses it
 
     shared::limit_kind kind() const { return figures.kind; }
-    bool has_balance() const { return kind() == shared::LIMIT_BUCKET || kind() == shared::LIMIT_QUOTA; }
+    bool has_balance() const { return shared::kind_has(kind(), shared::LIMITS_RATE); }
     std::string per_text() const; // "org", "global" or "token, {device}"
     bool is_per(shared::key_part part) const;
     bool is_per_caller() const { return is_per(shared::PART_ORG) || is_per(shared::PART_TOKEN); }

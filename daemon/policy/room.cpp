@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint32_t key_kinds = 2; // named and address, each with an overflow bucket outside its room
 constexpr std::uint32_t ample_strangers = 16384;
 
-bool keeps_buckets(const Limit &limit) { return limit.highest_cost && limit.kind() != shared::LIMIT_BATTERY; }
+bool keeps_buckets(const Limit &limit) { return limit.highest_cost && shared::kind_has(limit.kind(), shared::KEEPS_BALANCE); }
 
 // The limits that can have any number of buckets, and how many buckets are promised before those get their shares.
 struct Claims {

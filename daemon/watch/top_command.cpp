@@ -55,7 +55,7 @@ json row_json(const Row &row, const Gauge &gauge, const Maps &maps) {
               {"remaining", shared::remaining(&balance, &figures)},
               {"used", row.used()},
               {"over", row.result ? json(*row.result) : json()}};
-    if (figures.kind != shared::LIMIT_CONCURRENT) {
+    if (!shared::kind_has(figures.kind, shared::HOLDS_SLOTS)) {
         item["refill"] = static_cast<double>(figures.refill_units) * SECOND_US / figures.token_units;
     }
     return item;

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "penstock/calendar.h"
+#include "penstock/limit_kinds.h"
 
 SHARED_BEGIN
-
-enum limit_kind : __u8 { LIMIT_BUCKET, LIMIT_QUOTA, LIMIT_CONCURRENT, LIMIT_BATTERY };
 
 // The policy keeps figures below these, so that no product here overflows.
 #define TOKEN_UNITS_MAX (1ULL << 43)
@@ -57,10 +56,10 @@ INLINE __u64 capacity_units(const struct figures *f) { return f->capacity * f->t
 // Brings a balance up to `now_us`. An earlier time than the balance's own changes nothing.
 INLINE void advance(struct balance *b, const struct figures *f, __u64 now_us) {
     if (now_us < b->time_us) return;
-    if (f->kind == LIMIT_BUCKET) {
+    if (kind_has(f->kind, REFILLS)) {
         b->spent -= smaller(b->spent, smaller(now_us - b->time_us, f->period_us) * f->refill_units);
         b->time_us = now_us;
-    } else if (f->kind == LIMIT_QUOTA) {
+    } else if (kind_has(f->kind, HAS_WINDOW)) {
         b->spent = 0;
     }
 }
@@ -78,10 +77,10 @@ INLINE void keep_tokens(struct balance *b, const struct figures *from, const str
 // its tokens up to the new capacity, and a quota keeps its count.
 INLINE void convert(struct balance *b, const struct figures *from, const struct figures *to, __u64 changed_us) {
     advance(b, from, changed_us);
-    if (to->kind == LIMIT_QUOTA && to->period_us && to->period_us != from->period_us) {
+    if (kind_has(to->kind, HAS_WINDOW) && to->period_us && to->period_us != from->period_us) {
         b->time_us = smaller(b->time_us, changed_us + to->period_us);
     }
-    if (to->kind == LIMIT_BUCKET && b->spent) keep_tokens(b, from, to);
+    if (kind_has(to->kind, REFILLS) && b->spent) keep_tokens(b, from, to);
 }
 
 // Carries a balance over to the plan of another token with the same key. A caller can do this at will, so it never adds
@@ -89,8 +88,8 @@ INLINE void convert(struct balance *b, const struct figures *from, const struct 
 // when a window of `to` would end if it opened now. Returns whether the balance is now counted in `to`.
 INLINE bool switch_plan(struct balance *b, const struct figures *from, const struct figures *to, __u64 now_us,
                         __u64 ends_us) {
-    if (to->kind == LIMIT_BUCKET) keep_tokens(b, from, to);
-    if (to->kind != LIMIT_QUOTA || now_us >= b->time_us || !b->spent || to->period_us == from->period_us) return true;
+    if (kind_has(to->kind, REFILLS)) keep_tokens(b, from, to);
+    if (!kind_has(to->kind, HAS_WINDOW) || now_us >= b->time_us || !b->spent || to->period_us == from->period_us) return true;
     bool is_longer = !to->period_us || (from->period_us && to->period_us > from->period_us);
     if (is_longer) b->time_us = ends_us;
     return is_longer;
@@ -104,7 +103,7 @@ INLINE bool affords(const struct balance *b, const struct figures *f, __u32 cost
 
 // `window_us` is new_window_us for a quota, and 0 otherwise.
 INLINE void spend(struct balance *b, const struct figures *f, __u32 cost, __u64 now_us, __u64 window_us) {
-    if (f->kind == LIMIT_CONCURRENT || (f->kind == LIMIT_QUOTA && !b->spent)) b->time_us = now_us + window_us;
+    if (kind_has(f->kind, HOLDS_SLOTS) || (kind_has(f->kind, HAS_WINDOW) && !b->spent)) b->time_us = now_us + window_us;
     b->spent += cost * f->token_units;
 }
 
@@ -119,9 +118,9 @@ INLINE __u32 remaining(const struct balance *b, const struct figures *f) {
 // How long until no more than `units` are spent.
 INLINE __u64 time_until_spent(const struct balance *b, const struct figures *f, __u64 units, __u64 now_us) {
     if (b->spent <= units) return 0;
-    if (f->kind == LIMIT_CONCURRENT) return SECOND_US;
+    if (kind_has(f->kind, HOLDS_SLOTS)) return SECOND_US;
     __u64 ahead_us = b->time_us - smaller(b->time_us, now_us);
-    return f->kind == LIMIT_QUOTA ? ahead_us : ahead_us + divide_up(b->spent - units, f->refill_units);
+    return kind_has(f->kind, HAS_WINDOW) ? ahead_us : ahead_us + divide_up(b->spent - units, f->refill_units);
 }
 
 INLINE __u64 time_until_full(const struct balance *b, const struct figures *f, __u64 now_us) {

@@ -1,6 +1,7 @@
 // The state of one TCP connection. "Wire" numbering is what the client sees, "app" numbering what the server sees.
 #pragma once
 
+#include "penstock/flow_states.h"
 #include "penstock/framing.h"
 #include "penstock/verdict.h"
 
@@ -9,15 +10,6 @@ SHARED_BEGIN
 struct flow_key {
     struct address client, server;
     __be16 client_port, server_port;
-};
-
-enum owner : __u8 {
-    OWNER_KERNEL,
-    OWNER_DECIDING, // one CPU has claimed a request
-    OWNER_HELD,     // new bytes go to the daemon, which will split or resume the flow
-    OWNER_SPLIT,    // the daemon's two sockets are in the middle
-    OWNER_DROPPED,  // by a limit's action; the app's socket is gone
-    OWNER_NOBODY,   // about to be deleted
 };
 
 // Why requests pass without a decision.
@@ -90,9 +82,10 @@ struct head_seal {
     __u16 piece_length;
 };
 
-struct flow_state {
+struct flow_tracking {
     struct end client, app;
     struct framing response;
+    __u64 receipt;   // of the request whose response is due; 0 if it has nothing to give back
     __u64 body_left; // of the request, after client.next; these pass by count
 
     __u32 swallowed;                  // bytes that the client sent and the app never saw
@@ -114,25 +107,21 @@ struct flow_state {
     __u16 patience;         // how many requests the daemon last served before it offered to rejoin
     __u8 streak;            // requests that the kernel has decided since; stops at 255
     __u8 mismatches, parks; // of the current request
-    enum owner owner;
+    enum flow_state state;
     enum unmetered unmetered; // why the phase is PHASE_OPAQUE, unless by an upgrade
     enum unmetered_count unmetered_count;
-    bool awaits_tls;   // it began like TLS with no daemon to check that, and the app has not answered yet
     bool has_rejected; // a request after the connection's last response has been counted
     bool sack, timestamps;
     bool started;      // its first bytes have been seen
     bool queueing;     // new data must go through the daemon, behind the packets that it holds
-    bool app_held;     // it is held for a response, not for a request
-    bool closed_by_us; // we have sent the app a FIN in the client's name
-    bool offered, offers_opaque;
-    bool may_refund, holds_slots;
-    bool has_receipt, has_reply; // entries in the maps of those names
+    bool holds_slots; // `receipt` has concurrency slots on it
+    bool has_reply; // an entry in `replies`
     bool has_proxy_source;
 };
 
 // The entry in `flows`, less the lock that stands before it.
 struct flow_record {
-    struct flow_state state;
+    struct flow_tracking tracking;
     struct stamp stamp; // for the response that is due or not yet acknowledged
     struct head_seal seal;
     struct positions offer;      // while split: where the daemon will let go
@@ -144,34 +133,45 @@ INLINE __u32 flow_tag(const struct flow_key *key) {
     return key->client.words[3] ^ key->client.words[1] ^ ((__u32)key->client_port << 16 | key->server_port);
 }
 
+INLINE bool is_held(const struct flow_tracking *s) { return is_in(s->state, IN_HELD); }
+INLINE bool is_split(const struct flow_tracking *s) { return is_in(s->state, IN_SPLIT); }
+
+// For a new entry of a connection whose handshake we did not see.
+INLINE void pick_up(struct flow_tracking *s) {
+    take_transition(&s->state, TRANSITION_PICK_UP);
+    s->response.phase = PHASE_OPAQUE;
+    s->unmetered = UNMETERED_OPENED_BEFORE;
+}
+
 // Whether each end has acknowledged all that the other was let send.
-INLINE bool is_quiet(const struct flow_state *s) {
-    return !s->edit_length && !s->app.finished && !s->closed_by_us && s->client.acked == s->app.next + s->inserted &&
+INLINE bool is_quiet(const struct flow_tracking *s) {
+    return !s->edit_length && !s->app.finished && s->state != FLOW_CLOSING && s->client.acked == s->app.next + s->inserted &&
            s->client.next == s->app.acked + s->swallowed;
 }
 
-INLINE bool is_at_rest(const struct flow_state *s) {
+INLINE bool is_at_rest(const struct flow_tracking *s) {
     return s->response.phase == PHASE_IDLE && !s->body_left && !s->client.finished && is_quiet(s);
 }
 
 // A response that is half sent cannot change hands.
-INLINE bool can_split(const struct flow_state *s) {
-    return s->owner == OWNER_HELD && s->response.phase <= PHASE_HEAD && is_quiet(s);
+INLINE bool can_split(const struct flow_tracking *s) {
+    return is_held(s) && s->response.phase <= PHASE_HEAD && is_quiet(s);
 }
 
 // Whether the kernel can deal with the held packets after all, as when a 101 has made the flow a tunnel.
-INLINE bool needs_no_relay(const struct flow_state *s) {
-    return s->app.finished || s->closed_by_us || s->response.phase >= PHASE_TO_CLOSE;
+INLINE bool needs_no_relay(const struct flow_tracking *s) {
+    return s->app.finished || s->state == FLOW_CLOSING || s->response.phase >= PHASE_TO_CLOSE;
 }
 
 // Whether the daemon can do nothing about a held flow until one of its ends has sent more.
-INLINE bool hold_must_wait(const struct flow_state *s) {
-    return s->owner == OWNER_HELD && !can_split(s) && !needs_no_relay(s);
+INLINE bool hold_must_wait(const struct flow_tracking *s) {
+    return is_held(s) && !can_split(s) && !needs_no_relay(s);
 }
 
 // Whether the connection would break without the programs.
-INLINE bool is_edited(const struct flow_state *s) {
-    return s->swallowed || s->inserted || s->edit_length || s->owner != OWNER_KERNEL;
+INLINE bool is_edited(const struct flow_tracking *s) {
+    return s->swallowed || s->inserted || s->edit_length || 
+           !is_in(s->state, IN(TRACKED) | IN(AWAITING_TLS) | IN(UNMETERED) | IN(PREEXISTING));
 }
 
 SHARED_END

@@ -37,7 +37,7 @@ struct lease_call {
     enum call_reason reason;
 };
 
-INLINE bool is_shared(const struct figures *f) { return f->kind == LIMIT_BUCKET || f->kind == LIMIT_QUOTA; }
+INLINE bool is_shared(const struct figures *f) { return kind_has(f->kind, LIMITS_RATE); }
 
 INLINE bool lease_covers(const struct lease *l, __u32 cost, bool has_waited, __u64 now_us) {
     return now_us < l->expires_us && (__u64)l->spare + (has_waited ? l->reserved : 0) >= cost;
@@ -158,7 +158,7 @@ INLINE void correct_estimate(struct balance *b, const struct lease_order *order,
     b->spent = spent + smaller(borrowed, f->capacity) * f->token_units;
 
     __u64 time_us = now_us + order->balance.time_us;
-    bool is_same_window = f->kind == LIMIT_QUOTA && b->time_us > now_us &&
+    bool is_same_window = kind_has(f->kind, HAS_WINDOW) && b->time_us > now_us &&
                           larger(time_us, b->time_us) - smaller(time_us, b->time_us) < WINDOW_JITTER_US;
     if (!is_same_window) b->time_us = time_us;
 }

@@ -46,13 +46,20 @@ struct stamp {
 struct verdict {
     struct stamp stamp;
     char refused_by[LIMIT_NAME_MAX];
+    __u64 receipt; // names what the request may have to give back; 0 for nothing
     __u32 retry_after;
     __u32 mark;
     __u8 refused_by_length;
     __u8 home; // index into policy.homes
     enum outcome outcome;
-    bool may_refund;  // OPERATION_SETTLE is due when the response's status is known
-    bool holds_slots; // OPERATION_FINISH is due when the response has ended
+    bool holds_slots; // its receipt has concurrency slots on it
+};
+
+// What has become of a request's response. One receipt may be settled any number of times, and gives back only once.
+struct settlement {
+    __u64 receipt;
+    __u32 status;   // refunds what this status calls for; 0 if it is not known
+    bool has_ended; // frees the slots, and ends the receipt
 };
 
 // One limit's part in a decision.

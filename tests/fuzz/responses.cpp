@@ -31,7 +31,7 @@ void compare_with_llhttp(const shared::response_head &head, std::string_view byt
 } // namespace
 
 bool compare_response(std::string_view bytes) {
-    Driver driver({.pending = Filter::Pending{.stamp = our_stamp, .may_refund = true, .holds_slots = true}});
+    Driver driver({.pending = Filter::Pending{.stamp = our_stamp, .receipt = 4, .holds_slots = true}});
     shared::text text{};
     text.length = bytes.copy(text.bytes, shared::TEXT_MAX);
     shared::response_head head{};

@@ -8,7 +8,7 @@ bool admit_alone(shared::balance &balance, const ModelRequest &request, std::uin
     shared::advance(&balance, &figures, now_us);
     if (!shared::affords(&balance, &figures, request.cost)) return false;
     const shared::instant instant{now_us, model_wall_offset_us};
-    const std::uint64_t window_us = figures.kind == shared::LIMIT_QUOTA ? shared::new_window_us(&figures, &instant) : 0;
+    const std::uint64_t window_us = shared::kind_has(figures.kind, shared::HAS_WINDOW) ? shared::new_window_us(&figures, &instant) : 0;
     shared::spend(&balance, &figures, request.cost, now_us, window_us);
     return true;
 }

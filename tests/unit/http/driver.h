@@ -22,7 +22,7 @@ inline constexpr shared::stamp our_stamp{.name = "calls",
 
 // Refuses the requests for /refused, and stamps the rest.
 inline Decision decide_by_target(const Head &head) {
-    if (head.target() != "/refused") return {.stamp = our_stamp, .may_refund = true, .holds_slots = true};
+    if (head.target() != "/refused") return {.stamp = our_stamp, .receipt = 4, .holds_slots = true};
     return {.action = head.survives_refusal() ? Decision::Action::reply : Decision::Action::reply_and_close,
             .reply = our_reply};
 }
@@ -53,8 +53,9 @@ public:
     int responses_ended = 0, framings_lost = 0;
 
 private:
-    void status_known(uint32_t status) override { statuses.push_back(status); }
-    void response_ended() override { responses_ended++; }
+    void settle(const shared::settlement &settlement) override {
+        settlement.status ? statuses.push_back(settlement.status) : void(responses_ended++);
+    }
     void framing_lost() override { framings_lost++; }
     void went_unmetered(shared::unmetered reason) override { unmetered.push_back(reason); }
     void rejected(shared::rejection reason) override { rejections.push_back(reason); }

@@ -177,7 +177,7 @@ TEST_F(Requests, GiveTheirSlotsBackIfTheAppClosesDuringTheDecision) {
     decide = nullptr;
     client_sends(allowed);
     filter.app_ended();
-    filter.resume({.holds_slots = true});
+    filter.resume({.receipt = 4, .holds_slots = true});
     EXPECT_EQ(responses_ended, 1);
     EXPECT_EQ(filter.to_app, "");
     EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
@@ -272,7 +272,7 @@ TEST_F(Requests, KeepUploadingWhileTheClientIsNotReading) {
 }
 
 TEST(Takeover, FinishesTheExchangeThatTheKernelBegan) {
-    Driver driver({.body_left = 4, .pending = Filter::Pending{.stamp = our_stamp, .may_refund = true}});
+    Driver driver({.body_left = 4, .pending = Filter::Pending{.stamp = our_stamp, .receipt = 4}});
     driver.client_sends("body" + head_of("GET /refused"));
     driver.app_sends(ok_response);
     EXPECT_EQ(driver.filter.to_app, "body");

@@ -46,7 +46,7 @@ protected:
             uint32_t longest_silence = 0;
             kernel->maps().flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
                 longest_silence =
-                    std::max(longest_silence, kernel->settings().tick - flow.record.state.client.heard_at);
+                    std::max(longest_silence, kernel->settings().tick - flow.record.tracking.client.heard_at);
             });
             return longest_silence < Sweep::client_silence;
         };
