@@ -1,8 +1,8 @@
 // The daemon's operations. include/penstock/command.h says what each one does.
 #pragma once
 
-#include "admit.h"
-#include "decide.h"
+#include "bpf/client_segment.h"
+#include "bpf/limits/decide.h"
 
 MAP(local_mailbox, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct command);
 
@@ -18,10 +18,10 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         return true;
     case OPERATION_SPLIT:
         if (!can_split(s) || !same_positions(s, &c->positions)) return false;
-        s->epoch = settings->epoch;
+        s->daemon_id = settings->daemon_id;
         s->relay_acked = s->client.next;
         s->queueing = true;
-        record->seal.length = 0;
+        record->head_checksum.length = 0;
         return take_transition(&s->state, TRANSITION_SPLIT);
     case OPERATION_RESUME:
         if (!take_transition(&s->state, TRANSITION_RESUME)) return false;
@@ -37,7 +37,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         s->has_proxy_source = c->record.tracking.has_proxy_source;
         s->response = (struct framing){.phase = c->record.tracking.response.phase};
         s->unmetered = c->record.tracking.unmetered;
-        s->patience = c->record.tracking.patience;
+        s->min_requests = c->record.tracking.min_requests;
         return true;
     case OPERATION_CLOSE_IF_IDLE:
         if (is_at_rest(s) && !s->gathered) close_in_clients_name(s);
@@ -50,7 +50,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
 }
 
 // Returns whether the flow is the command's and the operation may go ahead. Leaves the flow in the snapshot.
-STAGE int visit_flow(struct workspace *w, struct command *c, const struct settings *settings) {
+GLOBAL_FUNC int visit_flow(struct workspace *w, struct command *c, const struct settings *settings) {
     struct flow *flow = w && c && settings ? FIND(flows, &w->packet.key) : NULL;
     if (!flow) return false;
     struct flow_record *record = &flow->record;
@@ -69,8 +69,8 @@ STAGE int visit_flow(struct workspace *w, struct command *c, const struct settin
     return may_go_ahead;
 }
 
-STAGE int find_route(const struct policy *policy, struct reading *reading) {
-    return policy && reading ? match_route(policy, reading) : NO_ROUTE;
+GLOBAL_FUNC int find_route(const struct policy *policy, struct normal_form *form) {
+    return policy && form ? match_route(policy, form) : NO_ROUTE;
 }
 
 INLINE bool decide_command(struct workspace *w, struct command *c, const struct settings *settings) {
@@ -81,9 +81,9 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
     d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
     d->observed = settings->observing;
     begin_charges(d, policy, roles_of(policy, &d->request.client) & ROLE_EXEMPT);
-    for (__u32 i = 0; i < READINGS_MAX && i < unlinked(c->count); i++)
-        add_route(d, policy, &c->readings[i], find_route(policy, &c->readings[i]));
-    decide(d, policy, &c->readings[0], c->keeps_receipt);
+    for (__u32 i = 0; i < NORMAL_FORMS_MAX && i < unlinked(c->count); i++)
+        add_route(d, policy, &c->forms[i], find_route(policy, &c->forms[i]));
+    decide(d, policy, &c->forms[0], c->keeps_receipt);
     c->verdict = d->verdict;
     c->generation = policy->generation;
     if (c->verdict.outcome == OUTCOME_NEEDS_DAEMON) return true;
@@ -95,7 +95,7 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
     return true;
 }
 
-STAGE int run_on_buckets(struct command *c) {
+GLOBAL_FUNC int run_on_buckets(struct command *c) {
     if (!c) return false;
     __u32 done = 0;
     for (__u32 i = 0; i < BUCKET_BATCH_MAX && i < unlinked(c->count); i++) {
@@ -107,11 +107,12 @@ STAGE int run_on_buckets(struct command *c) {
 
 INLINE bool finish_closing(struct __sk_buff *skb, struct workspace *w) {
     const struct flow_tracking *s = snapshot(w);
-    if (!s->app.finished) send_signal(skb, w, TO_APP, SIGNAL_FIN);
+    if (!s->app.finished) send_control_segment(skb, w, TO_APP, SEGMENT_FIN);
     return s->app.finished && !is_split(s) && s->client.acked == to_wire(s, s->app.next);
 }
 
-STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command *c, const struct settings *settings) {
+GLOBAL_FUNC int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command *c,
+                            const struct settings *settings) {
     if (!w || !c) return false;
     enum operation operation = c->operation;
     if (!visit_flow(w, c, settings)) return false;
@@ -121,7 +122,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
         COUNT_AS(DECIDER_DAEMON, splits);
         break;
     case OPERATION_FORGET:
-        return retire(w);
+        return delete_flow(w);
     case OPERATION_RESET:
         reset_both_ends(skb, w, c->status);
         break;
@@ -130,10 +131,10 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     case OPERATION_PROBE_APP:
     case OPERATION_PROBE_CLIENT:
         if (snapshot(w)->state == FLOW_PREEXISTING) return false;
-        send_signal(skb, w, operation == OPERATION_PROBE_APP ? TO_APP : TO_CLIENT, SIGNAL_PROBE);
+        send_control_segment(skb, w, operation == OPERATION_PROBE_APP ? TO_APP : TO_CLIENT, SEGMENT_KEEPALIVE);
         break;
     case OPERATION_DROP:
-        send_signal(skb, w, TO_APP, SIGNAL_RESET);
+        send_control_segment(skb, w, TO_APP, SEGMENT_RESET);
         break;
     case OPERATION_COUNT_LOST:
         COUNT_AS(DECIDER_DAEMON, framing_lost);
@@ -144,7 +145,7 @@ STAGE int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command
     return true;
 }
 
-STAGE int count_command(struct decision *d, const struct command *c) {
+GLOBAL_FUNC int count_command(struct decision *d, const struct command *c) {
     if (!c) return false;
     if (c->operation != OPERATION_COUNT_UNMETERED) {
         report_rejection(d, &c->flow.client, c->status, c->operation == OPERATION_COUNT_WOULD_REJECT);

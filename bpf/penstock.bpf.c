@@ -1,10 +1,10 @@
 // The programs' entry points. To follow a request, read ingress.h, request.h and decide.h, then egress.h.
 
-#include "control.h"
-#include "egress.h"
-#include "ingress.h"
-#include "move.h"
-#include "shed.h"
+#include "bpf/control.h"
+#include "bpf/egress.h"
+#include "bpf/ingress.h"
+#include "bpf/tcp/blocks.h"
+#include "bpf/tcp/move.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -15,11 +15,11 @@ SEC("tc") int wire_ingress(struct __sk_buff *skb) {
     struct settings *settings = the_settings();
     struct workspace *w = workspace_of(DECIDER_KERNEL);
     if (!settings || !w) return PASS;
-    __u32 note = read_note(skb, settings);
-    if (note != NOTE_NONE) erase_note(skb);
-    if (note == NOTE_FOR_APP) return PASS;
-    if (settings->blocks_in_tc && note == NOTE_NONE && sheds_at_tc(skb, &w->packet, settings)) return DROP;
-    int verdict = from_client(skb, w, settings, note == NOTE_CLIENT_REPLAYED);
+    __u32 cb_tag = read_cb_tag(skb, settings);
+    if (cb_tag != TAG_NONE) clear_cb_tag(skb);
+    if (cb_tag == TAG_FOR_APP) return PASS;
+    if (settings->blocks_in_tc && cb_tag == TAG_NONE && is_blocked_at_tc(skb, &w->packet, settings)) return DROP;
+    int verdict = from_client(skb, w, settings, cb_tag == TAG_CLIENT_REPLAYED);
     settle_now(w);
     return portable_verdict(verdict);
 }
@@ -28,18 +28,18 @@ SEC("tc") int wire_egress(struct __sk_buff *skb) {
     struct settings *settings = the_settings();
     struct workspace *w = workspace_of(DECIDER_KERNEL);
     if (!settings || !w) return PASS;
-    __u32 note = read_note(skb, settings);
-    if (note & NOTE_NEEDS_ROUTE) {
-        leave_note(skb, settings, note & ~NOTE_NEEDS_ROUTE);
+    __u32 cb_tag = read_cb_tag(skb, settings);
+    if (cb_tag & TAG_NEEDS_ROUTE) {
+        set_cb_tag(skb, settings, cb_tag & ~TAG_NEEDS_ROUTE);
         bpf_skb_change_type(skb, PACKET_HOST);
         return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
     }
-    if (note == NOTE_SPARE) return become_spare(skb, w, settings);
+    if (cb_tag == TAG_CLONE) return rewrite_clone(skb, w, settings);
     // On loopback these two are on their way to the ingress hook.
-    if (note == NOTE_FOR_APP || note == NOTE_CLIENT_REPLAYED) return PASS;
-    if (note != NOTE_NONE) erase_note(skb);
-    if (note == NOTE_FOR_CLIENT) return PASS;
-    int verdict = from_app(skb, w, settings, note == NOTE_APP_REPLAYED);
+    if (cb_tag == TAG_FOR_APP || cb_tag == TAG_CLIENT_REPLAYED) return PASS;
+    if (cb_tag != TAG_NONE) clear_cb_tag(skb);
+    if (cb_tag == TAG_FOR_CLIENT) return PASS;
+    int verdict = from_app(skb, w, settings, cb_tag == TAG_APP_REPLAYED);
     settle_now(w);
     return portable_verdict(verdict);
 }
@@ -67,7 +67,7 @@ SEC("tc") int control(struct __sk_buff *skb) {
     return is_done;
 }
 
-SEC("xdp.frags") int shed_blocked(struct xdp_md *xdp) {
+SEC("xdp.frags") int drop_blocked(struct xdp_md *xdp) {
     const struct settings *settings = the_settings();
-    return settings && sheds_at_xdp(xdp, settings) ? XDP_DROP : XDP_PASS;
+    return settings && is_blocked_at_xdp(xdp, settings) ? XDP_DROP : XDP_PASS;
 }

@@ -10,9 +10,9 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/balances/restore.h"
-#include "daemon/control/commands.h"
-#include "daemon/fleet/status_section.h"
-#include "daemon/identity/token_commands.h"
+#include "daemon/commands/commands.h"
+#include "daemon/commands/fleet_status.h"
+#include "daemon/commands/token_commands.h"
 #include "daemon/support/log.h"
 
 namespace penstock {
@@ -21,16 +21,16 @@ namespace {
 using namespace std::chrono_literals;
 
 // With leaving the fleet, these two stay within the ten seconds that a stop may take.
-constexpr auto drain_patience = 7s;
+constexpr auto drain_timeout = 7s;
 constexpr auto quick_save = 500ms;
 
-nlohmann::json relay_section(const Handover::Figures &figures) {
-    nlohmann::json section{{"relayed", figures.relayed},
-                           {"held", figures.held},
-                           {"held_bytes", figures.held_bytes},
-                           {"waiting", figures.waiting_for_budget}};
-    if (!figures.failure.empty())
-        section["warnings"].push_back("the relay's device cannot be repaired: " + figures.failure);
+nlohmann::json relay_section(const Handover::Stats &stats) {
+    nlohmann::json section{{"relayed", stats.relayed},
+                           {"held", stats.held},
+                           {"held_bytes", stats.held_bytes},
+                           {"waiting", stats.waiting_for_budget}};
+    if (!stats.failure.empty())
+        section["warnings"].push_back("the relay's device cannot be repaired: " + stats.failure);
     return section;
 }
 
@@ -42,10 +42,10 @@ void log_warnings(const Policy &policy) {
 
 Daemon::Daemon(const Policy &policy)
     : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), rollback_(kernel_),
-      attachment_(kernel_), database_(checked_database_path(policy)), facts_(database_),
-      live_(kernel_, database_, facts_), batteries_(kernel_, facts_), saver_(kernel_, database_),
-      identities_(kernel_, database_), fleet_(kernel_, database_, facts_, identities_.registered()),
-      gate_(kernel_, identities_, fleet_),
+      attachment_(kernel_), database_(checked_database_path(policy)), runtime_settings_(database_),
+      live_(kernel_, database_, runtime_settings_), batteries_(kernel_, runtime_settings_), saver_(kernel_, database_),
+      identities_(kernel_, database_), fleet_(kernel_, database_, runtime_settings_, identities_.registered()),
+      decider_(kernel_, identities_, fleet_),
       host_watcher_(std::in_place, [this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
       tls_lookout_(kernel_), watch_(kernel_, database_, fleet_, identities_, [this] { return health(); }),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
@@ -58,7 +58,7 @@ Daemon::Daemon(const Policy &policy)
         batteries_.configure(policy); // before the first request; pinned maps have the levels already
     }
     fleet_.configure(policy);
-    handover_.emplace(kernel_, gate_);
+    handover_.emplace(kernel_, decider_);
     kernel_.start_serving();
     follow(policy);
     flow_sweeper_.emplace(kernel_);
@@ -128,7 +128,7 @@ Health Daemon::health() const {
 
 void Daemon::stop() {
     using Clock = std::chrono::steady_clock;
-    const auto deadline = Clock::now() + drain_patience;
+    const auto deadline = Clock::now() + drain_timeout;
     kernel_.stop_serving();
     server_.close();
 
@@ -193,10 +193,10 @@ void Daemon::follow(const Policy &policy) {
 void Daemon::add_commands() {
     handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
     handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
-    handlers_.status_sections["relay"] = [this] { return relay_section(handover_->figures()); };
+    handlers_.status_sections["relay"] = [this] { return relay_section(handover_->stats()); };
     add_status_command(handlers_, kernel_, attachment_, live_, [this] { return health(); });
     add_policy_commands(handlers_, kernel_, live_);
-    add_bucket_commands(handlers_, kernel_, facts_, saver_, fleet_);
+    add_bucket_commands(handlers_, kernel_, runtime_settings_, saver_, fleet_);
     watch_.add_commands(handlers_);
     add_fleet_status(handlers_, fleet_);
     add_battery_commands(handlers_, kernel_, batteries_);

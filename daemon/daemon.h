@@ -3,21 +3,21 @@
 
 #include "daemon/balances/evictor.h"
 #include "daemon/balances/saver.h"
-#include "daemon/control/batteries.h"
-#include "daemon/control/live_policy.h"
-#include "daemon/control/server.h"
-#include "daemon/control/status.h"
+#include "daemon/commands/status.h"
+#include "daemon/commands/watch.h"
+#include "daemon/datapath/attachment.h"
+#include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/start_rollback.h"
+#include "daemon/decide/decider.h"
 #include "daemon/fleet/fleet.h"
-#include "daemon/handover/handover.h"
-#include "daemon/http/gate.h"
 #include "daemon/identity/identities.h"
-#include "daemon/kernel/attachment.h"
-#include "daemon/kernel/flow_sweeper.h"
-#include "daemon/kernel/kernel.h"
-#include "daemon/kernel/start_rollback.h"
 #include "daemon/redirect/host_watcher.h"
+#include "daemon/relay/handover.h"
+#include "daemon/rpc/server.h"
+#include "daemon/state/batteries.h"
+#include "daemon/state/live_policy.h"
 #include "daemon/store/database.h"
-#include "daemon/watch/watch.h"
 
 namespace penstock {
 
@@ -59,13 +59,13 @@ private:
     StartRollback rollback_;
     Attachment attachment_;
     Database database_;
-    Facts facts_;
+    RuntimeSettings runtime_settings_;
     LivePolicy live_;
     Batteries batteries_;
     BalanceSaver saver_;
     Identities identities_;
     Fleet fleet_;
-    Gate gate_;
+    Decider decider_;
     std::optional<Handover> handover_;
     // Lookups of tokens call back into the three parts above, so however the daemon ends, the callbacks end first.
     std::unique_ptr<Identities, EndCallbacks> identity_callbacks_{&identities_};

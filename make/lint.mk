@@ -6,11 +6,14 @@ PYTHON_FILES := $(call code_files,-name '*.py')
 LUA_FILES := $(sort $(shell find daemon -name '*.lua'))
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci $(wildcard packaging) tests tools)
 
-.PHONY: lint lint-format lint-tidy lint-scripts format
-lint: lint-format lint-scripts lint-tidy
+.PHONY: lint lint-format lint-layers lint-tidy lint-scripts format
+lint: lint-format lint-layers lint-scripts lint-tidy
 
 lint-format:
 	@clang-format-19 --dry-run --Werror $(HEADERS) $(TRANSLATION_UNITS)
+
+lint-layers:
+	@tools/check_layers.py
 
 format:
 	@clang-format-19 -i $(HEADERS) $(TRANSLATION_UNITS)

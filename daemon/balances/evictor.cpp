@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-#include "daemon/balances/gauge.h"
+#include "daemon/balances/bucket_reader.h"
 #include "daemon/balances/orders.h"
 
 namespace penstock {
@@ -21,14 +21,14 @@ constexpr int rest_per_sweep = 20;
 // A limit that is gone may still have a ledger, which must be right if the limit comes back.
 std::unordered_map<__u32, __u32> slots_by_limit(const Kernel &kernel) {
     std::unordered_map<__u32, __u32> slots;
-    for (__u32 slot = 0; slot < shared::LIMITS_MAX; slot++) slots.emplace(kernel.ledgers()[slot].limit, slot);
+    for (__u32 slot = 0; slot < shared::LIMITS_MAX; slot++) slots.emplace(kernel.limit_stats()[slot].limit, slot);
     return slots;
 }
 
 } // namespace
 
 std::int64_t buckets_in_use(const Kernel &kernel, const Generation &generation, std::size_t index, int kind) {
-    return std::atomic_ref(kernel.ledgers()[generation.block->limits[index].slot].buckets[kind]).load();
+    return std::atomic_ref(kernel.limit_stats()[generation.block->limits[index].slot].buckets[kind]).load();
 }
 
 Evictor::Evictor(Kernel &kernel)
@@ -48,7 +48,7 @@ void Evictor::sweep_if_due() {
 }
 
 void Evictor::sweep(const LimitIds &crowded) {
-    Gauge gauge(kernel_);
+    BucketReader reader(kernel_);
     auto slots = slots_by_limit(kernel_);
     swept_at_us_ = kernel_.now().now_us;
     const std::uint64_t long_ago_us = swept_at_us_ - std::min(swept_at_us_, linger_us);
@@ -56,12 +56,12 @@ void Evictor::sweep(const LimitIds &crowded) {
     std::vector<shared::bucket_order> orders;
     const auto evict = [&] {
         // Under a newer generation, a limit that we do not know may be a new one.
-        if (kernel_.generation().get() == &gauge.generation()) order_buckets(kernel_, shared::OPERATION_EVICT, orders);
+        if (kernel_.generation().get() == &reader.generation()) order_buckets(kernel_, shared::OPERATION_EVICT, orders);
         orders.clear();
     };
     kernel_.maps().buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const std::uint64_t full_by_us = crowded.contains(key.limit) ? swept_at_us_ : long_ago_us;
-        if (gauge.limit_of(key) && !gauge.is_surely_full(key, bucket, full_by_us)) return;
+        if (reader.limit_of(key) && !reader.is_surely_full(key, bucket, full_by_us)) return;
         orders.push_back({key, bucket.balance, slots.try_emplace(key.limit, shared::LIMITS_MAX).first->second});
         if (orders.size() == shared::BUCKET_BATCH_MAX) evict();
     });
@@ -75,7 +75,7 @@ Evictor::LimitIds Evictor::crowded_limits() const {
         const shared::limit &limit = generation->block->limits[i];
         for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
             const std::int64_t used = buckets_in_use(kernel_, *generation, i, kind);
-            if (used > std::int64_t{limit.room[kind]} * 3 / 4) crowded.insert(limit.id);
+            if (used > std::int64_t{limit.bucket_budget[kind]} * 3 / 4) crowded.insert(limit.id);
         }
     }
     return crowded;

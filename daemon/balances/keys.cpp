@@ -3,10 +3,10 @@
 
 #include <cstring>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/identity/names.h"
-#include "daemon/kernel/kernel.h"
 #include "daemon/policy/names.h"
-#include "daemon/policy/readings.h"
+#include "daemon/policy/normal_forms.h"
 #include "daemon/policy/suffixes.h"
 #include "daemon/support/strings.h"
 

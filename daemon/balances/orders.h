@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 
 namespace penstock {
 

@@ -1,7 +1,7 @@
 // Puts the saved balances into new maps.
 #include "daemon/balances/restore.h"
 
-#include "daemon/balances/parcel.h"
+#include "daemon/balances/snapshot_chunk.h"
 #include "daemon/policy/names.h"
 #include "daemon/store/database.h"
 #include "daemon/support/log.h"
@@ -21,22 +21,22 @@ class Restorer {
 public:
     // Had the earlier boot gone on, its clock would now read `old_now_us_`. It never runs backwards.
     Restorer(Kernel &kernel, const shared::instant &saved_at)
-        : kernel_(kernel), gauge_(kernel), now_(kernel.now()),
+        : kernel_(kernel), reader_(kernel), now_(kernel.now()),
           old_now_us_(std::max(static_cast<__s64>(saved_at.now_us),
                                static_cast<__s64>(now_.now_us) + now_.wall_offset_us - saved_at.wall_offset_us)) {}
 
     void add(const SavedBalance &saved) {
-        const Gauge::LimitInForce *limit = gauge_.limit_of(saved.key);
+        const BucketReader::LimitInForce *limit = reader_.limit_of(saved.key);
         CountedBalance counted = saved.counted.at(old_now_us_);
         if (!limit || !counted.balance.spent) return;
         counted.balance.time_us += now_.now_us - old_now_us_;
         const std::string_view text = saved.long_name.empty() ? key_name(saved.key) : saved.long_name;
-        counted = gauge_.adopt(saved.key, text, counted, now_.now_us);
-        const shared::bucket bucket{.figures = counted.figures.id,
+        counted = reader_.adopt(saved.key, text, counted, now_.now_us);
+        const shared::bucket bucket{.params = counted.params.id,
                                     .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
                                     .balance = counted.balance};
         if (shared::is_overflow(&saved.key)) return kernel_.maps().buckets.set(saved.key, bucket);
-        if (!take_room(limit->compiled, saved.key)) {
+        if (!take_from_budget(limit->compiled, saved.key)) {
             left_out_++;
             return;
         }
@@ -62,10 +62,10 @@ public:
     }
 
 private:
-    bool take_room(const shared::limit &limit, const shared::bucket_key &key) {
+    bool take_from_budget(const shared::limit &limit, const shared::bucket_key &key) {
         if (restored_ + keys_.size() == kernel_.maps().buckets.capacity()) return false;
-        __s64 &used = kernel_.ledgers()[limit.slot].buckets[key.kind];
-        if (used >= limit.room[key.kind]) return false;
+        __s64 &used = kernel_.limit_stats()[limit.slot].buckets[key.kind];
+        if (used >= limit.bucket_budget[key.kind]) return false;
         used++;
         return true;
     }
@@ -79,7 +79,7 @@ private:
     }
 
     Kernel &kernel_;
-    Gauge gauge_;
+    BucketReader reader_;
     shared::instant now_;
     __u64 old_now_us_;
     std::vector<shared::bucket_key> keys_;
@@ -96,11 +96,11 @@ void restore_balances(Kernel &kernel, Database &database) {
     Restorer restorer(kernel, {static_cast<__u64>(clock.integer(0)), clock.integer(1)});
     const BucketKeySet refilled = refilled_keys(reader);
 
-    for (Statement parcels = reader.prepare("SELECT digest, parcel FROM balances"); parcels.next();) {
-        if (leading_word(sha256(parcels.text(1))) != static_cast<std::uint64_t>(parcels.integer(0))) {
+    for (Statement chunks = reader.prepare("SELECT digest, parcel FROM balances"); chunks.next();) {
+        if (leading_word(sha256(chunks.text(1))) != static_cast<std::uint64_t>(chunks.integer(0))) {
             database.report_damage("saved balances do not match their digest");
         }
-        unpack_parcel(parcels.text(1), [&](const SavedBalance &saved) {
+        unpack_chunk(chunks.text(1), [&](const SavedBalance &saved) {
             if (!refilled.contains(saved.key)) restorer.add(saved);
         });
         restorer.flush();

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "daemon/balances/orders.h"
-#include "daemon/balances/parcel.h"
+#include "daemon/balances/snapshot_chunk.h"
 #include "daemon/store/database.h"
 #include "daemon/support/sha256.h"
 
@@ -18,7 +18,7 @@ namespace {
 // This and the time that a save takes stay within the ten seconds that are promised.
 constexpr std::chrono::seconds save_interval{8};
 
-constexpr std::uint64_t usual_parcel_size = 64;
+constexpr std::uint64_t usual_chunk_size = 64;
 
 std::unordered_set<std::int64_t> stored_digests(Database &database) {
     DatabaseReader reader(database);
@@ -58,28 +58,29 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
         refilled_since_snapshot_.clear();
     }
     const std::unordered_set<std::int64_t> stored = stored_digests(database_);
-    Gauge gauge(kernel_);
+    BucketReader reader(kernel_);
     Snapshot snapshot{.time = kernel_.now()};
     const Maps &maps = kernel_.maps();
 
-    Parcel parcel;
+    SnapshotChunk chunk;
     const auto end_parcel = [&] {
-        const auto digest = static_cast<std::int64_t>(leading_word(sha256(parcel.bytes())));
+        const auto digest = static_cast<std::int64_t>(leading_word(sha256(chunk.bytes())));
         if (stored.contains(digest)) {
             snapshot.unchanged.insert(digest);
         } else {
-            snapshot.changed.emplace_back(digest, parcel.bytes());
+            snapshot.changed.emplace_back(digest, chunk.bytes());
         }
-        parcel = {};
+        chunk = {};
     };
     maps.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
-        const auto counted = gauge.read(key, bucket);
-        if (!counted || shared::kind_has(counted->figures.kind, shared::HOLDS_SLOTS) || counted->is_full_at(snapshot.time.now_us))
+        const auto counted = reader.read(key, bucket);
+        if (!counted || shared::kind_has(counted->params.kind, shared::HOLDS_SLOTS) ||
+            counted->is_full_at(snapshot.time.now_us))
             return;
-        parcel.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
-        if (shared::key_hash(&key) % usual_parcel_size == 0 || parcel.size() == Parcel::balances_max) end_parcel();
+        chunk.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
+        if (shared::key_hash(&key) % usual_chunk_size == 0 || chunk.size() == SnapshotChunk::balances_max) end_parcel();
     });
-    if (parcel.size()) end_parcel();
+    if (chunk.size()) end_parcel();
     return snapshot;
 }
 

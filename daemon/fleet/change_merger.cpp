@@ -9,15 +9,16 @@ std::int64_t shifted(std::int64_t time_us, std::int64_t by_us) { return time_us 
 
 } // namespace
 
-void ChangeMerger::record_local(std::span<const Fact> facts, std::int64_t now_us, std::int64_t skew_us) {
+void ChangeMerger::record_local(std::span<const RuntimeSetting> runtime_settings, std::int64_t now_us,
+                                std::int64_t skew_us) {
     const std::lock_guard lock(mutex_);
     std::vector<Change> changes;
-    for (const Fact &fact : facts) {
-        if (fact.kind == FactKind::reset) continue;
-        const int kind = static_cast<int>(fact.kind);
-        changes.push_back({kind, fact.key, fact.value, shifted(fact.time_us, skew_us), now_us});
-        const auto rival = incoming_index_.find({kind, fact.key});
-        if (rival != incoming_index_.end()) incoming_facts_[rival->second] = fact;
+    for (const RuntimeSetting &setting : runtime_settings) {
+        if (setting.kind == SettingKind::reset) continue;
+        const int kind = static_cast<int>(setting.kind);
+        changes.push_back({kind, setting.key, setting.value, shifted(setting.time_us, skew_us), now_us});
+        const auto rival = incoming_index_.find({kind, setting.key});
+        if (rival != incoming_index_.end()) incoming_facts_[rival->second] = setting;
     }
     if (!changes.empty()) journal_.record(changes);
 }
@@ -38,7 +39,7 @@ void ChangeMerger::record_local(std::span<const Registration> registrations, std
 void ChangeMerger::merge_remote(std::vector<Change> changes, std::int64_t skew_us) {
     while (!changes.empty()) {
         const std::vector<Change> known = select_incoming(changes, skew_us);
-        if (!incoming_facts_.empty()) facts_.apply(incoming_facts_);
+        if (!incoming_facts_.empty()) runtime_settings_.apply(incoming_facts_);
         if (!incoming_tokens_.empty()) tokens_.apply(incoming_tokens_, RegisteredTokens::Origin::fleet);
         changes = journal_.accept(changes, known);
     }
@@ -60,7 +61,7 @@ std::vector<Change> ChangeMerger::select_incoming(std::span<const Change> change
         } else {
             index = incoming_facts_.size();
             incoming_facts_.push_back(
-                {static_cast<FactKind>(change.kind), change.key, change.value, shifted(change.time_us, -skew_us)});
+                {static_cast<SettingKind>(change.kind), change.key, change.value, shifted(change.time_us, -skew_us)});
         }
     }
     return known;

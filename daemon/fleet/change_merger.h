@@ -5,21 +5,21 @@
 #include <map>
 #include <mutex>
 
-#include "daemon/control/facts.h"
 #include "daemon/fleet/journal.h"
 #include "daemon/identity/registered_tokens.h"
+#include "daemon/state/runtime_settings.h"
 
 namespace penstock {
 
 // `now_us` is by Redis's clock, which is `skew_us` ahead of this host's.
 class ChangeMerger {
 public:
-    ChangeMerger(Database &database, Facts &facts, RegisteredTokens &tokens)
-        : journal_(database), facts_(facts), tokens_(tokens) {}
+    ChangeMerger(Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
+        : journal_(database), runtime_settings_(runtime_settings), tokens_(tokens) {}
 
-    // For what a command on this host has just put into force. Call them from the listeners of Facts and of
+    // For what a command on this host has just put into force. Call them from the listeners of RuntimeSettings and of
     // RegisteredTokens, which run under those objects' locks.
-    void record_local(std::span<const Fact> facts, std::int64_t now_us, std::int64_t skew_us);
+    void record_local(std::span<const RuntimeSetting> runtime_settings, std::int64_t now_us, std::int64_t skew_us);
     void record_local(std::span<const Registration> registrations, std::int64_t now_us);
 
     // For what Redis has sent. One thread at a time may call it.
@@ -30,14 +30,14 @@ private:
     std::vector<Change> select_incoming(std::span<const Change> changes, std::int64_t skew_us);
 
     Journal journal_;
-    Facts &facts_;
+    RuntimeSettings &runtime_settings_;
     RegisteredTokens &tokens_;
 
     // Remote changes on their way into apply(). A local command can take apply()'s lock first, after the journal was
     // consulted. record_local() then overwrites the incoming change with the command's, so that apply(), which reads
     // its list only once it has the lock, cannot undo the command. Even a moment of that could cap a balance.
     std::mutex mutex_;
-    std::vector<Fact> incoming_facts_;
+    std::vector<RuntimeSetting> incoming_facts_;
     std::vector<Registration> incoming_tokens_;
     std::map<std::pair<int, std::string>, std::size_t> incoming_index_; // by kind and key
 };

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/printable.h"
 

@@ -5,12 +5,12 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "daemon/control/facts.h"
+#include "daemon/datapath/kernel.h"
 #include "daemon/fleet/lease_client.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/replicator.h"
 #include "daemon/identity/registered_tokens.h"
-#include "daemon/kernel/kernel.h"
+#include "daemon/state/runtime_settings.h"
 #include "daemon/support/small_file.h"
 #include "daemon/support/strings.h"
 
@@ -43,18 +43,19 @@ std::optional<RedisAddress> address_in(const Policy &policy) {
 
 // Everything that exists only while the policy names a Redis.
 struct Link {
-    Link(RedisAddress redis, Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens)
-        : address(std::move(redis)), membership(kernel, database), merger(database, facts, tokens),
+    Link(RedisAddress redis, Kernel &kernel, Database &database, RuntimeSettings &runtime_settings,
+         RegisteredTokens &tokens)
+        : address(std::move(redis)), membership(kernel, database), merger(database, runtime_settings, tokens),
           replicator(database, membership, merger), client(kernel, address, longest_wait(), membership, replicator) {}
 
-    void announce(std::span<const Fact> facts) {
-        for (const Fact &fact : facts) {
-            if (fact.kind != FactKind::reset) continue;
+    void announce(std::span<const RuntimeSetting> runtime_settings) {
+        for (const RuntimeSetting &setting : runtime_settings) {
+            if (setting.kind != SettingKind::reset) continue;
             shared::bucket_key key{};
-            fact.key.copy(reinterpret_cast<char *>(&key), sizeof key);
+            setting.key.copy(reinterpret_cast<char *>(&key), sizeof key);
             client.refill(key);
         }
-        merger.record_local(facts, membership.fleet_time_us(), membership.skew_us());
+        merger.record_local(runtime_settings, membership.fleet_time_us(), membership.skew_us());
         replicator.wake();
     }
 
@@ -75,7 +76,7 @@ struct Link {
 struct Fleet::Parts {
     Kernel &kernel;
     Database &database;
-    Facts &facts;
+    RuntimeSettings &runtime_settings;
     RegisteredTokens &tokens;
     std::shared_mutex mutex;
     std::unique_ptr<Link> link;
@@ -94,10 +95,12 @@ struct Fleet::Parts {
     }
 };
 
-Fleet::Fleet(Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens)
-    : parts_(new Parts{.kernel = kernel, .database = database, .facts = facts, .tokens = tokens}) {
+Fleet::Fleet(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
+    : parts_(
+          new Parts{.kernel = kernel, .database = database, .runtime_settings = runtime_settings, .tokens = tokens}) {
     kernel.settings().fleet_is_up = false;
-    facts.listen([this](std::span<const Fact> news) { parts_->with_link([&](Link &link) { link.announce(news); }); });
+    runtime_settings.listen(
+        [this](std::span<const RuntimeSetting> news) { parts_->with_link([&](Link &link) { link.announce(news); }); });
     tokens.listen([this](std::span<const Registration> news, RegisteredTokens::Origin origin) {
         if (origin == RegisteredTokens::Origin::this_host) parts_->with_link([&](Link &link) { link.announce(news); });
     });
@@ -121,7 +124,7 @@ void Fleet::configure(const Policy &policy) {
         return;
     }
     parts_->replace_link(
-        std::make_unique<Link>(*address, parts_->kernel, parts_->database, parts_->facts, parts_->tokens));
+        std::make_unique<Link>(*address, parts_->kernel, parts_->database, parts_->runtime_settings, parts_->tokens));
     parts_->with_link([](Link &link) { link.client.state().await_first_attempt(link.address.timeout); });
 }
 
@@ -147,7 +150,7 @@ bool Fleet::for_each_balance(const std::optional<shared::bucket_key> &only, cons
     try {
         Redis redis(*address);
         RedisStore("reader").for_each_balance(
-            redis, only, [&](const SharedBalance &found) { visit(found.key, found.figures, found.balance); });
+            redis, only, [&](const SharedBalance &found) { visit(found.key, found.params, found.balance); });
         return true;
     } catch (const RedisError &) {
         return false;

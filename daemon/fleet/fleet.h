@@ -12,7 +12,7 @@
 namespace penstock {
 
 class Database;
-class Facts;
+class RuntimeSettings;
 class Kernel;
 class RegisteredTokens;
 struct Policy;
@@ -27,12 +27,12 @@ struct FleetStatus {
 // Thread-safe. Does nothing, and has no threads, while the policy has no [fleet].
 class Fleet {
 public:
-    // `balance` is counted in `figures`, and its time_us from now.
+    // `balance` is counted in `params`, and its time_us from now.
     using BalanceVisitor =
-        std::function<void(const shared::bucket_key &, const shared::figures &figures, const shared::balance &balance)>;
+        std::function<void(const shared::bucket_key &, const shared::params &params, const shared::balance &balance)>;
 
-    // Listens to `facts` and `tokens`, so it must be made before either is used, and outlast their use.
-    Fleet(Kernel &kernel, Database &database, Facts &facts, RegisteredTokens &tokens);
+    // Listens to `runtime_settings` and `tokens`, so it must be made before either is used, and outlast their use.
+    Fleet(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens);
     ~Fleet();
 
     // Throws what configure() would.

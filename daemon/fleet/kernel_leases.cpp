@@ -5,7 +5,7 @@
 
 #include <unordered_map>
 
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 #include "daemon/support/system.h"
 
 namespace penstock {
@@ -40,14 +40,14 @@ void KernelLeases::for_each_lease(
 
 void KernelLeases::for_each_estimate(
     const std::function<void(const shared::bucket_key &, std::uint32_t)> &visit) const {
-    std::unordered_map<std::uint32_t, shared::figures> figures;
-    kernel_.maps().figures.for_each([&](std::uint32_t id, const shared::figures &some) {
-        if (shared::is_shared(&some)) figures[id] = some;
+    std::unordered_map<std::uint32_t, shared::params> params;
+    kernel_.maps().params.for_each([&](std::uint32_t id, const shared::params &some) {
+        if (shared::is_shared(&some)) params[id] = some;
     });
     const std::uint64_t now_us = kernel_.now().now_us;
     kernel_.maps().buckets.for_each([&](const shared::bucket_key &key, shared::bucket bucket) {
-        const auto its = figures.find(bucket.figures);
-        if (its == figures.end()) return;
+        const auto its = params.find(bucket.params);
+        if (its == params.end()) return;
         shared::advance(&bucket.balance, &its->second, now_us);
         if (bucket.balance.spent) visit(key, shared::remaining(&bucket.balance, &its->second));
     });

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <random>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/fleet/host_lookup.h"
 #include "daemon/fleet/lease_planner.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/replicator.h"
-#include "daemon/kernel/kernel.h"
 
 namespace penstock {
 namespace {

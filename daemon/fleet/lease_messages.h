@@ -17,10 +17,10 @@ constexpr std::uint64_t lease_life_us = SECOND_US;
 // name says otherwise.
 struct LeaseRequest {
     shared::bucket_key key{};
-    shared::figures figures{};
-    bool imposes_figures = false;     // the kernel has just used them, so they replace those in Redis
-    std::uint64_t figures_age_us = 0; // since the operator last changed the limit
-    bool refills = false;             // for `penstock reset`
+    shared::params params{};
+    bool imposes_params = false;     // the kernel has just used them, so they replace those in Redis
+    std::uint64_t params_age_us = 0; // since the operator last changed the limit
+    bool refills = false;            // for `penstock reset`
 
     std::uint64_t need = 0;       // for HTTP requests that are waiting
     std::uint64_t least_cost = 0; // the cost of the cheapest of those
@@ -58,13 +58,13 @@ struct Notice {
     std::uint64_t tokens = 0;
 };
 
-inline std::uint64_t to_millionths(std::uint64_t units, const shared::figures &figures) {
-    return static_cast<std::uint64_t>(static_cast<__uint128_t>(units) * millionths / figures.token_units);
+inline std::uint64_t to_millionths(std::uint64_t units, const shared::params &params) {
+    return static_cast<std::uint64_t>(static_cast<__uint128_t>(units) * millionths / params.token_units);
 }
 
 // Rounds up, so that an estimate never affords what the true balance does not.
-inline std::uint64_t to_units(std::uint64_t parts, const shared::figures &figures) {
-    return static_cast<std::uint64_t>((static_cast<__uint128_t>(parts) * figures.token_units + millionths - 1) /
+inline std::uint64_t to_units(std::uint64_t parts, const shared::params &params) {
+    return static_cast<std::uint64_t>((static_cast<__uint128_t>(parts) * params.token_units + millionths - 1) /
                                       millionths);
 }
 

@@ -26,9 +26,9 @@ constexpr double spare_per_demand = 3;
 // An exhausted bucket with a fast refill is left alone this long, so that its tokens are fetched many at a time.
 constexpr std::uint64_t batching_us = 30000;
 
-std::uint64_t pause_when_exhausted_us(const shared::figures &figures) {
-    const std::uint64_t pause_us = std::min<std::uint64_t>(batching_us, figures.period_us / 4);
-    return pause_us - std::min<std::uint64_t>(pause_us, figures.token_units / figures.refill_units);
+std::uint64_t pause_when_exhausted_us(const shared::params &params) {
+    const std::uint64_t pause_us = std::min<std::uint64_t>(batching_us, params.period_us / 4);
+    return pause_us - std::min<std::uint64_t>(pause_us, params.token_units / params.refill_units);
 }
 
 // Reserved tokens were counted as spent, so those that nobody came for are refunds.
@@ -57,9 +57,9 @@ void LeasePlanner::handle(const shared::lease_call &call, std::uint64_t now_us) 
     if (call.reason != shared::CALL_DEBT) mark_urgent(state);
     if (call.reason == shared::CALL_REFUND) return;
 
-    state.next.figures = call.figures;
-    state.next.figures_age_us = call.figures_age_us;
-    state.next.imposes_figures = true;
+    state.next.params = call.params;
+    state.next.params_age_us = call.params_age_us;
+    state.next.imposes_params = true;
     state.must_send = true;
     if (call.reason != shared::CALL_NEED) return;
 
@@ -147,12 +147,12 @@ std::optional<LeaseRequest> LeasePlanner::request_for(const shared::bucket_key &
 
     if (state.must_send || net_debt(collected) || lease_has_ended || is_old) {
         LeaseRequest request = compose(state, collected);
-        if ((request.imposes_figures || is_old) && collected.step != shared::LEASE_RECALL &&
+        if ((request.imposes_params || is_old) && collected.step != shared::LEASE_RECALL &&
             state.demand >= busy_demand) {
             request.want = static_cast<std::uint64_t>(state.demand * spare_per_demand);
         }
         open(key, now_us);
-        if (request.figures.capacity || request.refills) return request;
+        if (request.params.capacity || request.refills) return request;
         state.holds_spare = false;
     } else if (collected.spare || collected.reserved || state.demand >= busy_demand / 2 ||
                collected.step == shared::LEASE_COLLECT) {
@@ -164,8 +164,7 @@ std::optional<LeaseRequest> LeasePlanner::request_for(const shared::bucket_key &
 }
 
 LeaseRequest LeasePlanner::compose(KeyState &state, const shared::lease_order &collected) {
-    LeaseRequest request =
-        std::exchange(state.next, LeaseRequest{.key = state.next.key, .figures = state.next.figures});
+    LeaseRequest request = std::exchange(state.next, LeaseRequest{.key = state.next.key, .params = state.next.params});
     const std::int64_t owed = net_debt(collected);
     const bool restores = std::exchange(state.restores, false);
     state.must_send = false;
@@ -173,14 +172,14 @@ LeaseRequest LeasePlanner::compose(KeyState &state, const shared::lease_order &c
     request.returned = collected.lease.spare;
     request.refunded = std::max<std::int64_t>(-owed, 0);
 
-    const shared::figures &figures = collected.figures;
-    if (!figures.capacity) return request;
-    if (!request.imposes_figures) request.figures = figures;
+    const shared::params &params = collected.params;
+    if (!params.capacity) return request;
+    if (!request.imposes_params) request.params = params;
     request.window_left_us = collected.balance.time_us;
 
     // A debt is capped at what the estimate still shows as spent. Anything older has been made good by the refill, or
     // belongs to a window that has ended.
-    const std::uint64_t spent = to_millionths(collected.balance.spent, figures);
+    const std::uint64_t spent = to_millionths(collected.balance.spent, params);
     request.debt =
         std::min<std::uint64_t>(std::max<std::int64_t>(owed, 0), shared::divide_up(spent, millionths * state.weight));
     if (restores) request.restored_millionths = spent - std::min(spent, request.debt * state.weight * millionths);
@@ -196,16 +195,16 @@ void LeasePlanner::apply_grants(std::span<const LeaseRequest> requests, std::spa
         state.holds_spare = request.kept + grant.spare > 0;
         state.granted_us = now_us;
         state.newly_reserved += grant.reserved;
-        if (!request.figures.capacity) continue;
+        if (!request.params.capacity) continue;
 
-        shared::lease_order order{.key = request.key, .step = shared::LEASE_GRANT, .figures = request.figures};
-        order.balance.spent = to_units(grant.spent_millionths, request.figures);
+        shared::lease_order order{.key = request.key, .step = shared::LEASE_GRANT, .params = request.params};
+        order.balance.spent = to_units(grant.spent_millionths, request.params);
         std::uint64_t life_us = lease_life_us;
-        if (shared::kind_has(request.figures.kind, shared::HAS_WINDOW)) {
+        if (shared::kind_has(request.params.kind, shared::HAS_WINDOW)) {
             order.balance.time_us = grant.window_left_us;
             life_us = std::min(life_us, grant.window_left_us);
         } else if (grant.is_exhausted) {
-            order.balance.time_us = pause_when_exhausted_us(request.figures);
+            order.balance.time_us = pause_when_exhausted_us(request.params);
         }
         order.lease.expires_us = life_us - std::min(life_us, now_us - sent_us);
         order.lease.reserved = grant.reserved;

@@ -35,24 +35,24 @@ RedisScript epoch_marker(std::int64_t epoch) {
 
 // `unix_us` may lag Redis's clock a little, and a window must never open already ended. So one that opens in the last
 // second of a month lasts through the next.
-std::uint64_t new_window_us(const shared::figures &figures, std::int64_t unix_us) {
-    if (figures.period_us) return figures.period_us;
+std::uint64_t new_window_us(const shared::params &params, std::int64_t unix_us) {
+    if (params.period_us) return params.period_us;
     const shared::instant soon{.now_us = SECOND_US, .wall_offset_us = unix_us};
     return SECOND_US + shared::month_at(&soon).left_us;
 }
 
 nlohmann::json script_arguments(const LeaseRequest &request, std::int64_t unix_us) {
-    const shared::figures &figures = request.figures;
+    const shared::params &params = request.params;
     const auto real = [](auto number) { return static_cast<double>(number); };
     nlohmann::json fields;
     fields["key"] = encode_key(request.key);
-    fields["figures"] = encode_figures(figures);
-    fields["kind"] = static_cast<int>(figures.kind);
-    fields["capacity"] = figures.capacity;
-    fields["rate"] = figures.refill_units ? real(figures.refill_units) / real(figures.token_units) : 0.0;
-    fields["window_us"] = new_window_us(figures, unix_us);
-    fields["imposes_figures"] = request.imposes_figures;
-    fields["figures_age_us"] = request.figures_age_us;
+    fields["figures"] = encode_params(params);
+    fields["kind"] = static_cast<int>(params.kind);
+    fields["capacity"] = params.capacity;
+    fields["rate"] = params.refill_units ? real(params.refill_units) / real(params.token_units) : 0.0;
+    fields["window_us"] = new_window_us(params, unix_us);
+    fields["imposes_figures"] = request.imposes_params;
+    fields["figures_age_us"] = request.params_age_us;
     fields["refills"] = request.refills;
     fields["need"] = request.need;
     fields["least_cost"] = request.least_cost;
@@ -150,10 +150,10 @@ void RedisStore::for_each_balance(Redis &redis, const std::optional<shared::buck
     const auto read = [&](const std::vector<std::string> &keys) {
         const RedisReply reply = redis.call(script_call(read_script(), keys, {}));
         for (const RedisReply &record : reply.items) {
-            const auto figures = decode_figures(record[1].text);
+            const auto params = decode_params(record[1].text);
             visit({decode_key(record[0].text),
-                   figures,
-                   {.spent = to_units(record[2].number, figures), .time_us = static_cast<__u64>(record[3].number)}});
+                   params,
+                   {.spent = to_units(record[2].number, params), .time_us = static_cast<__u64>(record[3].number)}});
         }
     };
     if (only) return read({record_name(*only)});

@@ -17,7 +17,7 @@ struct Heartbeat {
 
 struct SharedBalance {
     shared::bucket_key key;
-    shared::figures figures; // those that the key was last used with; their id is 0
+    shared::params params;   // those that the key was last used with; their id is 0
     shared::balance balance; // time_us is counted from now
 };
 

@@ -36,7 +36,7 @@ RedisCommand publication(std::span<const Change> changes) {
 // A later version on another host may have more.
 bool is_known(int kind) {
     return kind == token_kind ||
-           (kind >= static_cast<int>(FactKind::limit_override) && kind <= static_cast<int>(FactKind::battery));
+           (kind >= static_cast<int>(SettingKind::limit_override) && kind <= static_cast<int>(SettingKind::battery));
 }
 
 std::vector<Change> changes_in(const RedisReply &reply, std::string &cursor) {

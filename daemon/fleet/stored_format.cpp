@@ -46,21 +46,21 @@ shared::bucket_key decode_key(std::string_view bytes) {
     return key;
 }
 
-std::string encode_figures(const shared::figures &figures) {
-    return without_last_zeros(little_endian(figures.token_units, 8) + little_endian(figures.refill_units, 8) +
-                              little_endian(figures.period_us, 8) + little_endian(figures.capacity, 4) +
-                              little_endian(0, 2) + little_endian(figures.kind, 1));
+std::string encode_params(const shared::params &params) {
+    return without_last_zeros(little_endian(params.token_units, 8) + little_endian(params.refill_units, 8) +
+                              little_endian(params.period_us, 8) + little_endian(params.capacity, 4) +
+                              little_endian(0, 2) + little_endian(params.kind, 1));
 }
 
-shared::figures decode_figures(std::string_view bytes) {
-    shared::figures figures{};
-    figures.token_units = take_number(bytes, 8);
-    figures.refill_units = take_number(bytes, 8);
-    figures.period_us = take_number(bytes, 8);
-    figures.capacity = take_number(bytes, 4);
+shared::params decode_params(std::string_view bytes) {
+    shared::params params{};
+    params.token_units = take_number(bytes, 8);
+    params.refill_units = take_number(bytes, 8);
+    params.period_us = take_number(bytes, 8);
+    params.capacity = take_number(bytes, 4);
     take_number(bytes, 2);
-    figures.kind = static_cast<shared::limit_kind>(take_number(bytes, 1));
-    return figures;
+    params.kind = static_cast<shared::limit_kind>(take_number(bytes, 1));
+    return params;
 }
 
 } // namespace penstock

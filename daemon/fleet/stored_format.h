@@ -18,7 +18,7 @@ std::string encode_key(const shared::bucket_key &key);
 shared::bucket_key decode_key(std::string_view bytes);
 
 // The id is left out, since each host has its own.
-std::string encode_figures(const shared::figures &figures);
-shared::figures decode_figures(std::string_view bytes);
+std::string encode_params(const shared::params &params);
+shared::params decode_params(std::string_view bytes);
 
 } // namespace penstock

@@ -6,31 +6,31 @@
 namespace penstock {
 
 Allowance::Allowance(__u32 burst, __u64 interval_us)
-    : figures_{.token_units = interval_us,
-               .refill_units = 1,
-               .period_us = burst * interval_us,
-               .capacity = burst,
-               .kind = shared::LIMIT_BUCKET} {}
+    : params_{.token_units = interval_us,
+              .refill_units = 1,
+              .period_us = burst * interval_us,
+              .capacity = burst,
+              .kind = shared::LIMIT_BUCKET} {}
 
 shared::balance Allowance::balance_at(__u64 now_us) const {
     shared::balance balance = balance_;
-    shared::advance(&balance, &figures_, now_us);
+    shared::advance(&balance, &params_, now_us);
     return balance;
 }
 
 __u64 Allowance::wait_us(__u64 now_us) const {
     const shared::balance balance = balance_at(now_us);
-    return shared::time_until_affords(&balance, &figures_, 1, now_us);
+    return shared::time_until_affords(&balance, &params_, 1, now_us);
 }
 
 bool Allowance::is_full(__u64 now_us) const { return balance_at(now_us).spent == 0; }
 
 void Allowance::spend(__u64 now_us) {
     balance_ = balance_at(now_us);
-    shared::spend(&balance_, &figures_, 1, now_us, 0);
+    shared::spend(&balance_, &params_, 1, now_us, 0);
 }
 
-void Allowance::give_back() { shared::unspend(&balance_, &figures_, 1); }
+void Allowance::give_back() { shared::unspend(&balance_, &params_, 1); }
 
 Budget::Subscriber Budget::subscriber_of(shared::address client) {
     shared::narrow_to_subscriber(&client);

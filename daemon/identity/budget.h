@@ -23,7 +23,7 @@ public:
 private:
     shared::balance balance_at(__u64 now_us) const;
 
-    shared::figures figures_;
+    shared::params params_;
     shared::balance balance_{};
 };
 

@@ -44,7 +44,7 @@ void Identities::Parts::withdraw(std::span<const Registration> changes) {
     std::ranges::sort(tags);
     worker.run([] {}); // by now, whatever was read before the change has reached the maps
     cache.forget_known([&](const shared::provenance &entry) { return std::ranges::binary_search(tags, entry.token); });
-    cache.forget_strangers();
+    cache.forget_unknown_tokens();
 }
 
 std::string outage_warning(const SourceHealth &source) {

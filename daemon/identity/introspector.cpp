@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/identity/claims.h"
-#include "daemon/kernel/kernel.h"
 #include "daemon/support/small_file.h"
 
 namespace penstock {

@@ -3,9 +3,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/identity/claims.h"
 #include "daemon/identity/token_cache.h"
-#include "daemon/kernel/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/small_file.h"
 
@@ -136,7 +136,7 @@ void JwtVerifier::replace_keys(Jwks keys) {
         cache_.forget_known([&](const shared::provenance &provenance) {
             return SourceKind{provenance.source} == kind && !tags.contains(provenance.signing_key);
         });
-        cache_.forget_strangers();
+        cache_.forget_unknown_tokens();
     }
     for (const Jwks::SkippedKey &key : keys.skipped()) {
         if (std::ranges::count(keys_.skipped(), key.text, &Jwks::SkippedKey::text)) continue;

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/identity/introspector.h"
 #include "daemon/identity/jwt_verifier.h"
 #include "daemon/identity/worker.h"
-#include "daemon/kernel/kernel.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/log.h"
 
@@ -87,7 +87,7 @@ void Resolver::configure(const IdentityPolicy &policy) {
     uses_registered_ = policy.registered;
     grace_us_ = std::min<__u64>(policy.cache.count(), grace_max_us);
     cache_.forget_known([tag](const shared::provenance &provenance) { return provenance.settings != tag; });
-    cache_.forget_strangers();
+    cache_.forget_unknown_tokens();
     for (const auto &[place, lookup] : decltype(lookups_)(lookups_)) begin(lookup);
 }
 
@@ -200,7 +200,7 @@ void Resolver::conclude_unvouched(const LookupPointer &lookup) {
     if (lookup->progress.inconclusive) return answer_for_now(*lookup);
     const __u64 fingerprint = lookup->question.fingerprint;
     const std::string &reasons = lookup->progress.reasons;
-    cache_.keep_stranger(lookup->key, {lookup->progress.rejected_until_us, fingerprint});
+    cache_.keep_unknown_token(lookup->key, {lookup->progress.rejected_until_us, fingerprint});
     lookup->tell_waiters({.fingerprint = fingerprint},
                          {.reason = reasons.empty() ? "the policy's [identity] names no source of tokens" : reasons});
 }

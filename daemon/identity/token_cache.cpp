@@ -1,10 +1,10 @@
-// The kernel's `tokens` and `strangers` maps, which are the only place where answers are kept.
+// The kernel's `tokens` and `unknown_tokens` maps, which are the only place where answers are kept.
 #include "daemon/identity/token_cache.h"
 
 #include <cstring>
 #include <system_error>
 
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/sha256.h"
 
@@ -49,28 +49,29 @@ std::optional<shared::known_token> TokenCache::known(const Key &key) const {
 std::optional<shared::identity> TokenCache::fresh(const Key &key) const {
     const __u64 now_us = kernel_.now().now_us;
     if (const auto entry = known(key); entry && now_us < entry->fresh_until_us) return entry->identity;
-    const auto stranger = kernel_.maps().strangers.find(key);
-    if (stranger && now_us < stranger->fresh_until_us) return shared::identity{.fingerprint = stranger->fingerprint};
+    const auto unknown_token = kernel_.maps().unknown_tokens.find(key);
+    if (unknown_token && now_us < unknown_token->fresh_until_us)
+        return shared::identity{.fingerprint = unknown_token->fingerprint};
     return std::nullopt;
 }
 
 void TokenCache::keep_known(const Key &key, const shared::known_token &entry) const {
     if (!try_to_set(kernel_.maps().tokens, key, entry)) {
-        make_room(key);
+        find_place_for_bucket(key);
         try_to_set(kernel_.maps().tokens, key, entry);
     }
-    kernel_.maps().strangers.erase(key);
+    kernel_.maps().unknown_tokens.erase(key);
 }
 
 // Keys are random, so this erases a random share. Reading the whole map is too slow to do for each newcomer.
-void TokenCache::make_room(const Key &newcomer) const {
+void TokenCache::find_place_for_bucket(const Key &newcomer) const {
     kernel_.maps().tokens.erase_if([&](const Key &key, const shared::known_token &) {
         return key.words[0] % eviction_shares == newcomer.words[1] % eviction_shares;
     });
 }
 
-void TokenCache::keep_stranger(const Key &key, const shared::stranger &entry) const {
-    try_to_set(kernel_.maps().strangers, key, entry);
+void TokenCache::keep_unknown_token(const Key &key, const shared::unknown_token &entry) const {
+    try_to_set(kernel_.maps().unknown_tokens, key, entry);
     forget(key);
 }
 
@@ -82,7 +83,7 @@ shared::identity TokenCache::postpone(const Key &key, __u64 fingerprint, __u64 g
         entry->fresh_until_us = std::min(entry->expires_us, std::max(entry->fresh_until_us, now_us + grace_us));
         if (kernel_.maps().tokens.replace(key, *entry)) return entry->identity; // unless it was just withdrawn
     }
-    try_to_set(kernel_.maps().strangers, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
+    try_to_set(kernel_.maps().unknown_tokens, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
     return {.fingerprint = fingerprint};
 }
 
@@ -100,8 +101,8 @@ void TokenCache::make_stale(const Selection &is_selected) const {
     });
 }
 
-void TokenCache::forget_strangers() const {
-    kernel_.maps().strangers.erase_if([](const Key &, const shared::stranger &) { return true; });
+void TokenCache::forget_unknown_tokens() const {
+    kernel_.maps().unknown_tokens.erase_if([](const Key &, const shared::unknown_token &) { return true; });
 }
 
 void TokenCache::sweep() const {
@@ -110,8 +111,8 @@ void TokenCache::sweep() const {
         const __u64 stale_us = now_us - std::min(now_us, entry.fresh_until_us);
         return entry.expires_us <= now_us || stale_us > abandoned_after_us;
     });
-    kernel_.maps().strangers.erase_if(
-        [now_us](const Key &, const shared::stranger &entry) { return entry.fresh_until_us <= now_us; });
+    kernel_.maps().unknown_tokens.erase_if(
+        [now_us](const Key &, const shared::unknown_token &entry) { return entry.fresh_until_us <= now_us; });
 }
 
 } // namespace penstock

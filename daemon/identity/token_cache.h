@@ -1,4 +1,4 @@
-// The kernel's `tokens` and `strangers` maps, which are the only place where answers are kept.
+// The kernel's `tokens` and `unknown_tokens` maps, which are the only place where answers are kept.
 #pragma once
 
 #include <functional>
@@ -26,7 +26,7 @@ public:
     std::optional<shared::known_token> known(const Key &key) const;
 
     void keep_known(const Key &key, const shared::known_token &entry) const;
-    void keep_stranger(const Key &key, const shared::stranger &entry) const;
+    void keep_unknown_token(const Key &key, const shared::unknown_token &entry) const;
 
     // For when no answer can be had now. A known token stays as it is for `grace_us` more, and any other is a
     // stranger for a moment.
@@ -38,13 +38,13 @@ public:
     void forget_known(const Selection &is_selected) const;
     // The kernel asks about these again, but still uses them if there is no daemon to ask.
     void make_stale(const Selection &is_selected) const;
-    void forget_strangers() const;
+    void forget_unknown_tokens() const;
 
     // Erases what has expired, or has not been asked about for a day after going stale.
     void sweep() const;
 
 private:
-    void make_room(const Key &newcomer) const;
+    void find_place_for_bucket(const Key &newcomer) const;
 
     Kernel &kernel_;
 };

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "daemon/policy/automaton.h"
+#include "daemon/policy/bucket_budget.h"
 #include "daemon/policy/overrides.h"
 #include "daemon/policy/ranges.h"
-#include "daemon/policy/room.h"
 #include "daemon/support/sha256.h"
 
 namespace penstock {
@@ -114,8 +114,8 @@ CompiledPolicy compile(const Policy &policy, const LiveState &live) {
     compile_homes(policy.redirect, live, block);
     if (policy.penalty) compile_penalty(*policy.penalty, block);
     for (std::size_t i = 0; i < policy.limits.size(); i++) compile_limit(policy.limits[i], block.limits[i]);
-    share_room(policy, block);
-    resolve_figures(policy, live, compiled);
+    share_bucket_budget(policy, block);
+    resolve_params(policy, live, compiled);
     compile_routes(policy, block);
     build_automaton(policy, block);
     return compiled;

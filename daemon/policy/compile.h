@@ -11,7 +11,7 @@ namespace penstock {
 struct Override {
     std::string limit;
     std::string org; // empty for everyone
-    shared::figures figures{};
+    shared::params params{};
 };
 
 // Overrides and assignments that no longer fit the policy (the limit or plan is gone, or of another kind) are ignored.
@@ -21,21 +21,21 @@ struct LiveState {
     std::set<std::string> hosts_down;         // of HomeHost::url
 };
 
-struct SpecialFigures {
+struct SpecialParams {
     shared::special_key key;
-    shared::figures figures;
+    shared::params params;
 };
 
 // Whoever publishes it fills in every generation, limit.slot, limit.changed_us and figures.id.
 struct CompiledPolicy {
     std::unique_ptr<shared::policy> block;
-    std::vector<SpecialFigures> special_figures;
+    std::vector<SpecialParams> special_params;
 };
 
-// Half of the `special_figures` map, which holds two generations during a switch.
-constexpr std::size_t special_figures_max = 1U << 18;
+// Half of the `special_params` map, which holds two generations during a switch.
+constexpr std::size_t special_params_max = 1U << 18;
 
-// Throws PolicyError only if the live state needs more than special_figures_max.
+// Throws PolicyError only if the live state needs more than special_params_max.
 CompiledPolicy compile(const Policy &policy, const LiveState &live = {});
 
 // Throws std::invalid_argument, with the remedy, unless the override can apply under the policy.

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/route_tree.h"
 
 namespace penstock {
@@ -22,25 +22,24 @@ std::vector<std::string> refunded_statuses(const shared::refund_rule &rule) {
 
 } // namespace
 
-Match match_reading(const Policy &policy, const shared::policy &block, const Reading &reading, bool wants_stream) {
-    shared::reading filled{};
-    fill_reading(filled, reading, wants_stream);
+Match match_form(const Policy &policy, const shared::policy &block, const NormalForm &form, bool wants_stream) {
+    shared::normal_form filled{};
+    fill_normal_form(filled, form, wants_stream);
     const int index = shared::match_route(&block, &filled);
-    if (index == shared::NO_ROUTE) return {.reading = reading};
+    if (index == shared::NO_ROUTE) return {.form = form};
 
     const RouteRule rule = rules_of(policy).at(index);
-    Match match{.reading = reading, .route = rule.route, .pattern = rule.pattern};
+    Match match{.form = form, .route = rule.route, .pattern = rule.pattern};
     for (std::size_t i = 0; i < rule.pattern->segments.size(); i++) {
         const Segment &segment = rule.pattern->segments[i];
         if (segment.kind != Segment::Kind::any || segment.text.empty()) continue;
-        match.captures.emplace_back(segment.text,
-                                    reading.path.substr(filled.segments[i].at, filled.segments[i].length));
+        match.captures.emplace_back(segment.text, form.path.substr(filled.segments[i].at, filled.segments[i].length));
     }
     return match;
 }
 
 std::string describe(const Limit &limit) {
-    std::string text = (limit.per.empty() ? "" : "per ") + limit.per_text() + ", " + describe(limit.figures);
+    std::string text = (limit.per.empty() ? "" : "per ") + limit.per_text() + ", " + describe(limit.params);
     if (limit.kind() == shared::LIMIT_BATTERY) {
         text += fmt::format(" below {}% until {}%", limit.battery.minimum, limit.battery.resume);
     }

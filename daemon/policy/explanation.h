@@ -1,20 +1,20 @@
 // What a request would meet under a policy, found by the code that the kernel runs.
 #pragma once
 
+#include "daemon/policy/normal_forms.h"
 #include "daemon/policy/policy.h"
-#include "daemon/policy/readings.h"
 
 namespace penstock {
 
 struct Match {
-    Reading reading;
+    NormalForm form;
     const Route *route = nullptr; // null if none applies
     const Pattern *pattern = nullptr;
     std::vector<std::pair<std::string, std::string>> captures; // names and values, from the left
 };
 
 // `block` is compiled from `policy`.
-Match match_reading(const Policy &policy, const shared::policy &block, const Reading &reading, bool wants_stream);
+Match match_form(const Policy &policy, const shared::policy &block, const NormalForm &form, bool wants_stream);
 
 // Such as `per org, capacity 1000, refill 10/s`, followed by any options.
 std::string describe(const Limit &limit);

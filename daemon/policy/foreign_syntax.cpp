@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "daemon/policy/readings.h"
+#include "daemon/policy/normal_forms.h"
 #include "daemon/policy/sections.h"
 #include "daemon/support/list_reader.h"
 #include "daemon/support/strings.h"

@@ -3,8 +3,8 @@
 
 #include <fmt/core.h>
 
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/suggestion.h"
 #include "daemon/support/strings.h"
 
@@ -14,22 +14,22 @@ namespace {
 class Resolver {
 public:
     Resolver(const Policy &policy, CompiledPolicy &compiled) : policy_(policy), compiled_(compiled) {
-        for (const Limit &limit : policy.limits) compiled_limit(limit).figures = limit.figures;
+        for (const Limit &limit : policy.limits) compiled_limit(limit).params = limit.params;
         for (const auto &[name, org] : policy.orgs) orgs_[name] = {org.exempt, plan_named(org.plan), org.limits};
     }
 
     void apply(const LiveState &live) {
         for (const auto &[org, name] : live.plans) {
-            if (const FiguresByLimit *plan = plan_named(name)) orgs_[org].plan = plan;
+            if (const ParamsByLimit *plan = plan_named(name)) orgs_[org].plan = plan;
         }
         for (const Override &change : live.overrides) {
             const Limit *limit = policy_.find_limit(change.limit);
-            if (!limit || misfit(*limit, change.figures, !change.org.empty())) continue;
-            (change.org.empty() ? compiled_limit(*limit).figures : orgs_[change.org].own[limit->name]) = change.figures;
+            if (!limit || misfit(*limit, change.params, !change.org.empty())) continue;
+            (change.org.empty() ? compiled_limit(*limit).params : orgs_[change.org].own[limit->name]) = change.params;
         }
     }
 
-    void write_special_figures() {
+    void write_special_params() {
         for (const auto &[name, plan] : policy_.plans) write_plan(name, plan);
         for (const auto &[name, org] : orgs_) write_org(name, org);
     }
@@ -37,11 +37,11 @@ public:
 private:
     struct Terms {
         bool exempt = false;
-        const FiguresByLimit *plan = nullptr;
-        FiguresByLimit own;
+        const ParamsByLimit *plan = nullptr;
+        ParamsByLimit own;
     };
 
-    const FiguresByLimit *plan_named(std::string_view name) const {
+    const ParamsByLimit *plan_named(std::string_view name) const {
         const auto found = policy_.plans.find(name);
         return found == policy_.plans.end() ? nullptr : &found->second;
     }
@@ -50,23 +50,23 @@ private:
         return compiled_.block->limits[&limit - policy_.limits.data()];
     }
 
-    void write(const shared::special_key &key, const shared::figures &figures) {
-        if (compiled_.special_figures.size() == special_figures_max) {
+    void write(const shared::special_key &key, const shared::params &params) {
+        if (compiled_.special_params.size() == special_params_max) {
             throw PolicyError(policy_.file, 1,
                               fmt::format("organisations and plans need more than {} figures of their own; "
                                           "let tokens claim their plans, with plan_claim or plan_field",
-                                          special_figures_max));
+                                          special_params_max));
         }
-        compiled_.special_figures.push_back({key, figures});
+        compiled_.special_params.push_back({key, params});
     }
 
-    void write_plan(const std::string &name, const FiguresByLimit &plan) {
+    void write_plan(const std::string &name, const ParamsByLimit &plan) {
         const std::uint32_t id = plan_id(name);
-        for (const auto &[limit_name, figures] : plan) {
+        for (const auto &[limit_name, params] : plan) {
             const Limit &limit = *policy_.find_limit(limit_name);
             compiled_limit(limit).varies_by_plan = policy_.identity.tokens_claim_plans();
             planned_.insert(&limit);
-            write({.key = {.limit = limit.id}, .plan = id}, figures);
+            write({.key = {.limit = limit.id}, .plan = id}, params);
         }
     }
 
@@ -76,18 +76,18 @@ private:
             compiled_.block->has_exempt_orgs = true;
             return write(key, {});
         }
-        const auto write_for = [&](const Limit &limit, const shared::figures &figures) {
+        const auto write_for = [&](const Limit &limit, const shared::params &params) {
             compiled_limit(limit).varies_by_org = true;
             key.key.limit = limit.id;
-            write(key, figures);
+            write(key, params);
         };
-        for (const auto &[limit_name, figures] : terms.own) write_for(*policy_.find_limit(limit_name), figures);
+        for (const auto &[limit_name, params] : terms.own) write_for(*policy_.find_limit(limit_name), params);
         if (!terms.plan) return;
         // Where its plan is silent, an entry still keeps a plan that its tokens claim from applying.
         for (const Limit *limit : planned_) {
             if (terms.own.contains(limit->name)) continue;
             const auto found = terms.plan->find(limit->name);
-            write_for(*limit, found == terms.plan->end() ? compiled_limit(*limit).figures : found->second);
+            write_for(*limit, found == terms.plan->end() ? compiled_limit(*limit).params : found->second);
         }
     }
 
@@ -99,20 +99,21 @@ private:
 
 } // namespace
 
-std::optional<std::string> misfit(const Limit &limit, const shared::figures &figures, bool for_some_callers) {
+std::optional<std::string> misfit(const Limit &limit, const shared::params &params, bool for_some_callers) {
     const std::string name = "limit " + in_quotes(limit.name);
-    if (shared::kind_has(limit.kind(), shared::GUARDS_BATTERY)) return name + " is a battery guard; change it under [limits]";
-    if (figures.kind != limit.kind()) {
+    if (shared::kind_has(limit.kind(), shared::GUARDS_BATTERY))
+        return name + " is a battery guard; change it under [limits]";
+    if (params.kind != limit.kind()) {
         return fmt::format("{} has {}, and cannot change its kind; give figures of the same kind", name,
-                           describe(limit.figures));
+                           describe(limit.params));
     }
     if (for_some_callers && !limit.is_per_caller()) {
         return fmt::format(R"({} is kept per {}, so it cannot differ by organisation or plan; add "org" to its per)",
                            name, limit.per_text());
     }
-    if (figures.capacity < limit.highest_cost) {
+    if (params.capacity < limit.highest_cost) {
         return fmt::format("{} with {} could never pay for a route that costs {}; allow at least that", name,
-                           describe(figures), limit.highest_cost);
+                           describe(params), limit.highest_cost);
     }
     return std::nullopt;
 }
@@ -127,16 +128,16 @@ std::string no_such_limit(const Policy &policy, std::string_view name) {
 void check_override(const Policy &policy, const Override &change) {
     const Limit *limit = policy.find_limit(change.limit);
     if (!limit) throw std::invalid_argument(no_such_limit(policy, change.limit));
-    if (const auto problem = misfit(*limit, change.figures, !change.org.empty())) throw std::invalid_argument(*problem);
+    if (const auto problem = misfit(*limit, change.params, !change.org.empty())) throw std::invalid_argument(*problem);
     if (const auto org = policy.orgs.find(change.org); org != policy.orgs.end() && org->second.exempt) {
         throw std::invalid_argument(in_quotes(change.org) + " is exempt from every limit; change that in [orgs] first");
     }
 }
 
-void resolve_figures(const Policy &policy, const LiveState &live, CompiledPolicy &compiled) {
+void resolve_params(const Policy &policy, const LiveState &live, CompiledPolicy &compiled) {
     Resolver resolver(policy, compiled);
     resolver.apply(live);
-    resolver.write_special_figures();
+    resolver.write_special_params();
 }
 
 } // namespace penstock

@@ -5,12 +5,12 @@
 
 namespace penstock {
 
-// Why `figures` cannot take the place of the limit's own, for everyone or for some callers, with the remedy.
-std::optional<std::string> misfit(const Limit &limit, const shared::figures &figures, bool for_some_callers);
+// Why `params` cannot take the place of the limit's own, for everyone or for some callers, with the remedy.
+std::optional<std::string> misfit(const Limit &limit, const shared::params &params, bool for_some_callers);
 
 std::string no_such_limit(const Policy &policy, std::string_view name);
 
 // Fills in each limit's figures and what they vary by, and the special figures.
-void resolve_figures(const Policy &policy, const LiveState &live, CompiledPolicy &compiled);
+void resolve_params(const Policy &policy, const LiveState &live, CompiledPolicy &compiled);
 
 } // namespace penstock

@@ -5,10 +5,10 @@
 
 #include <array>
 
+#include "daemon/policy/bucket_budget.h"
 #include "daemon/policy/compile.h"
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/ranges.h"
-#include "daemon/policy/room.h"
 #include "daemon/policy/sections.h"
 #include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"

@@ -1,7 +1,7 @@
 // Reads [identity].
 #include <fmt/core.h>
 
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/sections.h"
 #include "daemon/policy/url.h"
 #include "daemon/support/strings.h"

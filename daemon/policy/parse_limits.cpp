@@ -3,9 +3,9 @@
 
 #include <limits>
 
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
 #include "daemon/policy/overrides.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/sections.h"
 #include "daemon/policy/suggestion.h"
 #include "daemon/support/add_once.h"
@@ -36,18 +36,18 @@ std::string_view kind_key(const TomlTable &table) {
     return kind;
 }
 
-shared::figures read_figures(const TomlTable &table) {
+shared::params read_params(const TomlTable &table) {
     const std::string_view kind = kind_key(table);
     const TomlValue value = table.need(kind, "1000");
-    if (kind == "quota") return value.parsed(quota_figures);
-    if (kind == "concurrent") return concurrent_figures(value.integer(1, count_max));
+    if (kind == "quota") return value.parsed(quota_params);
+    if (kind == "concurrent") return concurrent_params(value.integer(1, count_max));
     if (kind == "min_battery") {
         const auto wait = table.find("retry_after");
-        return battery_figures(wait ? wait->parsed(parse_duration) : default_battery_wait);
+        return battery_params(wait ? wait->parsed(parse_duration) : default_battery_wait);
     }
     const std::int64_t capacity = value.integer(1, count_max);
     return table.need("refill", R"("10/s")").parsed([&](std::string_view refill) {
-        return bucket_figures(capacity, refill);
+        return bucket_params(capacity, refill);
     });
 }
 
@@ -159,7 +159,7 @@ Limit read_limit(const TomlValue &value, Policy &policy) {
     const TomlTable table =
         value.table({"per", "capacity", "refill", "quota", "concurrent", "min_battery", "resume_battery", "retry_after",
                      "max_age", "counts", "action", "refund_on", "mark"});
-    Limit limit{.name = value.key(), .line = value.line(), .figures = read_figures(table)};
+    Limit limit{.name = value.key(), .line = value.line(), .params = read_params(table)};
     limit.per = read_per(table.need("per", R"("org", "token", "address", "global" or "{capture}")"), policy);
     limit.id = stable_id(fmt::format("{} {} {}", limit.name, +limit.kind(), limit.per_text()));
     read_action(table, limit);
@@ -191,13 +191,13 @@ private:
     std::map<std::uint32_t, std::string> names_;
 };
 
-FiguresByLimit read_other_figures(const TomlValue &section, const Policy &policy) {
-    FiguresByLimit by_limit;
+ParamsByLimit read_other_params(const TomlValue &section, const Policy &policy) {
+    ParamsByLimit by_limit;
     for (const TomlValue &value : section.members()) {
         const Limit &limit = limit_named(value.key(), value, policy);
-        const shared::figures figures = read_figures(value.table({"capacity", "refill", "quota", "concurrent"}));
-        if (const auto problem = misfit(limit, figures, true)) value.fail(*problem);
-        by_limit[limit.name] = figures;
+        const shared::params params = read_params(value.table({"capacity", "refill", "quota", "concurrent"}));
+        if (const auto problem = misfit(limit, params, true)) value.fail(*problem);
+        by_limit[limit.name] = params;
     }
     return by_limit;
 }
@@ -208,12 +208,12 @@ Org read_org(const TomlValue &value, const Policy &policy) {
     if (!org.plan.empty() && !policy.plans.contains(org.plan)) {
         std::vector<std::string_view> known;
         known.reserve(policy.plans.size());
-        for (const auto &[name, figures] : policy.plans) known.push_back(name);
+        for (const auto &[name, params] : policy.plans) known.push_back(name);
         table.find("plan")->fail("there is no [plans." + abridged(org.plan, 160) + "]; " + suggestion(org.plan, known));
     }
     if (const auto exempt = table.find("exempt")) org.exempt = exempt->boolean();
     if (org.exempt) table.refuse({"plan", "limits"}, "can never apply to an exempt organisation");
-    if (const auto limits = table.find("limits")) org.limits = read_other_figures(*limits, policy);
+    if (const auto limits = table.find("limits")) org.limits = read_other_params(*limits, policy);
     return org;
 }
 
@@ -240,7 +240,7 @@ void read_plans(const TomlValue &section, Policy &policy) {
     for (const TomlValue &value : section.members()) {
         if (value.key().empty()) value.fail("a plan has no name; write [plans.NAME]");
         ids.add(plan_id(value.key()), value);
-        policy.plans[value.key()] = read_other_figures(value, policy);
+        policy.plans[value.key()] = read_other_params(value, policy);
     }
 }
 

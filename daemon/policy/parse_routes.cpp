@@ -3,10 +3,10 @@
 
 #include <limits>
 
-#include "daemon/policy/figures.h"
 #include "daemon/policy/foreign_syntax.h"
 #include "daemon/policy/names.h"
-#include "daemon/policy/readings.h"
+#include "daemon/policy/normal_forms.h"
+#include "daemon/policy/params.h"
 #include "daemon/policy/sections.h"
 #include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"
@@ -132,10 +132,10 @@ void read_route_limits(const TomlTable &table, Route &route, Policy &policy) {
         }
         check_captures(route, limit, policy);
         const bool takes_cost = limit.has_balance() && !limit.counts_connections;
-        if (takes_cost && route.cost > limit.figures.capacity) {
+        if (takes_cost && route.cost > limit.params.capacity) {
             cost->fail(
                 fmt::format(R"(cost {} can never be paid from limit "{}" ({}); lower the cost or raise the limit)",
-                            route.cost, limit.name, describe(limit.figures)));
+                            route.cost, limit.name, describe(limit.params)));
         }
         limit.highest_cost = std::max(limit.highest_cost, takes_cost ? route.cost : 1);
     }

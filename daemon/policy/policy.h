@@ -74,7 +74,7 @@ struct Limit {
     unsigned line = 0;
     std::uint32_t id = 0;     // as in shared::limit
     std::vector<KeyPart> per; // empty for "global"; a battery's is one capture
-    shared::figures figures{};
+    shared::params params{};
     BatteryGuard battery; // for LIMIT_BATTERY, whose retry_after is figures.period_us
     bool counts_connections = false;
     shared::action action = shared::ACTION_REFUSE;
@@ -82,7 +82,7 @@ struct Limit {
     shared::refund_rule refund_on{};
     std::uint32_t highest_cost = 0; // of one request on any route; 0 if no route uses it
 
-    shared::limit_kind kind() const { return figures.kind; }
+    shared::limit_kind kind() const { return params.kind; }
     bool has_balance() const { return shared::kind_has(kind(), shared::LIMITS_RATE); }
     std::string per_text() const; // "org", "global" or "token, {device}"
     bool is_per(shared::key_part part) const;
@@ -114,12 +114,12 @@ struct Route {
     bool deny = false;
 };
 
-using FiguresByLimit = std::map<std::string, shared::figures, std::less<>>;
+using ParamsByLimit = std::map<std::string, shared::params, std::less<>>;
 
 struct Org {
     std::string plan; // empty for none
     bool exempt = false;
-    FiguresByLimit limits;
+    ParamsByLimit limits;
 };
 
 struct Endpoint {
@@ -183,7 +183,7 @@ struct Policy {
     IdentityPolicy identity;
     std::vector<Limit> limits; // by name; shared::policy has them in the same order
     std::vector<Route> routes; // shared::policy has one route for each of their patterns, in order
-    std::map<std::string, FiguresByLimit, std::less<>> plans;
+    std::map<std::string, ParamsByLimit, std::less<>> plans;
     std::map<std::string, Org, std::less<>> orgs;
     RedirectPolicy redirect;
     ResponsePolicy response;

@@ -7,7 +7,7 @@ namespace penstock {
 
 // Version 1, as Penstock 0.1.0 wrote it.
 inline constexpr const char *first_schema = R"(
--- Overrides, plans and battery levels, as daemon/control/facts.h describes them.
+-- Overrides, plans and battery levels, as daemon/state/runtime_settings.h describes them.
 CREATE TABLE facts (
     kind INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -22,7 +22,7 @@ CREATE TABLE tokens (
     org TEXT NOT NULL
 ) WITHOUT ROWID;
 
--- What `penstock events` shows, as daemon/watch/history.h describes it.
+-- What `penstock events` shows, as daemon/telemetry/history.h describes it.
 CREATE TABLE events (
     shelf INTEGER NOT NULL,
     position INTEGER NOT NULL,
@@ -66,7 +66,7 @@ CREATE TABLE chosen_mode (
     observing INTEGER NOT NULL
 );
 
--- The buckets that were not full at the last save, as daemon/balances/parcel.h packs them.
+-- The buckets that were not full at the last save, as daemon/balances/snapshot_chunk.h packs them.
 CREATE TABLE balances (
     digest INTEGER NOT NULL,
     parcel BLOB NOT NULL

@@ -50,7 +50,7 @@ INLINE void narrow_to_subscriber(struct address *a) {
 }
 
 // An address as it stands in a key: "192.0.2.7" or "2001:db8::/64".
-STAGE int put_subscriber(struct text *text, const struct address *a) {
+GLOBAL_FUNC int put_subscriber(struct text *text, const struct address *a) {
     if (!text || !a) return 0;
     __be32 ipv4 = ipv4_behind(a);
     if (ipv4 || is_ipv4(a)) {

@@ -13,12 +13,12 @@ SHARED_BEGIN
 
 // A bucket's rate is the exact fraction refill_units / token_units tokens a microsecond. Other kinds count in whole
 // requests: their token_units is 1 and their refill_units 0.
-struct figures {
+struct params {
     __u64 token_units;
     __u64 refill_units;
     __u64 period_us; // bucket: from empty to full, rounded up; quota: the window, 0 for a month; battery: the wait
     __u32 capacity;
-    __u16 id; // under which the `figures` map keeps these, for buckets that were last charged with them; never 0
+    __u16 id; // under which the `params` map keeps these, for buckets that were last charged with them; never 0
     enum limit_kind kind;
     __u8 unused;
 };
@@ -47,14 +47,14 @@ INLINE struct month month_at(const struct instant *instant) {
 }
 
 // How long a quota's window would last if it opened now.
-INLINE __u64 new_window_us(const struct figures *f, const struct instant *instant) {
+INLINE __u64 new_window_us(const struct params *f, const struct instant *instant) {
     return f->period_us ? f->period_us : month_at(instant).left_us;
 }
 
-INLINE __u64 capacity_units(const struct figures *f) { return f->capacity * f->token_units; }
+INLINE __u64 capacity_units(const struct params *f) { return f->capacity * f->token_units; }
 
 // Brings a balance up to `now_us`. An earlier time than the balance's own changes nothing.
-INLINE void advance(struct balance *b, const struct figures *f, __u64 now_us) {
+INLINE void advance(struct balance *b, const struct params *f, __u64 now_us) {
     if (now_us < b->time_us) return;
     if (kind_has(f->kind, REFILLS)) {
         b->spent -= smaller(b->spent, smaller(now_us - b->time_us, f->period_us) * f->refill_units);
@@ -65,7 +65,7 @@ INLINE void advance(struct balance *b, const struct figures *f, __u64 now_us) {
 }
 
 // Counts a bucket's tokens in other figures, up to their capacity.
-INLINE void keep_tokens(struct balance *b, const struct figures *from, const struct figures *to) {
+INLINE void keep_tokens(struct balance *b, const struct params *from, const struct params *to) {
     __u64 left = capacity_units(from) - smaller(b->spent, capacity_units(from));
     __u64 fraction = left % from->token_units;
     if (from->token_units != to->token_units) fraction = ((fraction << 20) / from->token_units * to->token_units) >> 20;
@@ -75,7 +75,7 @@ INLINE void keep_tokens(struct balance *b, const struct figures *from, const str
 
 // Carries a balance over to figures that came into force at `changed_us`. A full bucket stays full, any other keeps
 // its tokens up to the new capacity, and a quota keeps its count.
-INLINE void convert(struct balance *b, const struct figures *from, const struct figures *to, __u64 changed_us) {
+INLINE void convert(struct balance *b, const struct params *from, const struct params *to, __u64 changed_us) {
     advance(b, from, changed_us);
     if (kind_has(to->kind, HAS_WINDOW) && to->period_us && to->period_us != from->period_us) {
         b->time_us = smaller(b->time_us, changed_us + to->period_us);
@@ -86,10 +86,11 @@ INLINE void convert(struct balance *b, const struct figures *from, const struct 
 // Carries a balance over to the plan of another token with the same key. A caller can do this at will, so it never adds
 // anything: even a full bucket keeps only its tokens, and a quota's window becomes the longer of the two. `ends_us` is
 // when a window of `to` would end if it opened now. Returns whether the balance is now counted in `to`.
-INLINE bool switch_plan(struct balance *b, const struct figures *from, const struct figures *to, __u64 now_us,
+INLINE bool switch_plan(struct balance *b, const struct params *from, const struct params *to, __u64 now_us,
                         __u64 ends_us) {
     if (kind_has(to->kind, REFILLS)) keep_tokens(b, from, to);
-    if (!kind_has(to->kind, HAS_WINDOW) || now_us >= b->time_us || !b->spent || to->period_us == from->period_us) return true;
+    if (!kind_has(to->kind, HAS_WINDOW) || now_us >= b->time_us || !b->spent || to->period_us == from->period_us)
+        return true;
     bool is_longer = !to->period_us || (from->period_us && to->period_us > from->period_us);
     if (is_longer) b->time_us = ends_us;
     return is_longer;
@@ -97,38 +98,38 @@ INLINE bool switch_plan(struct balance *b, const struct figures *from, const str
 
 // The functions below take a balance that has been advanced.
 
-INLINE bool affords(const struct balance *b, const struct figures *f, __u32 cost) {
+INLINE bool affords(const struct balance *b, const struct params *f, __u32 cost) {
     return !cost || (cost <= f->capacity && b->spent <= (f->capacity - cost) * f->token_units);
 }
 
 // `window_us` is new_window_us for a quota, and 0 otherwise.
-INLINE void spend(struct balance *b, const struct figures *f, __u32 cost, __u64 now_us, __u64 window_us) {
+INLINE void spend(struct balance *b, const struct params *f, __u32 cost, __u64 now_us, __u64 window_us) {
     if (kind_has(f->kind, HOLDS_SLOTS) || (kind_has(f->kind, HAS_WINDOW) && !b->spent)) b->time_us = now_us + window_us;
     b->spent += cost * f->token_units;
 }
 
-INLINE void unspend(struct balance *b, const struct figures *f, __u32 cost) {
+INLINE void unspend(struct balance *b, const struct params *f, __u32 cost) {
     b->spent -= smaller(b->spent, cost * f->token_units);
 }
 
-INLINE __u32 remaining(const struct balance *b, const struct figures *f) {
+INLINE __u32 remaining(const struct balance *b, const struct params *f) {
     return (capacity_units(f) - smaller(b->spent, capacity_units(f))) / f->token_units;
 }
 
 // How long until no more than `units` are spent.
-INLINE __u64 time_until_spent(const struct balance *b, const struct figures *f, __u64 units, __u64 now_us) {
+INLINE __u64 time_until_spent(const struct balance *b, const struct params *f, __u64 units, __u64 now_us) {
     if (b->spent <= units) return 0;
     if (kind_has(f->kind, HOLDS_SLOTS)) return SECOND_US;
     __u64 ahead_us = b->time_us - smaller(b->time_us, now_us);
     return kind_has(f->kind, HAS_WINDOW) ? ahead_us : ahead_us + divide_up(b->spent - units, f->refill_units);
 }
 
-INLINE __u64 time_until_full(const struct balance *b, const struct figures *f, __u64 now_us) {
+INLINE __u64 time_until_full(const struct balance *b, const struct params *f, __u64 now_us) {
     return time_until_spent(b, f, 0, now_us);
 }
 
 // Zero exactly when the balance affords `cost`.
-INLINE __u64 time_until_affords(const struct balance *b, const struct figures *f, __u32 cost, __u64 now_us) {
+INLINE __u64 time_until_affords(const struct balance *b, const struct params *f, __u32 cost, __u64 now_us) {
     if (affords(b, f, cost)) return 0;
     return larger(1, time_until_spent(b, f, (f->capacity - smaller(cost, f->capacity)) * f->token_units, now_us));
 }
@@ -136,7 +137,7 @@ INLINE __u64 time_until_affords(const struct balance *b, const struct figures *f
 INLINE __u32 whole_seconds(__u64 duration_us) { return smaller(divide_up(duration_us, SECOND_US), 0xffffffff); }
 
 // The `w` of X-RateLimit-Policy.
-INLINE __u32 window_seconds(const struct figures *f, const struct instant *instant) {
+INLINE __u32 window_seconds(const struct params *f, const struct instant *instant) {
     return f->period_us ? whole_seconds(f->period_us) : month_at(instant).days * DAY_SECONDS;
 }
 

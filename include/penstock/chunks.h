@@ -36,7 +36,7 @@ INLINE void follow_chunk_size(struct framing *framing, __u8 byte) {
 }
 
 // For PHASE_CHUNKED outside CHUNK_DATA. The phase becomes PHASE_IDLE after the body's last byte.
-STAGE int follow_chunk_byte(struct framing *framing, __u8 byte) {
+GLOBAL_FUNC int follow_chunk_byte(struct framing *framing, __u8 byte) {
     if (!framing) return 0;
     switch (framing->chunk) {
     case CHUNK_SIZE_START:

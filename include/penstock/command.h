@@ -11,7 +11,7 @@ SHARED_BEGIN
 enum { CONTROL_FRAME_SIZE = 128, BUCKET_BATCH_MAX = 64 };
 
 enum operation : __u8 {
-    // From `request` and `readings`, gives `verdict`. With has_flow, the flow takes the mark, and settles the receipt
+    // From `request` and `forms`, gives `verdict`. With has_flow, the flow takes the mark, and settles the receipt
     // if it ends first.
     OPERATION_DECIDE,
     // Deletes each of `buckets` whose stored balance is still the one given.
@@ -27,7 +27,7 @@ enum operation : __u8 {
 
     // The rest act on `flow`. They fail if its id is not `flow_id`, and leave its entry in `record`.
     OPERATION_PEEK,          // takes any id
-    OPERATION_SETTLE, // makes `settlement`, even if there is no such flow
+    OPERATION_SETTLE,        // makes `settlement`, even if there is no such flow
     OPERATION_SPLIT,         // if it is held, and still quiet at `positions`
     OPERATION_RESUME,        // gives a held flow back to the kernel
     OPERATION_STOP_QUEUEING, // the held packets have been replayed
@@ -51,7 +51,7 @@ struct command {
     enum operation operation;
     bool has_flow;
     bool keeps_receipt; // the caller will settle it; otherwise slots are given back at once
-    __u32 count; // of readings or buckets on the way in; of buckets done on the way out
+    __u32 count;        // of readings or buckets on the way in; of buckets done on the way out
     __u32 status;
     __u32 flow_id;
     __u32 generation; // of the policy that decided
@@ -63,7 +63,7 @@ struct command {
     struct settlement settlement;
     struct lease_order lease;
     struct bucket_order buckets[BUCKET_BATCH_MAX];
-    struct reading readings[READINGS_MAX];
+    struct normal_form forms[NORMAL_FORMS_MAX];
 };
 
 SHARED_END

@@ -42,7 +42,7 @@ INLINE __u64 sip_squeeze(struct sip_state *s) {
 }
 
 // On entry `digest` holds the key.
-STAGE int digest_span(struct digest *digest, const struct text *text, __u32 at, __u32 length) {
+GLOBAL_FUNC int digest_span(struct digest *digest, const struct text *text, __u32 at, __u32 length) {
     if (!digest || !text) return 0;
     struct sip_state s = {digest->words[0] ^ 0x736f6d6570736575ULL, digest->words[1] ^ 0x646f72616e646f6dULL ^ 0xee,
                           digest->words[0] ^ 0x6c7967656e657261ULL, digest->words[1] ^ 0x7465646279746573ULL};

@@ -59,7 +59,7 @@ INLINE __u64 skip_printable_words(const struct text *text, __u32 *at, int steps)
     return 0;
 }
 
-STAGE int skip_long_printable(const struct text *text, __u32 at) {
+GLOBAL_FUNC int skip_long_printable(const struct text *text, __u32 at) {
     __u64 flags = text ? skip_printable_words(text, &at, TEXT_MAX / (4 * WORD)) : 0;
     return (int)(at + (__u32)first_flagged(flags));
 }
@@ -77,7 +77,7 @@ INLINE int judge_line_end(const struct text *text, __u64 at) {
 }
 
 // As judge_line_end, for a value that has a tab or a byte beyond ASCII at `from`.
-STAGE int find_unusual_value_end(const struct text *text, __u32 from) {
+GLOBAL_FUNC int find_unusual_value_end(const struct text *text, __u32 from) {
     if (!text) return LINE_UNSURE;
     __u32 at = from;
     for (int step = 0; step < 256; step++) {
@@ -144,7 +144,7 @@ INLINE __s64 digits_value(__u64 word, __u64 count) {
     return (__u32)(word * 10000 + (word >> 32));
 }
 
-STAGE __s64 read_long_decimal(const struct text *text, __u32 at, __u32 length) {
+GLOBAL_FUNC __s64 read_long_decimal(const struct text *text, __u32 at, __u32 length) {
     if (!text || length <= WORD || length > 15) return -1;
     __s64 high = digits_value(load_word(text_at(text, at)), length - WORD);
     __s64 low = digits_value(load_word(text_at(text, at + length - WORD)), WORD);

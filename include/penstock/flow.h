@@ -75,7 +75,7 @@ struct positions {
 enum { HEAD_PIECES_MAX = 4 };
 
 // The app's TCP may discard a head that we passed. Until the app acknowledges it, only these bytes may take its place.
-struct head_seal {
+struct head_checksum {
     __u64 sums[HEAD_PIECES_MAX]; // one for each segment that the client sent it in
     __u32 at;                    // wire numbering
     __u16 length;                // 0 once acknowledged
@@ -88,8 +88,8 @@ struct flow_tracking {
     __u64 receipt;   // of the request whose response is due; 0 if it has nothing to give back
     __u64 body_left; // of the request, after client.next; these pass by count
 
-    __u32 swallowed;                  // bytes that the client sent and the app never saw
-    __u32 inserted;                   // our bytes that the client has acknowledged
+    __u32 client_seq_offset;          // bytes that the client sent and the app never saw
+    __u32 app_seq_offset;             // our bytes that the client has acknowledged
     __u32 edit_at, edit_length;       // our bytes that it has not; edit_at is in app numbering
     __u32 refused_at, refused_length; // while the edit is a reply: its request, in wire numbering
     __u32 app_told;                   // the highest acknowledgement passed to the app
@@ -101,10 +101,10 @@ struct flow_tracking {
     struct mac_addresses ingress_macs, egress_macs;
     __u32 copy_left; // in observe mode: how many more of the client's bytes the daemon is to see
     __u32 mark;
-    __u32 epoch; // of the daemon that holds or relays it
+    __u32 daemon_id; // of the daemon that holds or relays it
     __u16 mss;
     __u16 gathered;         // bytes of an unfinished head in `partial_heads`
-    __u16 patience;         // how many requests the daemon last served before it offered to rejoin
+    __u16 min_requests;     // how many requests the daemon last served before it offered to rejoin
     __u8 streak;            // requests that the kernel has decided since; stops at 255
     __u8 mismatches, parks; // of the current request
     enum flow_state state;
@@ -112,18 +112,18 @@ struct flow_tracking {
     enum unmetered_count unmetered_count;
     bool has_rejected; // a request after the connection's last response has been counted
     bool sack, timestamps;
-    bool started;      // its first bytes have been seen
-    bool queueing;     // new data must go through the daemon, behind the packets that it holds
+    bool started;     // its first bytes have been seen
+    bool queueing;    // new data must go through the daemon, behind the packets that it holds
     bool holds_slots; // `receipt` has concurrency slots on it
-    bool has_reply; // an entry in `replies`
+    bool has_reply;   // an entry in `replies`
     bool has_proxy_source;
 };
 
 // The entry in `flows`, less the lock that stands before it.
 struct flow_record {
     struct flow_tracking tracking;
-    struct stamp stamp; // for the response that is due or not yet acknowledged
-    struct head_seal seal;
+    struct rate_headers rate_headers; // for the response that is due or not yet acknowledged
+    struct head_checksum head_checksum;
     struct positions offer;      // while split: where the daemon will let go
     struct address proxy_source; // from a PROXY protocol header
 };
@@ -145,8 +145,8 @@ INLINE void pick_up(struct flow_tracking *s) {
 
 // Whether each end has acknowledged all that the other was let send.
 INLINE bool is_quiet(const struct flow_tracking *s) {
-    return !s->edit_length && !s->app.finished && s->state != FLOW_CLOSING && s->client.acked == s->app.next + s->inserted &&
-           s->client.next == s->app.acked + s->swallowed;
+    return !s->edit_length && !s->app.finished && s->state != FLOW_CLOSING &&
+           s->client.acked == s->app.next + s->app_seq_offset && s->client.next == s->app.acked + s->client_seq_offset;
 }
 
 INLINE bool is_at_rest(const struct flow_tracking *s) {
@@ -164,13 +164,11 @@ INLINE bool needs_no_relay(const struct flow_tracking *s) {
 }
 
 // Whether the daemon can do nothing about a held flow until one of its ends has sent more.
-INLINE bool hold_must_wait(const struct flow_tracking *s) {
-    return is_held(s) && !can_split(s) && !needs_no_relay(s);
-}
+INLINE bool hold_must_wait(const struct flow_tracking *s) { return is_held(s) && !can_split(s) && !needs_no_relay(s); }
 
 // Whether the connection would break without the programs.
 INLINE bool is_edited(const struct flow_tracking *s) {
-    return s->swallowed || s->inserted || s->edit_length || 
+    return s->client_seq_offset || s->app_seq_offset || s->edit_length ||
            !is_in(s->state, IN(TRACKED) | IN(AWAITING_TLS) | IN(UNMETERED) | IN(PREEXISTING));
 }
 

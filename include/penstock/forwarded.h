@@ -9,7 +9,7 @@ SHARED_BEGIN
 enum { FORWARDED_HOPS_MAX = 8, ADDRESS_TEXT_MAX = 45 };
 
 // Returns the number times 8 plus its length in digits, or -1. `word` must hold a byte that is not a digit.
-STAGE int read_digits(__u64 word, __u32 base) {
+GLOBAL_FUNC int read_digits(__u64 word, __u32 base) {
     __u32 number = 0;
     for (__u32 i = 0; i <= 4; i++, word >>= 8) {
         __u32 digit = (__u8)(word - '0');
@@ -20,7 +20,7 @@ STAGE int read_digits(__u64 word, __u32 base) {
     return -1;
 }
 
-STAGE int read_ipv4(struct address *address, const struct text *text, __u32 at, __u32 end) {
+GLOBAL_FUNC int read_ipv4(struct address *address, const struct text *text, __u32 at, __u32 end) {
     if (!address || !text) return false;
     __u32 ipv4 = 0;
     for (int i = 0; i < 4; i++) {
@@ -38,7 +38,7 @@ STAGE int read_ipv4(struct address *address, const struct text *text, __u32 at, 
 
 // Reads groups joined by single colons into the top of `groups`, which it shifts down. Returns where they end times 16
 // plus how many there were, or -1.
-STAGE int read_groups(struct digest *groups, const struct text *text, __u32 at) {
+GLOBAL_FUNC int read_groups(struct digest *groups, const struct text *text, __u32 at) {
     if (!groups || !text) return -1;
     groups->words[0] = groups->words[1] = 0;
     for (__u32 count = 0; count < 8; count++) {
@@ -53,7 +53,7 @@ STAGE int read_groups(struct digest *groups, const struct text *text, __u32 at) 
     return -1;
 }
 
-STAGE int read_ipv6(struct address *address, const struct text *text, __u32 at, __u32 end) {
+GLOBAL_FUNC int read_ipv6(struct address *address, const struct text *text, __u32 at, __u32 end) {
     if (!address || !text) return false;
     struct digest front = {{0, 0}};
     struct digest back = {{0, 0}};
@@ -74,7 +74,7 @@ STAGE int read_ipv6(struct address *address, const struct text *text, __u32 at, 
     return (__u32)found >> 4 == end;
 }
 
-STAGE int entry_start(const struct text *text, __u32 first, __u32 end) {
+GLOBAL_FUNC int entry_start(const struct text *text, __u32 first, __u32 end) {
     if (!text) return 0;
     for (__u32 i = 0; i < ADDRESS_TEXT_MAX; i++) {
         __u32 at = end - i;
@@ -88,8 +88,8 @@ enum forwarded { FORWARDED_UNSURE, FORWARDED_FIRST_HOP, FORWARDED_LATER_HOP }; /
 
 // Sets `client` to the rightmost entry that is not trusted, or to the leftmost if all are and `is_whole` says that no
 // line comes before this one. Returns an enum forwarded.
-STAGE int read_forwarded_for(struct address *client, const struct policy *policy, const struct text *text,
-                             const struct span *value, bool is_whole) {
+GLOBAL_FUNC int read_forwarded_for(struct address *client, const struct policy *policy, const struct text *text,
+                                   const struct span *value, bool is_whole) {
     if (!client || !policy || !text || !value) return FORWARDED_UNSURE;
     __u32 end = value->at + value->length;
     for (int hop = 0; hop < FORWARDED_HOPS_MAX; hop++) {

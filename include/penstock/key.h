@@ -31,7 +31,7 @@ struct long_name {
 
 // Appends the text's own beginning, "~" and 96 bits of its digest. The digest has a fixed key so that a name is the
 // same on every host and after a reboot.
-STAGE int put_shortened(struct text *text) {
+GLOBAL_FUNC int put_shortened(struct text *text) {
     if (!text) return 0;
     struct digest digest = {{0, 0}};
     digest_span(&digest, text, 0, text->length);

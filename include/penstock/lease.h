@@ -31,13 +31,13 @@ enum call_reason : __u8 {
 
 struct lease_call {
     struct bucket_key key;
-    struct figures figures; // like the next two, not given with CALL_REFUND
-    __u64 figures_age_us;
+    struct params params; // like the next two, not given with CALL_REFUND
+    __u64 params_age_us;
     __u32 cost;
     enum call_reason reason;
 };
 
-INLINE bool is_shared(const struct figures *f) { return kind_has(f->kind, LIMITS_RATE); }
+INLINE bool is_shared(const struct params *f) { return kind_has(f->kind, LIMITS_RATE); }
 
 INLINE bool lease_covers(const struct lease *l, __u32 cost, bool has_waited, __u64 now_us) {
     return now_us < l->expires_us && (__u64)l->spare + (has_waited ? l->reserved : 0) >= cost;
@@ -45,12 +45,12 @@ INLINE bool lease_covers(const struct lease *l, __u32 cost, bool has_waited, __u
 
 // A host that cannot ask spends on credit, and charges its estimate as if each of `weight` hosts did the same. That
 // leaves it its share of what is left, and of the refill.
-INLINE __u32 weighted(const struct figures *f, __u32 cost, __u32 weight) {
+INLINE __u32 weighted(const struct params *f, __u32 cost, __u32 weight) {
     return larger(cost, smaller((__u64)cost * weight, f->capacity));
 }
 
 // What the estimate must afford for a request to go on. `weight` is 0 for a host that can ask.
-INLINE __u32 lease_threshold(const struct lease *l, const struct figures *f, __u32 cost, bool has_waited, __u32 weight,
+INLINE __u32 lease_threshold(const struct lease *l, const struct params *f, __u32 cost, bool has_waited, __u32 weight,
                              __u64 now_us) {
     if (lease_covers(l, cost, has_waited, now_us)) return cost;
     if (weight) return weighted(f, cost, weight);
@@ -102,7 +102,7 @@ enum lease_step : __u8 {
 struct lease_order {
     struct bucket_key key;
     enum lease_step step;
-    struct figures figures; // of the estimate; all zeros if there is none
+    struct params params; // of the estimate; all zeros if there is none
     // The estimate, with time_us counted from now. In a grant, the fleet's balance, with this host's lease as spent.
     struct balance balance;
     struct lease lease;    // what was taken out, or is to be added, with expires_us counted from now
@@ -142,7 +142,7 @@ INLINE bool order_ends_lease(const struct lease_order *order) {
     return (order->step == LEASE_TIDY || order->step == LEASE_RECALL) && !order->spare && !order->reserved;
 }
 
-INLINE __u64 units_up_to_twice_capacity(const struct figures *f, __u64 tokens) {
+INLINE __u64 units_up_to_twice_capacity(const struct params *f, __u64 tokens) {
     return smaller(tokens, 2ULL * f->capacity) * f->token_units;
 }
 
@@ -150,7 +150,7 @@ INLINE __u64 units_up_to_twice_capacity(const struct figures *f, __u64 tokens) {
 #define WINDOW_JITTER_US 100000ULL
 
 INLINE void correct_estimate(struct balance *b, const struct lease_order *order, __u64 now_us) {
-    const struct figures *f = &order->figures;
+    const struct params *f = &order->params;
     const struct lease *l = &order->lease;
     __u64 borrowed = l->owed > 0 ? l->owed * l->weight : 0;
     __u64 unspent = (__u64)l->spare + l->reserved + (l->owed < 0 ? -l->owed : 0);
@@ -169,9 +169,9 @@ INLINE void order_estimate(struct balance *b, struct lease_order *order, __u64 n
         correct_estimate(b, order, now_us);
         return;
     }
-    advance(b, &order->figures, now_us);
+    advance(b, &order->params, now_us);
     if (order->step == LEASE_FREE) {
-        b->spent -= smaller(b->spent, units_up_to_twice_capacity(&order->figures, order->balance.spent));
+        b->spent -= smaller(b->spent, units_up_to_twice_capacity(&order->params, order->balance.spent));
     }
     order->balance.spent = b->spent;
     order->balance.time_us = b->time_us - smaller(b->time_us, now_us);

@@ -56,18 +56,18 @@ struct refund_rule {
 
 struct limit {
     char name[LIMIT_NAME_MAX];
-    struct figures figures; // for callers with no entry in `special_figures`
-    __u64 changed_us;       // when any of this limit's figures last changed
-    __u32 id;               // from its name, kind and `per`, so the same in every generation and on every host; never 0
+    struct params params; // for callers with no entry in `special_params`
+    __u64 changed_us;     // when any of this limit's figures last changed
+    __u32 id;             // from its name, kind and `per`, so the same in every generation and on every host; never 0
     __u32 mark;
-    __u32 room[2]; // how many buckets it may have, by KEY_NAMED and KEY_ADDRESS
+    __u32 bucket_budget[2]; // how many buckets it may have, by KEY_NAMED and KEY_ADDRESS
     struct refund_rule refund_on;
     enum key_part parts[KEY_PARTS_MAX]; // none for a global limit
-    __u16 slot;                         // its place in `ledgers` and `limit_counters`; the same in every generation
+    __u16 slot;                         // its place in `limit_stats` and `limit_counters`; the same in every generation
     __u8 name_length;
     enum action action;
     bool counts_connections;
-    bool varies_by_org, varies_by_plan; // whether `special_figures` is worth a look
+    bool varies_by_org, varies_by_plan; // whether `special_params` is worth a look
 };
 
 struct route_limit {

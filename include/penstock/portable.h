@@ -7,7 +7,7 @@
 #define SHARED_BEGIN namespace penstock::shared {
 #define SHARED_END }
 #define INLINE inline
-#define STAGE inline
+#define GLOBAL_FUNC inline
 #else
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,7 +17,7 @@
 // A global function. The verifier checks it once, apart from its callers, which is what keeps the programs inside
 // its budget. In return a stage must return a scalar and check its pointers for null, and calls go at most 7 deep.
 // A call is dear where returns are hardened, so some loops take their first turn inline, and further ones in a stage.
-#define STAGE __attribute__((noinline))
+#define GLOBAL_FUNC __attribute__((noinline))
 #define static_assert _Static_assert
 #endif
 

@@ -7,7 +7,7 @@
 
 SHARED_BEGIN
 
-enum { STAMP_MAX = 320, UUID_LENGTH = 36, DATE_LINE_LENGTH = 37, NO_ORIGIN = -1, ANY_ORIGIN = ORIGINS_MAX };
+enum { RATE_HEADERS_MAX = 320, UUID_LENGTH = 36, DATE_LINE_LENGTH = 37, NO_ORIGIN = -1, ANY_ORIGIN = ORIGINS_MAX };
 
 enum persistence : __u8 {
     PERSISTENCE_IMPLIED, // HTTP/1.1
@@ -40,7 +40,7 @@ INLINE void put_two_digits(struct text *out, char before, __u64 number, char aft
 }
 
 // Ends the line before, and appends a Date line without its end.
-STAGE int put_date(struct text *out, __u64 unix_seconds) {
+GLOBAL_FUNC int put_date(struct text *out, __u64 unix_seconds) {
     if (!out) return 0;
     __u64 days = unix_seconds / DAY_SECONDS, second = unix_seconds % DAY_SECONDS;
     struct date date = date_of(days);
@@ -65,38 +65,38 @@ INLINE void put_limit_name(struct text *out, const char *name, __u64 length) {
 }
 
 // `retry_after` is 0 except on a 429, where the IETF window must not outlast it.
-INLINE void put_stamp(struct text *out, const struct stamp *stamp, __u32 retry_after) {
-    if (stamp->styles & STYLE_X_RATELIMIT) {
+INLINE void put_rate_headers(struct text *out, const struct rate_headers *rate_headers, __u32 retry_after) {
+    if (rate_headers->styles & STYLE_X_RATELIMIT) {
         PUT(out, "X-RateLimit-Limit: ");
-        put_number(out, stamp->limit);
+        put_number(out, rate_headers->limit);
         PUT(out, "\r\nX-RateLimit-Remaining: ");
-        put_number(out, stamp->remaining);
+        put_number(out, rate_headers->remaining);
         PUT(out, "\r\nX-RateLimit-Reset: ");
-        put_number(out, stamp->reset);
+        put_number(out, rate_headers->reset);
         PUT(out, "\r\nX-RateLimit-Policy: ");
-        put_number(out, stamp->limit);
+        put_number(out, rate_headers->limit);
         PUT(out, ";w=");
-        put_number(out, stamp->window);
+        put_number(out, rate_headers->window);
         PUT(out, "\r\n");
     }
-    if (stamp->styles & STYLE_IETF) {
+    if (rate_headers->styles & STYLE_IETF) {
         PUT(out, "RateLimit-Policy: \"");
-        put_limit_name(out, stamp->name, stamp->name_length);
+        put_limit_name(out, rate_headers->name, rate_headers->name_length);
         PUT(out, "\";q=");
-        put_number(out, stamp->limit);
+        put_number(out, rate_headers->limit);
         PUT(out, ";w=");
-        put_number(out, stamp->window);
+        put_number(out, rate_headers->window);
         PUT(out, "\r\nRateLimit: \"");
-        put_limit_name(out, stamp->name, stamp->name_length);
+        put_limit_name(out, rate_headers->name, rate_headers->name_length);
         PUT(out, "\";r=");
-        put_number(out, stamp->remaining);
+        put_number(out, rate_headers->remaining);
         PUT(out, ";t=");
-        put_number(out, retry_after ? retry_after : stamp->reset);
+        put_number(out, retry_after ? retry_after : rate_headers->reset);
         PUT(out, "\r\n");
     }
 }
 
-STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
+GLOBAL_FUNC int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
     if (!url || !text || url->length != length) return false;
     for (__u64 i = 0; i < URL_MAX && i < unlinked(length); i += WORD) {
         if (lower_case(span_word(text, at, length, i)) != load_word(url->text + i)) return false;
@@ -105,7 +105,7 @@ STAGE int is_url(const struct url *url, const struct text *text, __u32 at, __u32
 }
 
 // Which of the policy's origins an Origin header names. A reply quotes the policy, never the client.
-STAGE int match_origin(const struct policy *policy, const struct text *text, __u32 at, __u32 length) {
+GLOBAL_FUNC int match_origin(const struct policy *policy, const struct text *text, __u32 at, __u32 length) {
     if (!policy) return NO_ORIGIN;
     for (__u32 i = 0; i < ORIGINS_MAX && i < unlinked(policy->origin_count); i++) {
         if (is_url(&policy->origins[i], text, at, length)) return (int)i;
@@ -113,7 +113,7 @@ STAGE int match_origin(const struct policy *policy, const struct text *text, __u
     return policy->any_origin ? ANY_ORIGIN : NO_ORIGIN;
 }
 
-STAGE int put_url(struct text *out, const struct url *url) {
+GLOBAL_FUNC int put_url(struct text *out, const struct url *url) {
     if (out && url) put_array(out, url->text, URL_MAX, url->length);
     return 0;
 }
@@ -158,8 +158,8 @@ INLINE void put_body_part(struct text *out, const struct policy *policy, const s
     if (part->then == PLACEHOLDER_LIMIT) put_limit_name(out, verdict->refused_by, verdict->refused_by_length);
 }
 
-STAGE int put_further_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
-                                const struct reply_form *form, __u32 index) {
+GLOBAL_FUNC int put_further_body_part(struct text *out, const struct policy *policy, const struct verdict *verdict,
+                                      const struct reply_form *form, __u32 index) {
     if (out && policy && verdict && form) put_body_part(out, policy, verdict, form, index);
     return 0;
 }
@@ -209,7 +209,7 @@ INLINE void end_reply(struct text *out, const struct policy *policy, const struc
         put_number(out, verdict->retry_after);
     }
     PUT(out, "\r\n");
-    put_stamp(out, &verdict->stamp, verdict->retry_after);
+    put_rate_headers(out, &verdict->rate_headers, verdict->retry_after);
     put_cors(out, policy, form->origin);
     if (form->persistence == PERSISTENCE_STATED) PUT(out, "Connection: keep-alive\r\n");
     if (form->persistence == PERSISTENCE_CLOSE) PUT(out, "Connection: close\r\n");

@@ -24,10 +24,10 @@ struct request_head {
 } __attribute__((aligned(8)));
 
 // Returns the length of the method and its space, or 0.
-INLINE __u32 read_method(struct reading *reading, __u64 word) {
+INLINE __u32 read_method(struct normal_form *form, __u64 word) {
 #define TRY_METHOD(name)                                                                                               \
     if (first_bytes(word, sizeof(#name)) == LITERAL_WORD(#name " ", 0)) {                                              \
-        reading->method = METHOD_##name;                                                                               \
+        form->method = METHOD_##name;                                                                                  \
         return sizeof(#name);                                                                                          \
     }
     TRY_METHOD(GET)
@@ -41,9 +41,9 @@ INLINE __u32 read_method(struct reading *reading, __u64 word) {
     return 0;
 }
 
-INLINE int read_request_line(struct request_head *head, struct reading *reading, const struct policy *policy,
+INLINE int read_request_line(struct request_head *head, struct normal_form *form, const struct policy *policy,
                              const struct text *text) {
-    __u32 target_at = read_method(reading, load_word(text->bytes));
+    __u32 target_at = read_method(form, load_word(text->bytes));
     if (!target_at || target_at > text->length) return HEAD_UNSURE;
     int end = judge_line_end(text, skip_printable(text, 0));
     if (end < 0) return end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
@@ -60,7 +60,7 @@ INLINE int read_request_line(struct request_head *head, struct reading *reading,
 
     head->path_end = target_at;
     head->is_odd =
-        !read_path(&reading->path, text, &head->path_end) ||
+        !read_path(&form->path, text, &head->path_end) ||
         (head->path_end != target_end && !read_query(policy, text, head->path_end, target_end, &head->token));
     head->token_in_query = head->token.length != 0;
     return HEAD_PLAIN;
@@ -91,7 +91,7 @@ INLINE void note_authorization(struct request_head *head, const struct text *tex
     }
 }
 
-STAGE int note_connection(struct request_head *head, const struct text *text) {
+GLOBAL_FUNC int note_connection(struct request_head *head, const struct text *text) {
     if (!head || !text) return 0;
     const struct field *field = &head->field;
     note_once(head, &head->has_connection, text);
@@ -109,11 +109,11 @@ STAGE int note_connection(struct request_head *head, const struct text *text) {
 }
 
 // A list that names the stream's type among others may also weigh it, which is for the daemon to read.
-STAGE int note_accept(struct request_head *head, struct reading *reading, const struct text *text) {
-    if (!head || !reading || !text) return 0;
+GLOBAL_FUNC int note_accept(struct request_head *head, struct normal_form *form, const struct text *text) {
+    if (!head || !form || !text) return 0;
     const struct field *field = &head->field;
     if (VALUED(text, field, "text/event-stream")) {
-        reading->wants_stream = true;
+        form->wants_stream = true;
         return 0;
     }
     const __u32 longest = 256;
@@ -141,7 +141,7 @@ INLINE bool overrides_method(const struct text *text, const struct field *field)
 }
 
 // Returns false if the field leaves the body's length in doubt.
-INLINE bool note_request_field(struct request_head *head, struct reading *reading, const struct policy *policy,
+INLINE bool note_request_field(struct request_head *head, struct normal_form *form, const struct policy *policy,
                                const struct text *text) {
     const struct field *field = &head->field;
     if (field->name_length == policy->org_header.length || field->name_length == policy->token_header.length ||
@@ -163,8 +163,8 @@ INLINE bool note_request_field(struct request_head *head, struct reading *readin
     } else if (NAMED(text, field, "connection")) {
         note_connection(head, text);
     } else if (NAMED(text, field, "accept")) {
-        bool reads = reading->method == METHOD_GET || reading->method == METHOD_HEAD;
-        if (policy->has_stream_routes && reads) note_accept(head, reading, text);
+        bool reads = form->method == METHOD_GET || form->method == METHOD_HEAD;
+        if (policy->has_stream_routes && reads) note_accept(head, form, text);
     } else if (NAMED(text, field, "origin")) {
         keep_once(head, &head->origin, text, 0);
     } else if (NAMED(text, field, "x-forwarded-for")) {
@@ -187,9 +187,9 @@ INLINE bool note_request_field(struct request_head *head, struct reading *readin
 }
 
 // Sets head->length if it reaches the head's end.
-STAGE int read_request_fields(struct request_head *head, struct reading *reading, const struct policy *policy,
-                              const struct text *text) {
-    if (!head || !reading || !policy || !text) return HEAD_UNSURE;
+GLOBAL_FUNC int read_request_fields(struct request_head *head, struct normal_form *form, const struct policy *policy,
+                                    const struct text *text) {
+    if (!head || !form || !policy || !text) return HEAD_UNSURE;
 #pragma nounroll
     for (int line = 0; line < FIELDS_AT_ONCE; line++) {
         int found = read_field(&head->field, text);
@@ -198,14 +198,14 @@ STAGE int read_request_fields(struct request_head *head, struct reading *reading
             head->length = head->field.next_line;
             break;
         }
-        if (!note_request_field(head, reading, policy, text)) return HEAD_UNSURE;
+        if (!note_request_field(head, form, policy, text)) return HEAD_UNSURE;
     }
     return HEAD_PLAIN;
 }
 
 // Whether a Host is a name or an address in brackets, with or without a port. Apps join it to the target to make a URL,
 // so any other byte could move the path.
-STAGE int is_plain_host(const struct text *text, __u32 at, __u32 end) {
+GLOBAL_FUNC int is_plain_host(const struct text *text, __u32 at, __u32 end) {
     if (!text) return false;
     const __u32 brackets = *text_at(text, at) == '[';
     const __u64 colons = brackets ? EVERY_BYTE(0x80) : 0;
@@ -230,13 +230,13 @@ INLINE bool has_ascii_ends(const struct text *text, struct span span) {
     return !span.length || !((*text_at(text, span.at) | *text_at(text, span.at + span.length - 1)) & 0x80);
 }
 
-INLINE enum recognition finish_request_head(struct request_head *head, struct reading *reading,
+INLINE enum recognition finish_request_head(struct request_head *head, struct normal_form *form,
                                             const struct text *text) {
     const struct span host = head->host;
     head->is_odd |= host.length ? !is_plain_host(text, host.at, host.at + host.length) : !head->is_http_1_0;
     head->is_odd |= !has_ascii_ends(text, head->token);
-    if (reading->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
-        reading->method = METHOD_PREFLIGHT;
+    if (form->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
+        form->method = METHOD_PREFLIGHT;
     }
     bool plain_upgrade = head->connection_upgrades && !head->body_length;
     bool is_odd = head->is_odd || (head->has_upgrade && !plain_upgrade);
@@ -244,14 +244,14 @@ INLINE enum recognition finish_request_head(struct request_head *head, struct re
 }
 
 // Reads the head that begins `text`, which must be followed by a zero byte. Returns an enum recognition.
-INLINE int recognise_request(struct request_head *head, struct reading *reading, const struct policy *policy,
+INLINE int recognise_request(struct request_head *head, struct normal_form *form, const struct policy *policy,
                              const struct text *text) {
     __builtin_memset(head, 0, sizeof(*head));
-    reading->wants_stream = false;
-    int found = read_request_line(head, reading, policy, text);
+    form->wants_stream = false;
+    int found = read_request_line(head, form, policy, text);
     for (int line = 0; line < FIELDS_MAX && found == HEAD_PLAIN; line += FIELDS_AT_ONCE) {
-        found = read_request_fields(head, reading, policy, text);
-        if (found == HEAD_PLAIN && head->length) return finish_request_head(head, reading, text);
+        found = read_request_fields(head, form, policy, text);
+        if (found == HEAD_PLAIN && head->length) return finish_request_head(head, form, text);
     }
     return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }

@@ -50,7 +50,7 @@ INLINE bool read_response_fields(struct response_head *head, const struct text *
     return true;
 }
 
-STAGE int read_further_response_fields(struct response_head *head, const struct text *text) {
+GLOBAL_FUNC int read_further_response_fields(struct response_head *head, const struct text *text) {
     return head && text && read_response_fields(head, text);
 }
 

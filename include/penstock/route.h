@@ -10,7 +10,7 @@ enum { NO_ROUTE = -1, SEGMENTS_SIZE = 32 };
 // One way to read a request. Its path is in lower case and begins with a slash. Every segment is 1 to SEGMENT_MAX
 // bytes that is_plain_path_byte accepts, or percent escapes of other bytes. A trailing slash is ignored, and so is
 // whatever follows the first ROUTE_DEPTH_MAX + 1 segments.
-struct reading {
+struct normal_form {
     enum method method;
     bool wants_stream;
     struct span segments[SEGMENTS_SIZE]; // filled in by match_route
@@ -33,7 +33,8 @@ INLINE __u64 span_word(const struct text *text, __u64 at, __u64 length, __u64 of
     return first_bytes(load_word(text_at(text, at + offset)), length - offset);
 }
 
-STAGE int is_literal(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 literal) {
+GLOBAL_FUNC int is_literal(const struct policy *policy, const struct text *path, __u32 at, __u32 length,
+                           __u32 literal) {
     if (!policy || !path) return false;
     for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked(length); i += WORD) {
         if (span_word(path, at, length, i) != policy->literals[within(literal + i / WORD, LITERAL_WORDS_MAX)])
@@ -70,7 +71,7 @@ INLINE int segment_end(const struct text *path, __u32 at, __u32 end) {
 }
 
 // Where the extension of the last segment begins, or `end` if it has none. A name such as ".env" has none.
-STAGE int extension_start(const struct text *path, __u32 end) {
+GLOBAL_FUNC int extension_start(const struct text *path, __u32 end) {
     if (!path) return 0;
     for (__u32 back = 1; back <= SEGMENT_MAX && back < unlinked(end); back++) {
         const char *pair = text_at(path, end - back - 1);
@@ -99,12 +100,12 @@ INLINE int significant_length(const struct policy *policy, const struct text *pa
     return (int)end;
 }
 
-INLINE int choose_candidate(const struct policy *policy, const struct reading *reading, __u32 final_state) {
+INLINE int choose_candidate(const struct policy *policy, const struct normal_form *form, __u32 final_state) {
     const struct route_state *state = &policy->states[within(final_state, STATES_MAX)];
     for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < unlinked(state->candidate_count); i++) {
         const struct route_candidate *candidate =
             &policy->candidates[within(state->first_candidate + i, CANDIDATES_MAX)];
-        if ((candidate->methods >> (reading->method & 63) & 1) && (reading->wants_stream || !candidate->streams_only)) {
+        if ((candidate->methods >> (form->method & 63) & 1) && (form->wants_stream || !candidate->streams_only)) {
             return candidate->route;
         }
     }
@@ -112,30 +113,30 @@ INLINE int choose_candidate(const struct policy *policy, const struct reading *r
 }
 
 // Notes where the segment at `at` ends, and returns the state that it leads to.
-STAGE int follow_segment(const struct policy *policy, struct reading *reading, __u32 depth, __u32 from, __u32 end) {
-    if (!policy || !reading) return STATE_DEAD;
-    struct span *segment = &reading->segments[within(depth, SEGMENTS_SIZE)];
-    segment->length = segment_end(&reading->path, segment->at, end) - segment->at;
+GLOBAL_FUNC int follow_segment(const struct policy *policy, struct normal_form *form, __u32 depth, __u32 from,
+                               __u32 end) {
+    if (!policy || !form) return STATE_DEAD;
+    struct span *segment = &form->segments[within(depth, SEGMENTS_SIZE)];
+    segment->length = segment_end(&form->path, segment->at, end) - segment->at;
     forget_stored();
     const struct route_state *state = &policy->states[within(from, STATES_MAX)];
-    return state->has_edges ? follow_edge(policy, &reading->path, segment->at, segment->length, from)
-                            : state->otherwise;
+    return state->has_edges ? follow_edge(policy, &form->path, segment->at, segment->length, from) : state->otherwise;
 }
 
 // The index of the route that applies, or NO_ROUTE.
-INLINE int match_route(const struct policy *policy, struct reading *reading) {
-    __u32 end = significant_length(policy, &reading->path);
+INLINE int match_route(const struct policy *policy, struct normal_form *form) {
+    __u32 end = significant_length(policy, &form->path);
     __u32 state = STATE_ROOT;
     __u32 at = 1;
     for (int depth = 0; depth <= ROUTE_DEPTH_MAX && unlinked(at) < unlinked(end); depth++) {
         // Only a final `**`, or nothing, is still matching.
         const struct route_state *from = &policy->states[within(state, STATES_MAX)];
         if (!from->has_edges && from->otherwise == state) break;
-        reading->segments[depth].at = at;
-        state = follow_segment(policy, reading, depth, state, end);
-        at += reading->segments[depth].length + 1;
+        form->segments[depth].at = at;
+        state = follow_segment(policy, form, depth, state, end);
+        at += form->segments[depth].length + 1;
     }
-    return choose_candidate(policy, reading, state);
+    return choose_candidate(policy, form, state);
 }
 
 SHARED_END

@@ -1,4 +1,4 @@
-// The layouts of the pinned maps. bpf/maps.h says which map holds what.
+// The layouts of the pinned maps. bpf/base/maps.h says which map holds what.
 #pragma once
 
 #include <linux/bpf.h>
@@ -13,21 +13,21 @@ enum { LAYOUT_VERSION = 2 };
 
 enum port_state : __u8 {
     PORT_IGNORED,
-    PORT_ADOPTING, // limited, but a connection with no entry is taken to be older than the programs
-    PORT_LIMITED,  // a packet with no entry gets a reset
-    PORT_LEAVING,  // no new connection is tracked, and those that are get charged nothing
+    PORT_PICKING_UP, // limited, but a connection with no entry is taken to be older than the programs
+    PORT_LIMITED,    // a packet with no entry gets a reset
+    PORT_LEAVING,    // no new connection is tracked, and those that are get charged nothing
 };
 
-enum { SEAL_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536, LEAVING_INTERFACES_MAX = 4 };
+enum { CHECKSUM_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536, LEAVING_INTERFACES_MAX = 4 };
 
 // The daemon maps this into its memory and changes it a field at a time.
 struct settings {
     __u32 layout_version;  // stays first in every version
     __u32 active_policy;   // index into `policies`
-    __u32 epoch;           // grows with each start of the daemon
+    __u32 daemon_id;       // grows with each start of the daemon
     __u32 relay_ifindex;   // the host's end of the veth pair; 0 for none
     __u32 tick;            // seconds of the boot clock, as of the daemon's last heartbeat
-    __u32 note_magic;      // random and not 0: marks the packets that we send through our own hooks
+    __u32 cb_magic;        // random and not 0: marks the packets that we send through our own hooks
     __u64 alive_until_us;  // on the boot clock; the heartbeat keeps it ahead
     __u64 supplied_now_us; // if not 0, limits use this in place of the boot clock; for tests
     __s64 wall_offset_us;
@@ -41,7 +41,7 @@ struct settings {
     __u32 leaving_interfaces[LEAVING_INTERFACES_MAX];
     __u64 network_namespace;    // its inode, by which `detach` finds the interfaces
     struct digest token_secret; // drawn with the maps, like the next
-    __u64 seal_secret[SEAL_KEY_WORDS];
+    __u64 checksum_secret[CHECKSUM_KEY_WORDS];
     struct address last_forwarder; // the client of the latest request that had is_not_first_hop
     enum port_state ports[PORTS];
 };
@@ -54,8 +54,8 @@ struct flow {
 
 struct bucket {
     struct bpf_spin_lock lock;
-    __u16 figures; // the id of those that `balance` is counted in; 0 once evicted
-    __u16 tag;     // the low bits of key_hash(): freed map memory is reused at once
+    __u16 params; // the id of those that `balance` is counted in; 0 once evicted
+    __u16 tag;    // the low bits of key_hash(): freed map memory is reused at once
     struct balance balance;
 };
 
@@ -70,7 +70,7 @@ struct lease_entry {
 };
 
 // What outlasts generations for the limit in one slot.
-struct ledger {
+struct limit_stats {
     char name[LIMIT_NAME_MAX + WORD];
     __u32 limit;      // its id; 0 for a free slot
     __s64 buckets[2]; // by KEY_NAMED and KEY_ADDRESS; overflow buckets are not counted. Changed atomically.
@@ -90,7 +90,7 @@ struct known_token {
 };
 
 // A token that nobody vouches for.
-struct stranger {
+struct unknown_token {
     __u64 fresh_until_us;
     __u64 fingerprint;
 };

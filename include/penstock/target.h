@@ -17,7 +17,7 @@ INLINE bool begins_empty_or_dot_segment(__u64 word) {
 }
 
 // Appends the percent escape at `at` as a reading spells it. Returns false unless every server reads it in one way.
-STAGE int copy_escape(struct text *path, const struct text *text, __u32 at) {
+GLOBAL_FUNC int copy_escape(struct text *path, const struct text *text, __u32 at) {
     if (!path || !text) return false;
     __u64 escape = lower_case(load_word(text_at(text, at))), digits = escape >> 8 & 0xffff;
     if ((flag_range(digits, '0', '9') | flag_range(digits, 'a', 'f')) != 0x8080) return false;
@@ -57,7 +57,7 @@ INLINE int copy_path_word(struct text *path, const struct text *text, __u32 at) 
 enum { LONG_SEGMENT_WORDS = SEGMENT_MAX / WORD - 1 };
 
 // Errs toward yes. It has no branch for the verifier to follow both ways.
-STAGE int has_long_segment(const struct text *path) {
+GLOBAL_FUNC int has_long_segment(const struct text *path) {
     if (!path) return true;
     __u64 run = 0, too_long = 0;
     for (__u64 i = 0; i < TARGET_STEPS_MAX * WORD && i + WORD <= unlinked(path->length); i += WORD) {
@@ -69,7 +69,7 @@ STAGE int has_long_segment(const struct text *path) {
 }
 
 // Returns what the last copy_path_word did.
-STAGE int copy_path_words(struct text *path, const struct text *text, __u32 *cursor) {
+GLOBAL_FUNC int copy_path_words(struct text *path, const struct text *text, __u32 *cursor) {
     if (!path || !text || !cursor) return ODD_TARGET;
 #pragma nounroll
     for (int step = 0; step < PATH_WORDS_AT_ONCE; step++) {
@@ -94,7 +94,7 @@ INLINE bool read_path(struct text *path, const struct text *text, __u32 *cursor)
 }
 
 // 0 if the end is not within TEXT_BLOCK bytes.
-STAGE int parameter_end_in_block(const struct text *text, __u32 at, bool is_token) {
+GLOBAL_FUNC int parameter_end_in_block(const struct text *text, __u32 at, bool is_token) {
     if (!text) return 0;
     const __u64 escapes = unlinked(is_token) * EVERY_BYTE(0x80);
     for (__u64 i = 0; i < TEXT_BLOCK; i += WORD) {
@@ -123,7 +123,7 @@ INLINE bool is_name(const struct name *name, const struct text *text, __u32 at, 
 }
 
 // Reads the query parameter at `at`, and notes it if it is the token. Returns where it ends, or ODD_TARGET.
-STAGE int read_parameter(const struct policy *policy, const struct text *text, __u32 at, struct span *token) {
+GLOBAL_FUNC int read_parameter(const struct policy *policy, const struct text *text, __u32 at, struct span *token) {
     if (!policy || !text || !token) return ODD_TARGET;
     __u32 length = name_length(text, at);
     __u64 after = lower_case(load_word(text_at(text, at + length)));
@@ -143,7 +143,8 @@ STAGE int read_parameter(const struct policy *policy, const struct text *text, _
 }
 
 // Reads from the path's end at `at` to the target's at `end`. Returns whether that was plain.
-STAGE int read_query(const struct policy *policy, const struct text *text, __u32 at, __u32 end, struct span *token) {
+GLOBAL_FUNC int read_query(const struct policy *policy, const struct text *text, __u32 at, __u32 end,
+                           struct span *token) {
     if (!text) return false;
     for (int step = 0; step < TARGET_STEPS_MAX; step++) {
         if (opaque(at) == opaque(end)) return true;

@@ -44,12 +44,12 @@ INLINE void copy_block(struct text *to, __u64 to_at, const struct text *from, __
     }
 }
 
-STAGE int copy_further_block(struct text *to, const struct text *from, __u32 to_at, __u32 from_at, __u32 length) {
+GLOBAL_FUNC int copy_further_block(struct text *to, const struct text *from, __u32 to_at, __u32 from_at, __u32 length) {
     if (to && from) copy_block(to, to_at, from, from_at, length);
     return 0;
 }
 
-STAGE int copy_further_blocks(struct text *to, const struct text *from, __u32 at, __u32 length) {
+GLOBAL_FUNC int copy_further_blocks(struct text *to, const struct text *from, __u32 at, __u32 length) {
     for (__u64 i = TEXT_BLOCK; to && i < TEXT_MAX && i < unlinked(length); i += TEXT_BLOCK) {
         copy_further_block(to, from, to->length + i, at + i, length - i);
     }
@@ -88,7 +88,7 @@ INLINE void put_number(struct text *text, __u32 number) {
 }
 
 // Appends the last `count` hexadecimal digits of `number`, at most eight.
-STAGE int put_hex(struct text *text, __u32 number, __u32 count) {
+GLOBAL_FUNC int put_hex(struct text *text, __u32 number, __u32 count) {
     if (!text) return 0;
     __u64 digits = number;
     digits = (digits | digits << 16) & 0x0000ffff0000ffffULL;

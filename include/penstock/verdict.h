@@ -6,7 +6,7 @@
 
 SHARED_BEGIN
 
-enum { ORG_MAX = 128, CHARGES_MAX = 16, READINGS_MAX = 8 };
+enum { ORG_MAX = 128, CHARGES_MAX = 16, NORMAL_FORMS_MAX = 8 };
 
 struct identity {
     __u64 fingerprint; // the first 8 bytes, big-endian, of the SHA-256 of the token or a JWT's signed part; 0 for none
@@ -36,7 +36,7 @@ enum outcome : __u8 {
 };
 
 // The figures of the rate headers.
-struct stamp {
+struct rate_headers {
     char name[LIMIT_NAME_MAX];
     __u32 limit, remaining, reset, window;
     __u8 name_length;
@@ -44,7 +44,7 @@ struct stamp {
 } __attribute__((aligned(8)));
 
 struct verdict {
-    struct stamp stamp;
+    struct rate_headers rate_headers;
     char refused_by[LIMIT_NAME_MAX];
     __u64 receipt; // names what the request may have to give back; 0 for nothing
     __u32 retry_after;
@@ -65,7 +65,7 @@ struct settlement {
 // One limit's part in a decision.
 struct charge {
     struct bucket_key key;
-    struct figures figures;
+    struct params params;
     struct balance balance; // after the decision
     __u64 wait_us;          // 0 if the limit allows the request
     __u64 counted_as;       // for a limit on connections: key_hash() before any overflow

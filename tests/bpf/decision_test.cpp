@@ -1,7 +1,7 @@
 // The kernel's decision, held to a model in plain arithmetic.
 #include <rapidcheck.h>
 
-#include "daemon/policy/readings.h"
+#include "daemon/policy/normal_forms.h"
 #include "tests/bpf/programs.h"
 
 namespace penstock::lab {
@@ -18,7 +18,7 @@ protected:
         const auto fill = [&](command &c) {
             c.request = {.client = client, .can_reply = true};
             c.request.identity.org_length = org.copy(c.request.identity.org, ORG_MAX);
-            for (const std::string &path : paths) fill_reading(c.readings[c.count++], {METHOD_PUT, path}, false);
+            for (const std::string &path : paths) fill_normal_form(c.forms[c.count++], {METHOD_PUT, path}, false);
         };
         kernel.run(OPERATION_DECIDE, fill, [&](const command &c) { result = c.verdict; });
         return result;
@@ -89,7 +89,7 @@ TEST_F(Decisions, AgreeWithAModelOfABucketAndAQuota) {
             RC_ASSERT(int{got.outcome} == int{wait_us ? OUTCOME_REFUSE : OUTCOME_PASS});
             RC_ASSERT(int64_t{got.retry_after} == (wait_us + 999'999) / 1'000'000);
             if (wait_us == 0) model.charge(meets_quota);
-            RC_ASSERT(int64_t{got.stamp.remaining} ==
+            RC_ASSERT(int64_t{got.rate_headers.remaining} ==
                       std::min(model.level / Model::token, meets_quota ? 5 - model.count : 7));
         }
     }));
@@ -121,8 +121,8 @@ const std::string by_capture = R"(
 
 TEST_F(Decisions, ReadingsThatShareAKeyPayOnceAndOthersPayEach) {
     publish(by_capture);
-    EXPECT_EQ(decide("", {"/a/x", "/a/y"}).stamp.remaining, 1u);
-    EXPECT_EQ(decide("", {"/a", "/b"}).stamp.remaining, 0u);
+    EXPECT_EQ(decide("", {"/a/x", "/a/y"}).rate_headers.remaining, 1u);
+    EXPECT_EQ(decide("", {"/a", "/b"}).rate_headers.remaining, 0u);
     EXPECT_EQ(decide("", {"/b", "/a"}).outcome, OUTCOME_REFUSE);
     EXPECT_EQ(decide("", {"/b"}).outcome, OUTCOME_PASS);
     EXPECT_EQ(decide("", {"/b"}).outcome, OUTCOME_REFUSE);
@@ -139,7 +139,7 @@ TEST_F(Decisions, ABucketThatWasChargedSinceItWasReadIsNotEvicted) {
 
     EXPECT_EQ(evict(all_buckets().at(0)), 1u);
     EXPECT_TRUE(all_buckets().empty());
-    EXPECT_EQ(kernel.ledgers()[stale.slot].buckets[KEY_NAMED], 0);
+    EXPECT_EQ(kernel.limit_stats()[stale.slot].buckets[KEY_NAMED], 0);
     kernel.maps().long_names.for_each([](const auto &, const auto &) { ADD_FAILURE() << "its name is left"; });
 }
 

@@ -4,7 +4,7 @@
 #include <linux/pkt_cls.h>
 #include <netinet/tcp.h>
 
-#include "daemon/kernel/libbpf_options.h"
+#include "daemon/datapath/libbpf_options.h"
 #include "tests/bpf/programs.h"
 #include "tests/support/message.h"
 
@@ -54,7 +54,7 @@ std::string frame_of(const Packet &packet, uint16_t window) {
 
 class Packets : public ProgramsTest {
 protected:
-    static constexpr uint16_t window = 10000, window_less_stamp = window - 321;
+    static constexpr uint16_t window = 10000, window_less_rate_headers = window - 321;
 
     Packets() {
         publish("[limits.calls]\nper = \"address\"\ncapacity = 1\nrefill = \"1/s\"\n"
@@ -95,7 +95,8 @@ protected:
         ASSERT_EQ(send({From::app, 0, asked_size, answered}), TC_ACT_UNSPEC);
     }
 
-    const std::string asked = get("/"), answered = response(), delivered = stamped(answered, stamp(1, 0, 1, 1));
+    const std::string asked = get("/"), answered = response(),
+                      delivered = with_rate_headers(answered, rate_headers(1, 0, 1, 1));
     const uint32_t asked_size = asked.size(), answered_size = answered.size(), delivered_size = delivered.size();
     std::string result;
 };
@@ -109,16 +110,17 @@ TEST_F(Packets, AnAcknowledgementInsideTheStampLeavesTheStatusLineUnacknowledged
     exchange_once();
     const uint32_t status_line = answered.find('\n') + 1;
     send({From::client, asked_size, status_line + 10, "", TH_ACK});
-    EXPECT_EQ(result, frame_of({From::client, asked_size, status_line - 1, "", TH_ACK}, window_less_stamp));
+    EXPECT_EQ(result, frame_of({From::client, asked_size, status_line - 1, "", TH_ACK}, window_less_rate_headers));
     send({From::client, asked_size, delivered_size, "", TH_ACK});
-    EXPECT_EQ(result, frame_of({From::client, asked_size, answered_size, "", TH_ACK}, window_less_stamp));
+    EXPECT_EQ(result, frame_of({From::client, asked_size, answered_size, "", TH_ACK}, window_less_rate_headers));
 }
 
 TEST_F(Packets, ARefusedRequestBecomesTheSame429EachTime) {
     exchange_once();
     for (const std::string &sent : {asked, asked, asked.substr(0, 9)}) {
         EXPECT_EQ(send({From::client, asked_size, delivered_size, sent}), TC_ACT_REDIRECT);
-        EXPECT_EQ(result, frame_of({From::app, delivered_size, 2 * asked_size, refusal(1, stamp(1, 0, 1, 1))}, window));
+        EXPECT_EQ(result,
+                  frame_of({From::app, delivered_size, 2 * asked_size, refusal(1, rate_headers(1, 0, 1, 1))}, window));
         advance_us(SECOND_US); // a repeat is not decided again, though it would now pass
     }
     EXPECT_EQ(kernel.counters().results[shared::RESULT_REFUSED], 1u);

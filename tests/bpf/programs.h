@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 #include "tests/support/sandbox.h"
 
 namespace penstock::lab {

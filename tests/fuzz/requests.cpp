@@ -1,5 +1,5 @@
 // Whatever request the kernel's recogniser accepts, the daemon and llhttp read the same way.
-#include "daemon/http/inquiry.h"
+#include "daemon/decide/request_attributes.h"
 #include "daemon/policy/addresses.h"
 #include "daemon/policy/compile.h"
 #include "daemon/policy/names.h"
@@ -30,7 +30,7 @@ routes = [{ match = ["/v1/assets/**", "PUT /devices/*/*"], limits = ["calls"] },
 struct Recognised {
     shared::text text;
     shared::request_head head;
-    shared::reading reading;
+    shared::normal_form form;
 
     std::string_view at(shared::span span) const { return {text.bytes + span.at, span.length}; }
 };
@@ -41,29 +41,29 @@ bool same_bytes(const Plain &a, const Plain &b) {
 }
 
 // The route, and the segments that it could capture.
-std::pair<int, std::vector<std::string>> matched(shared::reading reading) {
-    std::ranges::fill(reading.segments, shared::span{});
-    int route = shared::match_route(&policy(), &reading);
+std::pair<int, std::vector<std::string>> matched(shared::normal_form form) {
+    std::ranges::fill(form.segments, shared::span{});
+    int route = shared::match_route(&policy(), &form);
     std::vector<std::string> segments;
-    for (shared::span segment : reading.segments)
-        segments.emplace_back(reading.path.bytes + segment.at, segment.length);
+    for (shared::span segment : form.segments) segments.emplace_back(form.path.bytes + segment.at, segment.length);
     return {route, segments};
 }
 
-void compare_caller(const Recognised &kernel, const Inquiry &inquiry) {
-    const shared::request &request = inquiry.request;
-    require(kernel.at(kernel.head.token) == inquiry.token, "the token");
+void compare_caller(const Recognised &kernel, const RequestAttributes &attributes) {
+    const shared::request &request = attributes.request;
+    require(kernel.at(kernel.head.token) == attributes.token, "the token");
     if (kernel.head.org.length <= shared::ORG_MAX) {
         require(kernel.at(kernel.head.org) == std::string_view(request.identity.org, request.identity.org_length),
                 "the org");
     }
     shared::digest connection{};
     if (shared::span name = kernel.head.connection; name.length > 0) {
-        shared::proxied_connection_digest(&connection, &inquiry.peer.flow.client, &kernel.text, name.at, name.length);
+        shared::proxied_connection_digest(&connection, &attributes.peer.flow.client, &kernel.text, name.at,
+                                          name.length);
     }
     require(same_bytes(connection, request.connection), "the connection");
 
-    shared::address client = inquiry.peer.flow.client;
+    shared::address client = attributes.peer.flow.client;
     if (kernel.head.forwarded_lines == 0 ||
         shared::read_forwarded_for(&client, &policy(), &kernel.text, &kernel.head.forwarded_for,
                                    kernel.head.forwarded_lines == 1)) {
@@ -77,15 +77,15 @@ void compare_meaning(const Recognised &kernel, const Head &head) {
     require(kernel.head.expects_continue == head.expects_continue, "the expectation");
     require(kernel.head.has_upgrade == head.wants_upgrade && !head.offers_http2, "the upgrade");
 
-    auto inquiry = read_inquiry(policy(), head, {.flow = {.client = *parse_address("10.0.0.1")}});
-    require(inquiry && inquiry->readings.size() == 1, "whether it is ambiguous");
-    shared::reading reading{};
-    inquiry->fill(reading, inquiry->readings.front());
-    require(kernel.reading.method == reading.method, "the method");
-    require(kernel.reading.wants_stream == reading.wants_stream, "whether it asks for a stream");
-    require(matched(kernel.reading) == matched(reading), "the path");
-    require(kernel.at(kernel.head.origin) == inquiry->origin, "the origin");
-    compare_caller(kernel, *inquiry);
+    auto attributes = read_request_attributes(policy(), head, {.flow = {.client = *parse_address("10.0.0.1")}});
+    require(attributes && attributes->forms.size() == 1, "whether it is ambiguous");
+    shared::normal_form form{};
+    attributes->fill(form, attributes->forms.front());
+    require(kernel.form.method == form.method, "the method");
+    require(kernel.form.wants_stream == form.wants_stream, "whether it asks for a stream");
+    require(matched(kernel.form) == matched(form), "the path");
+    require(kernel.at(kernel.head.origin) == attributes->origin, "the origin");
+    compare_caller(kernel, *attributes);
 }
 
 void compare_with_llhttp(const Head &head, std::string_view bytes) {
@@ -123,7 +123,7 @@ Transcript transcript(std::string_view bytes, size_t piece) {
 bool compare_request(std::string_view bytes) {
     Recognised kernel{};
     kernel.text.length = bytes.copy(kernel.text.bytes, shared::TEXT_MAX);
-    int found = shared::recognise_request(&kernel.head, &kernel.reading, &policy(), &kernel.text);
+    int found = shared::recognise_request(&kernel.head, &kernel.form, &policy(), &kernel.text);
     std::optional<Head> head = parse_head(bytes);
     require(head || found != shared::HEAD_PLAIN, "whether it is well formed");
     if (!head) return false;

@@ -31,7 +31,7 @@ void compare_with_llhttp(const shared::response_head &head, std::string_view byt
 } // namespace
 
 bool compare_response(std::string_view bytes) {
-    Driver driver({.pending = Filter::Pending{.stamp = our_stamp, .receipt = 4, .holds_slots = true}});
+    Driver driver({.pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = 4, .holds_slots = true}});
     shared::text text{};
     text.length = bytes.copy(text.bytes, shared::TEXT_MAX);
     shared::response_head head{};
@@ -53,12 +53,12 @@ bool compare_response(std::string_view bytes) {
             "whether a response can be followed");
     if (head.status == 101) return true;
     require(driver.statuses == std::vector<uint32_t>{head.status}, "the status");
-    std::string stamped = std::string(bytes.substr(0, length)).insert(head.fields_at, our_headers);
+    std::string with_rate_headers = std::string(bytes.substr(0, length)).insert(head.fields_at, our_headers);
     if (shared::keeps_own_rate_headers(&head)) {
         require(driver.filter.to_client == bytes.substr(0, length), "the app's own 429");
         return true;
     }
-    require((driver.filter.to_client != stamped) == ((head.styles & our_stamp.styles) != 0),
+    require((driver.filter.to_client != with_rate_headers) == ((head.styles & our_rate_headers.styles) != 0),
             "the app's own rate headers");
     return true;
 }

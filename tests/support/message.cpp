@@ -65,7 +65,7 @@ std::int64_t Message::number(std::string_view name) const {
     return value.empty() ? -1 : std::stoll(value);
 }
 
-std::string Response::unstamped() const {
+std::string Response::without_rate_headers() const {
     std::string rest;
     for (const std::string_view line : lines_of(std::string_view(raw).substr(0, head.size())))
         if (!begins_with_any_case(line, "X-RateLimit-")) rest += line;
@@ -112,7 +112,7 @@ std::string noise(std::size_t size, std::uint64_t seed) {
     return bytes;
 }
 
-std::string stamp(std::int64_t limit, std::int64_t remaining, std::int64_t reset, std::int64_t window) {
+std::string rate_headers(std::int64_t limit, std::int64_t remaining, std::int64_t reset, std::int64_t window) {
     std::ostringstream lines;
     lines << "X-RateLimit-Limit: " << limit << LINE_END << "X-RateLimit-Remaining: " << remaining << LINE_END
           << "X-RateLimit-Reset: " << reset << LINE_END << "X-RateLimit-Policy: " << limit << ";w=" << window
@@ -120,9 +120,9 @@ std::string stamp(std::int64_t limit, std::int64_t remaining, std::int64_t reset
     return lines.str();
 }
 
-std::string refusal(std::int64_t retry_after, const std::string &stamp) {
+std::string refusal(std::int64_t retry_after, const std::string &rate_headers) {
     return "HTTP/1.1 429 Too Many Requests\r\nContent-Type: application/json\r\n" + some_date +
-           "Content-Length: 71\r\nRetry-After: " + std::to_string(retry_after) + "\r\n" + stamp +
+           "Content-Length: 71\r\nRetry-After: " + std::to_string(retry_after) + "\r\n" + rate_headers +
            "\r\n"
            R"({"statusCode":429,"message":"Too Many Requests","error":"rate_limited"})";
 }
@@ -138,8 +138,8 @@ std::string with_some_date(std::string bytes) {
     return bytes;
 }
 
-std::string stamped(std::string response, const std::string &stamp) {
-    return after_first_line(std::move(response), stamp);
+std::string with_rate_headers(std::string response, const std::string &rate_headers) {
+    return after_first_line(std::move(response), rate_headers);
 }
 
 } // namespace penstock::lab

@@ -41,7 +41,7 @@ struct Response : Message {
     std::int64_t retry_after() const { return number("Retry-After"); }
 
     // `raw` without its X-RateLimit lines, to compare with what the app sent.
-    std::string unstamped() const;
+    std::string without_rate_headers() const;
 };
 
 std::ostream &operator<<(std::ostream &stream, const Message &message);
@@ -65,15 +65,15 @@ std::string chunk(std::string_view data);
 std::string noise(std::size_t size, std::uint64_t seed = 1);
 
 // The four X-RateLimit lines, and the whole default 429 around them.
-std::string stamp(std::int64_t limit, std::int64_t remaining, std::int64_t reset, std::int64_t window);
-std::string refusal(std::int64_t retry_after, const std::string &stamp);
+std::string rate_headers(std::int64_t limit, std::int64_t remaining, std::int64_t reset, std::int64_t window);
+std::string refusal(std::int64_t retry_after, const std::string &rate_headers);
 
 // Connection::read_to_close() and a response's `raw` have this line in place of a well-formed Date of Penstock's, so
 // that whole replies can be compared at any time. A response's `head` has the real one.
 inline const std::string some_date = "Date: Thu, 01 Jan 1970 00:00:00 GMT\r\n";
 std::string with_some_date(std::string bytes);
 
-// `response` with `stamp` after its status line.
-std::string stamped(std::string response, const std::string &stamp);
+// `response` with `rate_headers` after its status line.
+std::string with_rate_headers(std::string response, const std::string &rate_headers);
 
 } // namespace penstock::lab

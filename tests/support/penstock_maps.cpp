@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <numeric>
 
-#include "daemon/kernel/map.h"
+#include "daemon/datapath/map.h"
 #include "penstock/state.h"
 #include "tests/support/penstock.h"
 

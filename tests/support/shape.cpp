@@ -104,15 +104,16 @@ void respond(const Request &request, Connection &connection) {
     if (style == Style::only_reset) return connection.reset();
 
     std::string bytes = final_response(style, size, number);
-    if (style == Style::self_rated) bytes = stamped(bytes, stamp(7, 7, 7, 7));
+    if (style == Style::self_rated) bytes = with_rate_headers(bytes, rate_headers(7, 7, 7, 7));
     if (style == Style::dripped) return connection.send_in_pieces(bytes, {5, 16, 17});
     connection.send(interim_response(style));
     connection.send(bytes);
     if (style == Style::then_close) connection.close();
 }
 
-std::string stamped_response(const Shape &shape, std::uint64_t number, const std::string &stamp) {
-    return interim_response(shape.style) + stamped(final_response(shape.style, shape.size, number), stamp);
+std::string limited_response(const Shape &shape, std::uint64_t number, const std::string &rate_headers) {
+    return interim_response(shape.style) +
+           with_rate_headers(final_response(shape.style, shape.size, number), rate_headers);
 }
 
 } // namespace penstock::lab

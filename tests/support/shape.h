@@ -52,7 +52,7 @@ std::string compose_request(const Shape &shape, const std::string &org, std::uin
 // The app's side.
 void respond(const Request &request, Connection &connection);
 
-// What the client should receive from that, with `stamp` added.
-std::string stamped_response(const Shape &shape, std::uint64_t number, const std::string &stamp);
+// What the client should receive from that, with `rate_headers` added.
+std::string limited_response(const Shape &shape, std::uint64_t number, const std::string &rate_headers);
 
 } // namespace penstock::lab

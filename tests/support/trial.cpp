@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "daemon/watch/labels.h"
+#include "daemon/telemetry/labels.h"
 
 namespace penstock::lab {
 
@@ -130,7 +130,7 @@ void Trial::verify_rejections(bool packets_were_duplicated) {
 void Trial::use_older_connection() {
     const std::string request = compose_request({}, "older", older_.size());
     expect_at_app(request);
-    EXPECT_EQ(older_.back().call(request).raw, stamped_response({}, older_.size(), ""));
+    EXPECT_EQ(older_.back().call(request).raw, limited_response({}, older_.size(), ""));
     older_.pop_back();
     unmetered_++;
 }
@@ -157,11 +157,11 @@ std::string Caller::plan(const Shape &shape) {
         spent++;
         (shape.scarce && spent > 1 ? trial_.flagged_ : trial_.allowed_)++;
         trial_.expect_at_app(request);
-        reply = stamped_response(shape, sent_, stamp(capacity, capacity - spent, spent, capacity));
+        reply = limited_response(shape, sent_, rate_headers(capacity, capacity - spent, spent, capacity));
     } else {
         trial_.refused_++;
-        reply =
-            refusal(1, stamp(capacity, 0, capacity, capacity) + (shape.asks_to_close() ? "Connection: close\r\n" : ""));
+        reply = refusal(1, rate_headers(capacity, 0, capacity, capacity) +
+                               (shape.asks_to_close() ? "Connection: close\r\n" : ""));
         if (shape.style == Style::head_only) reply.resize(reply.find("\r\n\r\n") + 4);
     }
     expected_.push_back({first_line(request), reply, shape.asks_to_close()});

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/control/battery_report.h"
+#include "daemon/state/battery_report.h"
 #include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 

@@ -1,7 +1,7 @@
 // Reads the arguments that several commands share.
 #include "tools/penstock/command.h"
 
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 
 namespace penstock {
 

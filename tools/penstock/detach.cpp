@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/control/protocol.h"
-#include "daemon/kernel/detach.h"
-#include "daemon/kernel/pins.h"
+#include "daemon/datapath/detach.h"
+#include "daemon/datapath/pins.h"
+#include "daemon/rpc/protocol.h"
 #include "daemon/support/printable.h"
 #include "tools/penstock/command.h"
 #include "tools/penstock/remote.h"

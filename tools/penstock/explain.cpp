@@ -21,7 +21,7 @@ void print_line(std::string_view label, const std::string &text) {
 }
 
 void print_match(const Policy &policy, const Match &match) {
-    print_line("request", fmt::format("{} {}", method_name(match.reading.method), match.reading.path));
+    print_line("request", fmt::format("{} {}", method_name(match.form.method), match.form.path));
     if (!match.route) return print_line("route", "none, so no limit and no headers");
     print_line("route", fmt::format("{}{} (line {})", match.pattern->text,
                                     match.route->streams_only ? ", for streams" : "", match.pattern->line));
@@ -35,8 +35,8 @@ void print_match(const Policy &policy, const Match &match) {
 }
 
 nlohmann::json match_json(const Policy &policy, const Match &match) {
-    nlohmann::json item{{"method", method_name(match.reading.method)},
-                        {"path", match.reading.path},
+    nlohmann::json item{{"method", method_name(match.form.method)},
+                        {"path", match.form.path},
                         {"route", nullptr},
                         {"captures", std::map(match.captures.begin(), match.captures.end())},
                         {"limits", nlohmann::json::array()}};
@@ -60,8 +60,8 @@ std::vector<Match> matches_of(const Policy &policy, const Arguments &arguments) 
 
     const CompiledPolicy compiled = compile(policy);
     std::vector<Match> matches;
-    for (const Reading &reading : readings_of(*compiled.block, *method, target)) {
-        matches.push_back(match_reading(policy, *compiled.block, reading, wants_stream));
+    for (const NormalForm &form : normal_forms_of(*compiled.block, *method, target)) {
+        matches.push_back(match_form(policy, *compiled.block, form, wants_stream));
     }
     return matches;
 }

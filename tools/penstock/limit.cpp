@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/identity/names.h"
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 #include "daemon/support/strings.h"
 #include "tools/penstock/output.h"
 
@@ -27,20 +27,20 @@ json whose_limit(const Arguments &arguments) {
     return request;
 }
 
-json checked_figures(const Arguments &arguments) {
+json checked_params(const Arguments &arguments) {
     const bool has_capacity = arguments.has("--capacity");
     if (has_capacity != arguments.has("--refill") || has_capacity == arguments.has("--quota")) {
         throw UsageError("give --capacity and --refill for a token bucket, or --quota for a quota");
     }
-    if (!has_capacity) return {{"quota", rate_text(quota_figures(arguments.get("--quota")))}};
+    if (!has_capacity) return {{"quota", rate_text(quota_params(arguments.get("--quota")))}};
     const auto capacity = parse_number<std::int64_t>(trimmed(arguments.get("--capacity")));
     if (!capacity) throw UsageError("--capacity takes a whole number, not " + in_quotes(arguments.get("--capacity")));
-    return {{"capacity", *capacity}, {"refill", rate_text(bucket_figures(*capacity, arguments.get("--refill")))}};
+    return {{"capacity", *capacity}, {"refill", rate_text(bucket_params(*capacity, arguments.get("--refill")))}};
 }
 
 int set_limit(const Arguments &arguments) {
     json request = whose_limit(arguments);
-    request.update(or_usage_error([&] { return checked_figures(arguments); }));
+    request.update(or_usage_error([&] { return checked_params(arguments); }));
     if (arguments.has("--for")) request["for"] = duration_text(arguments.duration("--for"));
     return print_answer(arguments, "limit set", request);
 }

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/control/protocol.h"
+#include "daemon/rpc/protocol.h"
 #include "daemon/support/strings.h"
 #include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"

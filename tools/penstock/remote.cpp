@@ -9,7 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/control/protocol.h"
+#include "daemon/rpc/protocol.h"
 #include "tools/penstock/command.h"
 
 namespace penstock {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/kernel/pins.h"
+#include "daemon/datapath/pins.h"
 #include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr int heading_line = 3;
 constexpr int printed_rows = 20, printed_columns = 100;
-constexpr int limit_width = 18, figures_width = 41, narrowest_key = 12, widest_key = 64;
+constexpr int limit_width = 18, params_width = 41, narrowest_key = 12, widest_key = 64;
 constexpr int rest_per_scan = 20; // so that reading a large table takes a twentieth of one core
 
 json ask(const Arguments &arguments, int rows) { return Remote(arguments.instance, "top", {{"rows", rows}}).result(); }
@@ -30,10 +30,10 @@ public:
           seconds_(before.is_null() ? 0 : now.at("seconds").get<double>() - before.at("seconds").get<double>()) {}
 
     std::vector<std::string> lines(const std::string &instance, int columns) const {
-        const int key_width = std::clamp(columns - limit_width - figures_width - 2, narrowest_key, widest_key);
-        const auto line = [&](const auto &limit, const auto &key, const auto &...figures) {
+        const int key_width = std::clamp(columns - limit_width - params_width - 2, narrowest_key, widest_key);
+        const auto line = [&](const auto &limit, const auto &key, const auto &...params) {
             return fmt::format("{:<{}.{}} {:<{}.{}}", limit, limit_width, limit_width, key, key_width, key_width) +
-                   fmt::format("{:>11}{:>11}{:>10}  {:<7}", figures...);
+                   fmt::format("{:>11}{:>11}{:>10}  {:<7}", params...);
         };
         std::vector<std::string> lines = {fmt::format("Penstock {}, {}. Buckets in use: {}", instance,
                                                       now_.at("observing") ? "observing" : "enforcing",

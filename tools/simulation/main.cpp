@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 #include "tools/simulation/model_fleet.h"
 
 namespace penstock {
@@ -22,13 +22,13 @@ struct Options {
 struct Class {
     const char *name;
     unsigned first;
-    shared::figures figures;
+    shared::params params;
 };
 
-const std::vector<Class> classes{{"busiest, 1,000,000 at 100,000/s", 0, bucket_figures(1000000, "100000/s")},
-                                 {"next 9, 1,000 at 10/s", 1, bucket_figures(1000, "10/s")},
-                                 {"next 90, quota 500/h", 10, quota_figures("500/h")},
-                                 {"the rest, 1,000 at 10/s", 100, bucket_figures(1000, "10/s")}};
+const std::vector<Class> classes{{"busiest, 1,000,000 at 100,000/s", 0, bucket_params(1000000, "100000/s")},
+                                 {"next 9, 1,000 at 10/s", 1, bucket_params(1000, "10/s")},
+                                 {"next 90, quota 500/h", 10, quota_params("500/h")},
+                                 {"the rest, 1,000 at 10/s", 100, bucket_params(1000, "10/s")}};
 
 std::uint32_t class_of(unsigned rank) {
     return std::ranges::count_if(classes, [&](const Class &some) { return some.first <= rank; }) - 1;
@@ -46,7 +46,7 @@ void offer_load(ModelFleet &fleet, const Options &options) {
         if (i % 3 == 2) rank = static_cast<unsigned>(std::pow(options.organisations, uniform(random)));
         const std::uint32_t its_class = class_of(rank);
         fleet.request(random() % options.hosts,
-                      {make_key(its_class, shared::KEY_NAMED, std::to_string(rank)), classes[its_class].figures});
+                      {make_key(its_class, shared::KEY_NAMED, std::to_string(rank)), classes[its_class].params});
         fleet.advance((i + 1) * duration_us / requests - i * duration_us / requests);
     }
     fleet.advance(2 * SECOND_US);
@@ -68,7 +68,7 @@ bool print_errors(const ModelFleet &fleet) {
         for (const auto &[key, tally] : fleet.tallies()) {
             if (key.limit != index) continue;
             const std::uint64_t both = std::min(tally.admitted, tally.admitted_by_one_host);
-            over = std::max(over, percent(tally.admitted - both, classes[index].figures.capacity));
+            over = std::max(over, percent(tally.admitted - both, classes[index].params.capacity));
             under = std::max(under, percent(tally.admitted_by_one_host - both, tally.admitted_by_one_host));
             sum.requests += tally.requests;
             sum.admitted += tally.admitted;

@@ -135,11 +135,11 @@ std::size_t ModelFleet::open_leases() const {
 }
 
 std::uint32_t ModelFleet::remaining(const ModelRequest &request) {
-    std::uint32_t left = request.figures.capacity;
+    std::uint32_t left = request.params.capacity;
     RedisStore &store = hosts_.front().store;
     store.supply_time(redis_time_us());
     store.for_each_balance(redis_, request.key, [&](const SharedBalance &found) {
-        left = shared::remaining(&found.balance, &found.figures);
+        left = shared::remaining(&found.balance, &found.params);
     });
     return left;
 }

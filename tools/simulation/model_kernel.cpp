@@ -4,25 +4,26 @@
 namespace penstock {
 
 bool admit_alone(shared::balance &balance, const ModelRequest &request, std::uint64_t now_us) {
-    const shared::figures &figures = request.figures;
-    shared::advance(&balance, &figures, now_us);
-    if (!shared::affords(&balance, &figures, request.cost)) return false;
+    const shared::params &params = request.params;
+    shared::advance(&balance, &params, now_us);
+    if (!shared::affords(&balance, &params, request.cost)) return false;
     const shared::instant instant{now_us, model_wall_offset_us};
-    const std::uint64_t window_us = shared::kind_has(figures.kind, shared::HAS_WINDOW) ? shared::new_window_us(&figures, &instant) : 0;
-    shared::spend(&balance, &figures, request.cost, now_us, window_us);
+    const std::uint64_t window_us =
+        shared::kind_has(params.kind, shared::HAS_WINDOW) ? shared::new_window_us(&params, &instant) : 0;
+    shared::spend(&balance, &params, request.cost, now_us, window_us);
     return true;
 }
 
 ModelKernel::Outcome ModelKernel::decide(const ModelRequest &request, bool has_waited, std::uint32_t weight,
                                          std::uint64_t now_us) {
-    const shared::figures &figures = request.figures;
-    shared::balance &estimate = estimates_.try_emplace(request.key, Estimate{figures, {}}).first->second.balance;
+    const shared::params &params = request.params;
+    shared::balance &estimate = estimates_.try_emplace(request.key, Estimate{params, {}}).first->second.balance;
     const auto found = leases_.find(request.key);
     const shared::lease seen = found == leases_.end() ? shared::lease{} : found->second;
 
-    shared::advance(&estimate, &figures, now_us);
-    const std::uint32_t threshold = shared::lease_threshold(&seen, &figures, request.cost, has_waited, weight, now_us);
-    if (!shared::affords(&estimate, &figures, threshold)) return Outcome::refused;
+    shared::advance(&estimate, &params, now_us);
+    const std::uint32_t threshold = shared::lease_threshold(&seen, &params, request.cost, has_waited, weight, now_us);
+    if (!shared::affords(&estimate, &params, threshold)) return Outcome::refused;
 
     shared::lease &lease = leases_[request.key];
     if (shared::lease_covers(&lease, request.cost, has_waited, now_us)) {
@@ -33,13 +34,13 @@ ModelKernel::Outcome ModelKernel::decide(const ModelRequest &request, bool has_w
         call(request, shared::CALL_NEED);
         return Outcome::parked;
     }
-    admit_alone(estimate, {request.key, figures, threshold}, now_us);
+    admit_alone(estimate, {request.key, params, threshold}, now_us);
     return Outcome::admitted;
 }
 
 void ModelKernel::call(const ModelRequest &request, shared::call_reason reason) {
     if (reason == shared::CALL_NONE) return;
-    calls_.push_back({.key = request.key, .figures = request.figures, .cost = request.cost, .reason = reason});
+    calls_.push_back({.key = request.key, .params = request.params, .cost = request.cost, .reason = reason});
 }
 
 void ModelKernel::run_order(shared::lease_order &order, std::uint64_t now_us) {
@@ -49,7 +50,7 @@ void ModelKernel::run_order(shared::lease_order &order, std::uint64_t now_us) {
     }
     const auto estimate = estimates_.find(order.key);
     if (estimate == estimates_.end()) return;
-    order.figures = estimate->second.figures;
+    order.params = estimate->second.params;
     shared::order_estimate(&estimate->second.balance, &order, now_us);
 }
 

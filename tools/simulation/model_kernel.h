@@ -1,5 +1,5 @@
 // One host's buckets and leases in ordinary memory, changed by the same functions and in the same order as in
-// bpf/fleet.h.
+// bpf/limits/fleet.h.
 #pragma once
 
 #include <unordered_map>
@@ -16,7 +16,7 @@ constexpr std::int64_t model_wall_offset_us = 4102444800LL * SECOND_US;
 
 struct ModelRequest {
     shared::bucket_key key{};
-    shared::figures figures{};
+    shared::params params{};
     std::uint32_t cost = 1;
 };
 
@@ -34,7 +34,7 @@ public:
 
 private:
     struct Estimate {
-        shared::figures figures;
+        shared::params params;
         shared::balance balance;
     };
 

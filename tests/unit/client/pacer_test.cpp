@@ -13,23 +13,23 @@ using namespace std::chrono_literals;
 
 constexpr Instant start{1h};
 
-Response stamped(const std::string &policy, const std::string &remaining) {
+Response with_rate_headers(const std::string &policy, const std::string &remaining) {
     return {.status = 200, .headers = {{"x-ratelimit-policy", policy}, {"x-ratelimit-remaining", remaining}}};
 }
 
 TEST(Pacer, LetsAShortJobSpendHalfOfTheBucketAtOnce) {
     Pacer pacer;
-    pacer.learn("GET /a/1", stamped("1000;w=100", "501"), start);
+    pacer.learn("GET /a/1", with_rate_headers("1000;w=100", "501"), start);
     EXPECT_LE(pacer.turn_of("GET /a/2"), start);
-    pacer.learn("GET /a/2", stamped("1000;w=100", "500"), start);
+    pacer.learn("GET /a/2", with_rate_headers("1000;w=100", "500"), start);
     EXPECT_GT(pacer.turn_of("GET /a/3"), start + 100ms);
     EXPECT_LT(pacer.turn_of("GET /a/3"), start + 120ms);
 }
 
 TEST(Pacer, HoldsUpOnlyCallsLikeTheOneThatRanLow) {
     Pacer pacer;
-    pacer.learn("GET /v1/assets/1", stamped("1000;w=100", "999"), start);
-    pacer.learn("GET /v1/embed/1", stamped("100;w=50", "10"), start);
+    pacer.learn("GET /v1/assets/1", with_rate_headers("1000;w=100", "999"), start);
+    pacer.learn("GET /v1/embed/1", with_rate_headers("100;w=50", "10"), start);
     pacer.learn("GET /health", {.status = 200}, start);
     EXPECT_GT(pacer.turn_of("GET /v1/embed/2"), start);
     EXPECT_LE(pacer.turn_of("GET /v1/assets/2"), start);
@@ -40,14 +40,14 @@ TEST(Pacer, HoldsUpOnlyCallsLikeTheOneThatRanLow) {
 TEST(Pacer, IgnoresHeadersThatMakeNoSense) {
     for (const char *policy : {"", "100", "0;w=10", "x;w=10", "10;w=", "10;w=-1", "10;w=99999999999999999999999"}) {
         Pacer pacer;
-        pacer.learn("GET /", stamped(policy, "0"), start);
+        pacer.learn("GET /", with_rate_headers(policy, "0"), start);
         EXPECT_LE(pacer.turn_of("GET /"), start) << policy;
     }
 }
 
 TEST(Pacer, BoundsItsPause) {
     Pacer pacer;
-    pacer.learn("GET /", stamped("1;w=18446744073709551615", "0"), start);
+    pacer.learn("GET /", with_rate_headers("1;w=18446744073709551615", "0"), start);
     EXPECT_EQ(pacer.turn_of("GET /"), start + 24h);
 }
 
@@ -67,7 +67,7 @@ RC_GTEST_PROP(Pacer, NeverFindsABucketEmpty, ()) {
         now += pause;
         balance = std::min<double>(capacity, balance + refill * std::chrono::duration<double>(pause).count()) - cost;
         RC_ASSERT(balance >= 0);
-        pacer.learn(call, stamped(policy, std::to_string(static_cast<int>(balance))), now);
+        pacer.learn(call, with_rate_headers(policy, std::to_string(static_cast<int>(balance))), now);
     }
 }
 

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/control/battery_report.h"
+#include "daemon/state/battery_report.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/text_decoder.h"
 #include "tests/unit/policy/samples.h"

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/balances/parcel.h"
+#include "daemon/balances/snapshot_chunk.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/printable.h"
 
@@ -43,21 +43,21 @@ TEST(Keys, AreSpelledAsTheKernelSpellsThem) {
     EXPECT_EQ(texts_meant({device, device}, "a b c"), Texts{});
 }
 
-RC_GTEST_PROP(Parcel, GivesBackWhatWentIn, (const std::vector<std::tuple<std::string, __u64, __u8>> &entries)) {
-    RC_PRE(entries.size() <= Parcel::balances_max);
+RC_GTEST_PROP(SnapshotChunk, GivesBackWhatWentIn, (const std::vector<std::tuple<std::string, __u64, __u8>> &entries)) {
+    RC_PRE(entries.size() <= SnapshotChunk::balances_max);
     std::vector<SavedBalance> packed;
-    Parcel parcel;
+    SnapshotChunk chunk;
     for (const auto &[text, number, id] : entries) {
-        const shared::figures figures{.capacity = id, .id = id};
-        packed.push_back({make_key(id, shared::KEY_ADDRESS, text.c_str()), text, {figures, {number, ~number}}});
-        parcel.add(packed.back());
+        const shared::params params{.capacity = id, .id = id};
+        packed.push_back({make_key(id, shared::KEY_ADDRESS, text.c_str()), text, {params, {number, ~number}}});
+        chunk.add(packed.back());
     }
     std::size_t count = 0;
-    unpack_parcel(parcel.bytes(), [&](const SavedBalance &unpacked) {
+    unpack_chunk(chunk.bytes(), [&](const SavedBalance &unpacked) {
         const SavedBalance &original = packed.at(count++);
         RC_ASSERT(shared::same_key(&unpacked.key, &original.key));
         RC_ASSERT(unpacked.long_name == original.long_name);
-        RC_ASSERT(unpacked.counted.figures.capacity == original.counted.figures.capacity);
+        RC_ASSERT(unpacked.counted.params.capacity == original.counted.params.capacity);
         RC_ASSERT(unpacked.counted.balance.spent == original.counted.balance.spent);
         RC_ASSERT(unpacked.counted.balance.time_us == original.counted.balance.time_us);
     });

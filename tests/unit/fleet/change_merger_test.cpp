@@ -19,8 +19,10 @@ constexpr std::int64_t local_version = 500;
 class ChangeMergerTest : public testing::Test {
 protected:
     ChangeMergerTest() {
-        facts.observe(FactKind::plan, [this](std::span<const Fact> news) { enforce(*news.front().value); });
-        facts.listen([this](std::span<const Fact> news) { merger.record_local(news, local_version, 0); });
+        runtime_settings.observe(SettingKind::plan,
+                                 [this](std::span<const RuntimeSetting> news) { enforce(*news.front().value); });
+        runtime_settings.listen(
+            [this](std::span<const RuntimeSetting> news) { merger.record_local(news, local_version, 0); });
         tokens.listen([this](std::span<const Registration> news, RegisteredTokens::Origin origin) {
             enforce(news.front().org);
             if (origin == RegisteredTokens::Origin::this_host) merger.record_local(news, local_version);
@@ -39,18 +41,18 @@ protected:
     }
 
     Values race_for_plan(std::int64_t remote_version) {
-        remote = {static_cast<int>(FactKind::plan), "acme", "remote", 0, remote_version};
-        const Fact local{FactKind::plan, "acme", "local"};
-        facts.announce({&local, 1});
+        remote = {static_cast<int>(SettingKind::plan), "acme", "remote", 0, remote_version};
+        const RuntimeSetting local{SettingKind::plan, "acme", "local"};
+        runtime_settings.announce({&local, 1});
         merging.get();
         return in_force;
     }
 
     const std::filesystem::path folder = testing::TempDir() + "penstock-merger-" + std::to_string(getpid());
     Database database{folder / "test.db"};
-    Facts facts{database};
+    RuntimeSettings runtime_settings{database};
     RegisteredTokens tokens{database};
-    ChangeMerger merger{database, facts, tokens};
+    ChangeMerger merger{database, runtime_settings, tokens};
     Change remote;
     Values in_force;
     bool has_arrived = false;

@@ -5,12 +5,12 @@
 #include <rapidcheck/gtest.h>
 
 #include "daemon/fleet/lease_messages.h"
-#include "daemon/policy/figures.h"
+#include "daemon/policy/params.h"
 
 namespace penstock::shared {
 namespace {
 
-const figures hundred = bucket_figures(100, "1/s");
+const params hundred = bucket_params(100, "1/s");
 
 TEST(Lease, ReservedTokensAreOnlyForRequestsThatWaited) {
     const lease held{.expires_us = 10, .reserved = 3};
@@ -45,7 +45,7 @@ TEST(Lease, OnlyABusyKeyKeepsARefund) {
 
 TEST(Lease, AGrantDoesNotMoveTheEndOfAQuotasWindowByItsDelay) {
     balance estimate{.spent = 1, .time_us = 60 * SECOND_US};
-    lease_order order{.step = LEASE_GRANT, .figures = quota_figures("60/m"), .balance = {5, 59 * SECOND_US + 700}};
+    lease_order order{.step = LEASE_GRANT, .params = quota_params("60/m"), .balance = {5, 59 * SECOND_US + 700}};
     order_estimate(&estimate, &order, SECOND_US);
     EXPECT_EQ(estimate.spent, 5U);
     EXPECT_EQ(estimate.time_us, 60 * SECOND_US);
@@ -61,7 +61,7 @@ RC_GTEST_PROP(Lease, CollectingNeitherMakesNorLosesAToken, (std::uint16_t spare,
 }
 
 RC_GTEST_PROP(Lease, ABalanceFromRedisIsNeverRoundedInTheCallersFavour, (std::uint32_t parts)) {
-    const figures some = bucket_figures(5000, *rc::gen::element<std::string>("0.4/s", "7/d", "1000000/s"));
+    const params some = bucket_params(5000, *rc::gen::element<std::string>("0.4/s", "7/d", "1000000/s"));
     const std::uint64_t units = to_units(parts, some);
     RC_ASSERT(to_millionths(units, some) >= parts);
     RC_ASSERT(!units || to_millionths(units - 1, some) < parts);

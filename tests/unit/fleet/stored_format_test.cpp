@@ -19,14 +19,14 @@ TEST(StoredFormat, AKey) {
     EXPECT_EQ(decode_key("\x07").limit, 7U);
 }
 
-TEST(StoredFormat, Figures) {
-    shared::figures figures{.token_units = 1, .refill_units = 2, .period_us = 0x0180, .capacity = 200, .id = 9};
+TEST(StoredFormat, Params) {
+    shared::params params{.token_units = 1, .refill_units = 2, .period_us = 0x0180, .capacity = 200, .id = 9};
     const std::string bucket = "\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\x80\1\0\0\0\0\0\0\xc8"s;
     const std::string quota = bucket + "\0\0\0\0\0\1"s;
-    EXPECT_EQ(encode_figures(figures), bucket);
-    figures.kind = shared::LIMIT_QUOTA;
-    EXPECT_EQ(encode_figures(figures), quota);
-    for (const std::string &bytes : {bucket, quota}) EXPECT_EQ(encode_figures(decode_figures(bytes)), bytes);
+    EXPECT_EQ(encode_params(params), bucket);
+    params.kind = shared::LIMIT_QUOTA;
+    EXPECT_EQ(encode_params(params), quota);
+    for (const std::string &bytes : {bucket, quota}) EXPECT_EQ(encode_params(decode_params(bytes)), bytes);
 }
 
 } // namespace

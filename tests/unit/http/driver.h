@@ -4,25 +4,25 @@
 #include <functional>
 #include <vector>
 
-#include "daemon/http/filter.h"
-#include "daemon/http/replies.h"
+#include "daemon/relay/filter.h"
+#include "daemon/relay/replies.h"
 
 namespace penstock {
 
 inline const std::string our_reply = "<our reply>";
 inline const std::string our_headers = "X-RateLimit-Limit: 10\r\nX-RateLimit-Remaining: 9\r\n"
                                        "X-RateLimit-Reset: 1\r\nX-RateLimit-Policy: 10;w=10\r\n";
-inline constexpr shared::stamp our_stamp{.name = "calls",
-                                         .limit = 10,
-                                         .remaining = 9,
-                                         .reset = 1,
-                                         .window = 10,
-                                         .name_length = 5,
-                                         .styles = shared::STYLE_X_RATELIMIT};
+inline constexpr shared::rate_headers our_rate_headers{.name = "calls",
+                                                       .limit = 10,
+                                                       .remaining = 9,
+                                                       .reset = 1,
+                                                       .window = 10,
+                                                       .name_length = 5,
+                                                       .styles = shared::STYLE_X_RATELIMIT};
 
 // Refuses the requests for /refused, and stamps the rest.
 inline Decision decide_by_target(const Head &head) {
-    if (head.target() != "/refused") return {.stamp = our_stamp, .receipt = 4, .holds_slots = true};
+    if (head.target() != "/refused") return {.rate_headers = our_rate_headers, .receipt = 4, .holds_slots = true};
     return {.action = head.survives_refusal() ? Decision::Action::reply : Decision::Action::reply_and_close,
             .reply = our_reply};
 }

@@ -1,5 +1,5 @@
 // What observe mode counts from the copies of a client's packets.
-#include "daemon/http/observer.h"
+#include "daemon/relay/observer.h"
 
 #include <gtest/gtest.h>
 

@@ -9,7 +9,7 @@ namespace {
 class Requests : public testing::Test, public Driver {
 protected:
     const std::string allowed = head_of("GET /"), refused = head_of("GET /refused");
-    const std::string stamped_ok = with_our_headers(ok_response);
+    const std::string ok_with_rate_headers = with_our_headers(ok_response);
 };
 
 TEST_F(Requests, ReachTheAppOnlyOnceDecided) {
@@ -33,7 +33,8 @@ TEST_F(Requests, PassOneAtATimeAndAreAnsweredInOrder) {
     EXPECT_EQ(filter.to_app, allowed + allowed);
     EXPECT_FALSE(filter.finished_with_client());
     app_sends(ok_response);
-    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok + reply_to(shared::REJECTED_MALFORMED));
+    EXPECT_EQ(filter.to_client,
+              ok_with_rate_headers + our_reply + ok_with_rate_headers + reply_to(shared::REJECTED_MALFORMED));
     EXPECT_EQ(filter.to_app, allowed + allowed);
     EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
 }
@@ -139,11 +140,11 @@ TEST_F(Requests, GoOnUploadingAfterAnEarlyResponse) {
     const std::string head = head_of("POST /", "Content-Length: 4\r\n");
     client_sends(head + "bo");
     app_sends(ok_response);
-    EXPECT_EQ(filter.to_client, stamped_ok);
+    EXPECT_EQ(filter.to_client, ok_with_rate_headers);
     EXPECT_FALSE(filter.at_rest());
     client_sends("dy" + refused);
     EXPECT_EQ(filter.to_app, head + "body");
-    EXPECT_EQ(filter.to_client, stamped_ok + our_reply);
+    EXPECT_EQ(filter.to_client, ok_with_rate_headers + our_reply);
 }
 
 TEST_F(Requests, AreAllServedAfterAHalfClose) {
@@ -156,7 +157,7 @@ TEST_F(Requests, AreAllServedAfterAHalfClose) {
     EXPECT_FALSE(filter.finished_with_client());
     filter.app_ended();
     EXPECT_TRUE(filter.finished_with_client());
-    EXPECT_EQ(filter.to_client, stamped_ok + our_reply + stamped_ok);
+    EXPECT_EQ(filter.to_client, ok_with_rate_headers + our_reply + ok_with_rate_headers);
 }
 
 TEST_F(Requests, CutShortInTheHeadGetA400) {
@@ -272,7 +273,7 @@ TEST_F(Requests, KeepUploadingWhileTheClientIsNotReading) {
 }
 
 TEST(Takeover, FinishesTheExchangeThatTheKernelBegan) {
-    Driver driver({.body_left = 4, .pending = Filter::Pending{.stamp = our_stamp, .receipt = 4}});
+    Driver driver({.body_left = 4, .pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = 4}});
     driver.client_sends("body" + head_of("GET /refused"));
     driver.app_sends(ok_response);
     EXPECT_EQ(driver.filter.to_app, "body");

@@ -1,5 +1,5 @@
 // Tokens and digests as people save and paste them.
-#include "daemon/identity/token_input.h"
+#include "daemon/commands/token_input.h"
 
 #include <gtest/gtest.h>
 

@@ -2,15 +2,15 @@
 #include <gtest/gtest.h>
 
 #include "daemon/policy/compile.h"
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 #include "tests/unit/policy/samples.h"
 
 namespace penstock {
 namespace {
 
 Override quota_override(const std::string &limit, const std::string &org, int count) {
-    return {limit, org, quota_figures(std::to_string(count) + "/h")};
+    return {limit, org, quota_params(std::to_string(count) + "/h")};
 }
 
 class Precedence : public testing::Test {
@@ -19,16 +19,16 @@ protected:
     unsigned quota_for(const std::string &org, const std::string &claimed_plan = "") const {
         const CompiledPolicy compiled = compile(policy, live);
         const shared::limit &limit = compiled.block->limits[0];
-        const auto find = [&](const std::string &name, std::uint32_t plan) -> const shared::figures * {
+        const auto find = [&](const std::string &name, std::uint32_t plan) -> const shared::params * {
             const shared::bucket_key key = make_key(limit.id, shared::KEY_NAMED, name);
-            for (const SpecialFigures &entry : compiled.special_figures) {
-                if (shared::same_key(&entry.key.key, &key) && entry.key.plan == plan) return &entry.figures;
+            for (const SpecialParams &entry : compiled.special_params) {
+                if (shared::same_key(&entry.key.key, &key) && entry.key.plan == plan) return &entry.params;
             }
             return nullptr;
         };
-        const shared::figures *found = limit.varies_by_org ? find(org, 0) : nullptr;
+        const shared::params *found = limit.varies_by_org ? find(org, 0) : nullptr;
         if (!found && limit.varies_by_plan) found = find("", plan_id(claimed_plan));
-        return (found ? *found : limit.figures).capacity;
+        return (found ? *found : limit.params).capacity;
     }
 
     const Policy policy = policy_of(R"(
@@ -64,7 +64,7 @@ TEST_F(Precedence, OfAnOverrideForEveryoneIsBelowPlans) {
     EXPECT_EQ(quota_for("planned"), 20U);
 }
 
-TEST_F(Precedence, OfAnAssignedPlanIsBelowOwnFigures) {
+TEST_F(Precedence, OfAnAssignedPlanIsBelowOwnParameters) {
     live.plans = {{"planned", "gold"}, {"own", "silver"}, {"anyone", "silver"}};
     EXPECT_EQ(quota_for("planned"), 30U);
     EXPECT_EQ(quota_for("own"), 40U);
@@ -80,7 +80,7 @@ TEST_F(Precedence, OfAnOverrideForOneIsFirst) {
 }
 
 TEST_F(Precedence, IgnoresWhatNoLongerFits) {
-    live.overrides = {quota_override("gone", "", 5), {"calls", "", bucket_figures(5, "1/s")}};
+    live.overrides = {quota_override("gone", "", 5), {"calls", "", bucket_params(5, "1/s")}};
     live.plans = {{"planned", "gone"}};
     EXPECT_EQ(quota_for("anyone"), 10U);
     EXPECT_EQ(quota_for("planned"), 20U);
@@ -90,7 +90,7 @@ TEST_F(Precedence, RefusesAnOverrideThatCouldNeverApply) {
     EXPECT_NO_THROW(check_override(policy, quota_override("flood", "", 1)));
     for (const Override &change :
          {quota_override("gone", "", 5), quota_override("flood", "acme", 5), quota_override("calls", "", 1),
-          quota_override("calls", "free", 5), Override{"calls", "", bucket_figures(5, "1/s")}}) {
+          quota_override("calls", "free", 5), Override{"calls", "", bucket_params(5, "1/s")}}) {
         EXPECT_THROW(check_override(policy, change), std::invalid_argument) << change.limit;
     }
 }
@@ -98,7 +98,7 @@ TEST_F(Precedence, RefusesAnOverrideThatCouldNeverApply) {
 TEST_F(Precedence, MarksAnExemptOrganisation) {
     const CompiledPolicy compiled = compile(policy);
     EXPECT_TRUE(compiled.block->has_exempt_orgs);
-    for (const SpecialFigures &entry : compiled.special_figures) {
+    for (const SpecialParams &entry : compiled.special_params) {
         EXPECT_EQ(entry.key.key.limit == 0, key_name(entry.key.key) == "free");
     }
 }
@@ -112,8 +112,8 @@ const std::string identity = "identity.registered = true\n";
 
 TEST(Room, HoldsAMillionCallersOfOneLimitBesideStrangers) {
     const CompiledPolicy compiled = compile(policy_of(identity + limit_on_route("a", "'org'")));
-    EXPECT_GE(compiled.block->limits[0].room[shared::KEY_NAMED], 1000000U);
-    EXPECT_GE(compiled.block->limits[0].room[shared::KEY_ADDRESS], 16384U);
+    EXPECT_GE(compiled.block->limits[0].bucket_budget[shared::KEY_NAMED], 1000000U);
+    EXPECT_GE(compiled.block->limits[0].bucket_budget[shared::KEY_ADDRESS], 16384U);
 }
 
 TEST(Room, AndOverflowBucketsAlwaysFitTheTable) {
@@ -122,11 +122,12 @@ TEST(Room, AndOverflowBucketsAlwaysFitTheTable) {
     for (const unsigned size : {13U, 14U, 20U, 1000U, 1U << 20}) {
         const CompiledPolicy compiled = compile(policy_of("max_buckets = " + std::to_string(size) + rest));
         const shared::limit *limit = compiled.block->limits;
-        EXPECT_TRUE(limit[0].room[shared::KEY_NAMED] && limit[0].room[shared::KEY_ADDRESS] &&
-                    limit[1].room[shared::KEY_ADDRESS] && limit[2].room[shared::KEY_NAMED] &&
-                    limit[3].room[shared::KEY_NAMED]);
+        EXPECT_TRUE(limit[0].bucket_budget[shared::KEY_NAMED] && limit[0].bucket_budget[shared::KEY_ADDRESS] &&
+                    limit[1].bucket_budget[shared::KEY_ADDRESS] && limit[2].bucket_budget[shared::KEY_NAMED] &&
+                    limit[3].bucket_budget[shared::KEY_NAMED]);
         unsigned most = 1; // the global limit's
-        for (int i = 0; i < 3; i++) most += limit[i].room[shared::KEY_NAMED] + limit[i].room[shared::KEY_ADDRESS] + 2;
+        for (int i = 0; i < 3; i++)
+            most += limit[i].bucket_budget[shared::KEY_NAMED] + limit[i].bucket_budget[shared::KEY_ADDRESS] + 2;
         EXPECT_LE(most, size);
     }
 }

@@ -190,12 +190,12 @@ TEST(PolicyErrors, TiesAndHiddenRoutes) {
 }
 
 TEST(PolicyErrors, InPlansAndOrgs) {
-    const std::string figures = "a = { capacity = 1, refill = '1/s' } #!";
-    expect_fault(bucket + "[plans.p]\n" + figures, "cannot differ by organisation or plan");
+    const std::string params = "a = { capacity = 1, refill = '1/s' } #!";
+    expect_fault(bucket + "[plans.p]\n" + params, "cannot differ by organisation or plan");
     expect_fault(org_bucket + "[plans.p]\nb = { quota = '1/h' } #!", "there is no limit");
     expect_fault(org_bucket + "[plans.p]\na = { quota = '1/h' } #!", "cannot change its kind");
     expect_fault(org_bucket + "[plans.p]\na = { capacity = 1 } #!", "has no refill");
-    expect_fault(org_bucket + "[[routes]]\nmatch = ['/']\nlimits = ['a']\ncost = 2\n[orgs.o]\nlimits." + figures,
+    expect_fault(org_bucket + "[[routes]]\nmatch = ['/']\nlimits = ['a']\ncost = 2\n[orgs.o]\nlimits." + params,
                  "costs 2");
     expect_fault(org_bucket + "[plans.gold]\n[orgs.o]\nplan = 'glod' #!", R"(did you mean "gold"?)");
     expect_fault(org_bucket + "[plans.p]\n[orgs.o]\nexempt = true\nplan = 'p' #!", "exempt");

@@ -58,8 +58,8 @@ TEST(Manual, ShowsOnlyValidPolicies) {
 std::string limits_met(const Policy &policy, const std::string &method, const std::string &target,
                        bool stream = false) {
     const CompiledPolicy compiled = compile(policy);
-    const Reading reading = readings_of(*compiled.block, *method_named(method), target).at(0);
-    const Route *route = match_reading(policy, *compiled.block, reading, stream).route;
+    const NormalForm form = normal_forms_of(*compiled.block, *method_named(method), target).at(0);
+    const Route *route = match_form(policy, *compiled.block, form, stream).route;
     if (!route) return "no route";
     std::string names = route->deny ? "deny" : "";
     for (const std::size_t index : route->limits) names += policy.limits[index].name + " ";

@@ -107,7 +107,7 @@ TEST_F(EveryKey, OfLimits) {
     EXPECT_EQ(text("writes"), "per {device}, quota 60/h, refunds on 4xx");
     EXPECT_EQ(text("battery"), "per {device}, battery below 20% until 30%");
     EXPECT_EQ(policy.find_limit("bucket")->mark, 7U);
-    EXPECT_EQ(policy.find_limit("battery")->figures.period_us, 120 * SECOND_US);
+    EXPECT_EQ(policy.find_limit("battery")->params.period_us, 120 * SECOND_US);
     EXPECT_EQ(policy.find_limit("battery")->battery.max_age, 1h);
     EXPECT_EQ(policy.find_limit("absent"), nullptr);
 }

@@ -18,7 +18,8 @@ struct Router {
     explicit Router(const std::string &text) : policy(policy_of(text)), compiled(compile(policy)) {}
 
     Match match(shared::method method, const std::string &target, bool wants_stream = false) const {
-        return match_reading(policy, *compiled.block, readings_of(*compiled.block, method, target).at(0), wants_stream);
+        return match_form(policy, *compiled.block, normal_forms_of(*compiled.block, method, target).at(0),
+                          wants_stream);
     }
 
     std::string route(const std::string &target, shared::method method = METHOD_GET, bool wants_stream = false) const {
@@ -111,10 +112,10 @@ TEST(Routes, AllOfAFullTableAreFound) {
     std::string text;
     for (int i = 0; i < shared::ROUTES_MAX; i++) text += free_route(path_of(i));
     const Router router(text);
-    shared::reading reading{};
+    shared::normal_form form{};
     for (int i = 0; i < shared::ROUTES_MAX; i++) {
-        fill_reading(reading, {METHOD_GET, path_of(i)}, false);
-        ASSERT_EQ(shared::match_route(router.compiled.block.get(), &reading), i);
+        fill_normal_form(form, {METHOD_GET, path_of(i)}, false);
+        ASSERT_EQ(shared::match_route(router.compiled.block.get(), &form), i);
     }
 }
 

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "daemon/policy/addresses.h"
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 
 namespace penstock {
 namespace {
@@ -24,48 +24,48 @@ TEST(Durations, AreReadAndWritten) {
 }
 
 TEST(Refills, AreExactFractions) {
-    const shared::figures figures = bucket_figures(1, "0.4/s");
-    EXPECT_EQ(figures.refill_units, 1U);
-    EXPECT_EQ(figures.token_units, 2500000U);
-    EXPECT_EQ(bucket_figures(1000, "10/s").period_us, 100 * SECOND_US);
-    EXPECT_EQ(bucket_figures(1, "3/s").period_us, 333334U);
-    EXPECT_EQ(bucket_figures(4000000000, "4000000000/s").period_us, SECOND_US);
+    const shared::params params = bucket_params(1, "0.4/s");
+    EXPECT_EQ(params.refill_units, 1U);
+    EXPECT_EQ(params.token_units, 2500000U);
+    EXPECT_EQ(bucket_params(1000, "10/s").period_us, 100 * SECOND_US);
+    EXPECT_EQ(bucket_params(1, "3/s").period_us, 333334U);
+    EXPECT_EQ(bucket_params(4000000000, "4000000000/s").period_us, SECOND_US);
     for (const char *bad :
          {"", "10", "/s", "10/", "0/s", "-1/s", "1,5/s", "1e3/s", "1/0s", "1/month", "1.2.3/s", "1/s/s"}) {
-        EXPECT_THROW(bucket_figures(1, bad), std::invalid_argument) << bad;
+        EXPECT_THROW(bucket_params(1, bad), std::invalid_argument) << bad;
     }
 }
 
 TEST(Refills, MayTakeLongerToFillABucketThanAHeaderCanSay) {
-    const shared::figures figures = bucket_figures(1000000, "1/d");
+    const shared::params params = bucket_params(1000000, "1/d");
     const shared::instant instant{};
-    EXPECT_EQ(shared::window_seconds(&figures, &instant), 4294967295U);
+    EXPECT_EQ(shared::window_seconds(&params, &instant), 4294967295U);
 
-    shared::balance balance{.spent = shared::capacity_units(&figures)};
-    EXPECT_EQ(shared::time_until_affords(&balance, &figures, 1, 0), 86400 * SECOND_US);
-    shared::advance(&balance, &figures, 3 * SECOND_US * 86400);
-    EXPECT_EQ(shared::remaining(&balance, &figures), 3U);
+    shared::balance balance{.spent = shared::capacity_units(&params)};
+    EXPECT_EQ(shared::time_until_affords(&balance, &params, 1, 0), 86400 * SECOND_US);
+    shared::advance(&balance, &params, 3 * SECOND_US * 86400);
+    EXPECT_EQ(shared::remaining(&balance, &params), 3U);
 }
 
 TEST(Refills, AreWrittenSoThatTheyReadBackTheSame) {
-    EXPECT_EQ(rate_text(bucket_figures(1, "10 / s")), "10/s");
-    EXPECT_EQ(rate_text(bucket_figures(1, "1/7s")), "1/7s");
+    EXPECT_EQ(rate_text(bucket_params(1, "10 / s")), "10/s");
+    EXPECT_EQ(rate_text(bucket_params(1, "1/7s")), "1/7s");
     for (const std::string count : {"1", "7", "0.3", "2.125", "1000", "86401", "999999937"}) {
         for (const std::string period : {"s", "m", "h", "d", "30s", "7m", "13h", "250ms"}) {
-            const shared::figures figures = bucket_figures(5, std::string(count).append("/").append(period));
-            const shared::figures again = bucket_figures(5, rate_text(figures));
+            const shared::params params = bucket_params(5, std::string(count).append("/").append(period));
+            const shared::params again = bucket_params(5, rate_text(params));
             EXPECT_EQ(std::pair(again.refill_units, again.token_units),
-                      std::pair(figures.refill_units, figures.token_units))
+                      std::pair(params.refill_units, params.token_units))
                 << count << "/" << period;
         }
     }
 }
 
 TEST(Quotas, AreReadAndWritten) {
-    for (const char *text : {"60/h", "5/30s", "100/month", "1/7d"}) EXPECT_EQ(rate_text(quota_figures(text)), text);
-    EXPECT_EQ(quota_figures("100/month").period_us, 0U);
+    for (const char *text : {"60/h", "5/30s", "100/month", "1/7d"}) EXPECT_EQ(rate_text(quota_params(text)), text);
+    EXPECT_EQ(quota_params("100/month").period_us, 0U);
     for (const char *bad : {"0/h", "0/month", "1.5/h", "4294967296/h", "1/year"}) {
-        EXPECT_THROW(quota_figures(bad), std::invalid_argument) << bad;
+        EXPECT_THROW(quota_params(bad), std::invalid_argument) << bad;
     }
 }
 

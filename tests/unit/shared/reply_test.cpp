@@ -24,7 +24,7 @@ protected:
         const shared::policy *block = compiled.block.get();
         text header{};
         form.origin = origin.empty() ? NO_ORIGIN : match_origin(block, &header, 0, origin.copy(header.bytes, TEXT_MAX));
-        decided.stamp.styles = block->header_styles;
+        decided.rate_headers.styles = block->header_styles;
 
         text out{};
         begin_reply(&out, block, &decided);
@@ -33,7 +33,7 @@ protected:
         return {out.bytes, out.length};
     }
 
-    verdict decided{.stamp = {.name = "assets", .limit = 1000, .reset = 100, .window = 100, .name_length = 6},
+    verdict decided{.rate_headers = {.name = "assets", .limit = 1000, .reset = 100, .window = 100, .name_length = 6},
                     .refused_by = "assets",
                     .retry_after = 1,
                     .refused_by_length = 6,
@@ -78,10 +78,10 @@ TEST_F(Reply, IetfHeadersStandBesideOrInPlaceOfTheOthers) {
 
 TEST_F(Reply, TheLongestStampFitsItsBound) {
     const __u32 most = 0xffffffff;
-    const stamp longest{{}, most, most, most, most, LIMIT_NAME_MAX, STYLE_X_RATELIMIT | STYLE_IETF};
+    const struct rate_headers longest{{}, most, most, most, most, LIMIT_NAME_MAX, STYLE_X_RATELIMIT | STYLE_IETF};
     text out{};
-    put_stamp(&out, &longest, 0);
-    EXPECT_LE(out.length, STAMP_MAX);
+    put_rate_headers(&out, &longest, 0);
+    EXPECT_LE(out.length, RATE_HEADERS_MAX);
 }
 
 TEST_F(Reply, OnlyAllowedOriginsMayReadIt) {

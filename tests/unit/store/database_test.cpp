@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "daemon/control/facts.h"
+#include "daemon/state/runtime_settings.h"
 #include "daemon/support/system.h"
 #include "tests/support/files.h"
 #include "tests/support/wait.h"
@@ -149,43 +149,46 @@ TEST_F(Store, RefusesAnotherProgramsDatabase) {
     expect_refused_and_untouched("is not Penstock's");
 }
 
-class FactsTest : public Store {
+class RuntimeSettingsTest : public Store {
 protected:
-    FactsTest() {
-        for (const FactKind kind : {FactKind::plan, FactKind::reset}) {
-            facts.observe(kind, [this](std::span<const Fact> changed) { note(enforced, changed); });
+    RuntimeSettingsTest() {
+        for (const SettingKind kind : {SettingKind::plan, SettingKind::reset}) {
+            runtime_settings.observe(kind,
+                                     [this](std::span<const RuntimeSetting> changed) { note(enforced, changed); });
         }
-        facts.listen([this](std::span<const Fact> changed) { note(heard, changed); });
+        runtime_settings.listen([this](std::span<const RuntimeSetting> changed) { note(heard, changed); });
     }
 
-    static void note(std::string &notes, std::span<const Fact> changed) {
-        for (const Fact &fact : changed) notes += fact.key + "=" + fact.value.value_or("none") + " ";
+    static void note(std::string &notes, std::span<const RuntimeSetting> changed) {
+        for (const RuntimeSetting &setting : changed) notes += setting.key + "=" + setting.value.value_or("none") + " ";
     }
 
-    std::string stored(FactKind kind) {
+    std::string stored(SettingKind kind) {
         std::string notes;
-        facts.for_each(kind, [&](const Fact &fact) { note(notes, {{fact}}); });
+        runtime_settings.for_each(kind, [&](const RuntimeSetting &setting) { note(notes, {{setting}}); });
         return notes;
     }
 
     Database database{file};
-    Facts facts{database};
+    RuntimeSettings runtime_settings{database};
     std::string enforced, heard;
 };
 
-TEST_F(FactsTest, OnlyThisHostsAreToldToTheListener) {
-    facts.announce({{{FactKind::plan, "a", "gold"}, {FactKind::plan, "b", "gold"}}});
-    facts.apply({{{FactKind::plan, "a", std::nullopt}, {FactKind::reset, "k", ""}, {FactKind::plan, "b", "tin"}}});
+TEST_F(RuntimeSettingsTest, OnlyThisHostsAreToldToTheListener) {
+    runtime_settings.announce({{{SettingKind::plan, "a", "gold"}, {SettingKind::plan, "b", "gold"}}});
+    runtime_settings.apply(
+        {{{SettingKind::plan, "a", std::nullopt}, {SettingKind::reset, "k", ""}, {SettingKind::plan, "b", "tin"}}});
     EXPECT_EQ(heard, "a=gold b=gold ");
     EXPECT_EQ(enforced, "a=gold b=gold a=none k= b=tin ");
-    EXPECT_EQ(stored(FactKind::plan), "b=tin ");
-    EXPECT_EQ(stored(FactKind::reset), "");
+    EXPECT_EQ(stored(SettingKind::plan), "b=tin ");
+    EXPECT_EQ(stored(SettingKind::reset), "");
 }
 
-TEST_F(FactsTest, ThoseWithATimeExpire) {
-    facts.apply({{{FactKind::plan, "a", "1", 10}, {FactKind::plan, "b", "1", 11}, {FactKind::plan, "c", "1"}}});
-    facts.expire(FactKind::plan, 10);
-    EXPECT_EQ(stored(FactKind::plan), "b=1 c=1 ");
+TEST_F(RuntimeSettingsTest, ThoseWithATimeExpire) {
+    runtime_settings.apply(
+        {{{SettingKind::plan, "a", "1", 10}, {SettingKind::plan, "b", "1", 11}, {SettingKind::plan, "c", "1"}}});
+    runtime_settings.expire(SettingKind::plan, 10);
+    EXPECT_EQ(stored(SettingKind::plan), "b=1 c=1 ");
     EXPECT_EQ(heard, "");
 }
 

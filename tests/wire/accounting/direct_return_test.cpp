@@ -20,8 +20,8 @@ protected:
         penstock.start("interface = " + interfaces + "\n" + bucket_policy(2));
 
         Connection client(lab.client, service);
-        EXPECT_EQ(client.get("/").raw, stamped(response(), stamp(2, 1, 1, 2)));
-        EXPECT_EQ(client.call(via_daemon(get("/"))).raw, stamped(response(), stamp(2, 0, 2, 2)));
+        EXPECT_EQ(client.get("/").raw, with_rate_headers(response(), rate_headers(2, 1, 1, 2)));
+        EXPECT_EQ(client.call(via_daemon(get("/"))).raw, with_rate_headers(response(), rate_headers(2, 0, 2, 2)));
         EXPECT_EQ(client.call(via_daemon(get("/"))).status, 429);
         EXPECT_EQ(call(lab.client, service, get("/")).status, 429);
         EXPECT_EQ(call(lab.client, service, get("/", {"Connection: close"})).status, 429);

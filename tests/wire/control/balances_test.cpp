@@ -118,7 +118,7 @@ TEST_F(Balances, ACalendarThatWentBackRefillsNothing) {
     EXPECT_LE(call_as("acme").retry_after(), 3600);
 }
 
-TEST_F(Balances, ComeBackUnderTheFiguresNowInForce) {
+TEST_F(Balances, ComeBackUnderTheParametersNowInForce) {
     penstock.start(org_policy(slow_bucket(100)));
     call_as("acme", 95);
     penstock.write_policy(org_policy("capacity = 20\nrefill = \"1/d\""));
@@ -181,7 +181,7 @@ TEST_F(Balances, AFullTableForgetsNobodyAndSaysSo) {
     EXPECT_EQ(call_as("a").remaining(), 0);
 }
 
-TEST_F(Balances, OnlyThoseFullUnderTheFiguresInForceAreEvicted) {
+TEST_F(Balances, OnlyThoseFullUnderTheParametersInForceAreEvicted) {
     penstock.start(org_policy());
     call_as("slowed", 10);
     call_as(long_org, 10);

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "daemon/control/protocol.h"
+#include "daemon/rpc/protocol.h"
 #include "penstock/state.h"
 #include "tests/wire/control/fixture.h"
 

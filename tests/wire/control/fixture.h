@@ -17,10 +17,10 @@ inline testing::AssertionResult holds(const std::string &text, const std::string
 }
 
 // The limit "calls" on every path. Top-level keys go before it, and further tables after.
-inline std::string org_policy(const std::string &figures = "capacity = 100\nrefill = \"1/s\"",
+inline std::string org_policy(const std::string &params = "capacity = 100\nrefill = \"1/s\"",
                               const std::string &per = "\"org\"") {
     return "trusted_proxies = [\"198.18.0.0/16\"]\n[identity]\norg_header = \"X-Org\"\n[limits.calls]\nper = " + per +
-           "\n" + figures + "\n[[routes]]\nmatch = [\"/**\"]\nlimits = [\"calls\"]\n";
+           "\n" + params + "\n[[routes]]\nmatch = [\"/**\"]\nlimits = [\"calls\"]\n";
 }
 
 inline std::string slow_bucket(int capacity) { return "capacity = " + std::to_string(capacity) + "\nrefill = \"1/h\""; }

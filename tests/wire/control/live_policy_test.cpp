@@ -23,7 +23,7 @@ protected:
     }
 };
 
-TEST_F(LiveChange, FiguresComeFromTheFirstSourceThatHasThem) {
+TEST_F(LiveChange, ParametersComeFromTheFirstSourceThatHasThem) {
     penstock.start(org_policy() + plans + R"(
 [orgs.planned]
 plan = "silver"

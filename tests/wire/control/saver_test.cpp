@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "daemon/balances/restore.h"
-#include "daemon/kernel/kernel.h"
+#include "daemon/datapath/kernel.h"
 #include "daemon/policy/names.h"
 #include "daemon/store/database.h"
 #include "tests/support/sandbox.h"
@@ -22,9 +22,9 @@ TEST(Saver, ReadsWithoutTheWriterAndDoesNotUndoAResetMadeMeanwhile) {
     const std::array keys{make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.1"),
                           make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.2")};
     for (const shared::bucket_key &key : keys) {
-        kernel.maps().buckets.set(key, {.figures = limit.figures.id,
+        kernel.maps().buckets.set(key, {.params = limit.params.id,
                                         .tag = static_cast<__u16>(shared::key_hash(&key)),
-                                        .balance = {limit.figures.token_units, kernel.now().now_us}});
+                                        .balance = {limit.params.token_units, kernel.now().now_us}});
     }
     Database database("/var/lib/penstock/default.db");
     BalanceSaver saver(kernel, database);

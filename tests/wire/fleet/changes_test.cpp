@@ -62,7 +62,7 @@ TEST_F(Changes, AResetRefillsAHostThatWasRefusing) {
     EXPECT_EQ(offer({10, 10}), 4);
 }
 
-TEST_F(Changes, ABalanceIsKeptAndCappedWhenItsFiguresChange) {
+TEST_F(Changes, ABalanceIsKeptAndCappedWhenItsParametersChange) {
     start(policy(bucket(100)), 2);
     EXPECT_EQ(offer(0, 30), 30);
     wait_for("the lease to end", [&] { return remaining(1) == 70; });

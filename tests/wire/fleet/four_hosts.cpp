@@ -18,10 +18,10 @@ FleetTest::FleetTest() {
     for (int i = 0; i < hosts; i++) members.emplace_back(lab.add_host("host" + std::to_string(i))).app.stop_recording();
 }
 
-std::string FleetTest::policy(const std::string &figures, const std::string &more) const {
+std::string FleetTest::policy(const std::string &params, const std::string &more) const {
     return "trusted_proxies = [\"" + lab.client.ipv4() +
            "/32\"]\n[identity]\norg_header = \"X-Org\"\nregistered = true\n" + "[limits.calls]\nper = \"org\"\n" +
-           figures + "\n[[routes]]\nmatch = [\"/**\"]\nlimits = [\"calls\"]\n" + more + "\n[fleet]\nredis = \"" +
+           params + "\n[[routes]]\nmatch = [\"/**\"]\nlimits = [\"calls\"]\n" + more + "\n[fleet]\nredis = \"" +
            redis_url + "\"\n";
 }
 

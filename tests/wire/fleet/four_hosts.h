@@ -29,7 +29,7 @@ protected:
     FleetTest();
 
     // One limit, "calls", for each X-Org on every path. `more` is further tables.
-    std::string policy(const std::string &figures, const std::string &more = "") const;
+    std::string policy(const std::string &params, const std::string &more = "") const;
     static std::string bucket(int capacity, const std::string &refill = "1/h");
 
     void launch_redis(const Arguments &options = {});

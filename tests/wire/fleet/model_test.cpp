@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 #include "tests/support/lab.h"
 #include "tests/support/servers.h"
 #include "tools/simulation/model_fleet.h"
@@ -17,8 +17,8 @@ constexpr std::uint64_t round_trip_us = 400;
 
 enum class Spread : std::uint8_t { even, skewed, shifting };
 
-ModelRequest request_for(const shared::figures &figures, std::uint32_t cost = 1) {
-    return {make_key(1, shared::KEY_NAMED, "acme"), figures, cost};
+ModelRequest request_for(const shared::params &params, std::uint32_t cost = 1) {
+    return {make_key(1, shared::KEY_NAMED, "acme"), params, cost};
 }
 
 class Model : public testing::Test {
@@ -67,9 +67,9 @@ TEST_F(Model, ABucketStaysWithinItsBounds) {
     check([&] {
         const auto capacity = *rc::gen::element(20, 100, 1000, 12000);
         const auto refill = *rc::gen::element<std::string>("1/h", "10/s", "333/s", "5000/s");
-        const ModelRequest request = request_for(bucket_figures(capacity, refill));
-        const shared::figures &figures = request.figures;
-        RC_PRE(figures.period_us >= SECOND_US / 2);
+        const ModelRequest request = request_for(bucket_params(capacity, refill));
+        const shared::params &params = request.params;
+        RC_PRE(params.period_us >= SECOND_US / 2);
         start(*rc::gen::element(1, 2, 4, 9));
 
         const int bursts = *rc::gen::inRange(1, 4);
@@ -81,7 +81,7 @@ TEST_F(Model, ABucketStaysWithinItsBounds) {
 
         // A request that waits is charged a little later than one host would have charged it.
         const std::uint64_t refilled_meanwhile =
-            bursts * shared::divide_up(tally().longest_wait_us * figures.refill_units, figures.token_units);
+            bursts * shared::divide_up(tally().longest_wait_us * params.refill_units, params.token_units);
         RC_ASSERT(tally().admitted <= tally().admitted_by_one_host + capacity / 100 + refilled_meanwhile);
         RC_ASSERT(tally().admitted + bursts >= tally().admitted_by_one_host * 95 / 100);
         RC_ASSERT(tally().longest_wait_us < 100000U);
@@ -93,7 +93,7 @@ TEST_F(Model, AQuotaIsExact) {
         const auto quota = *rc::gen::element(1U, 60U, 1000U, 12000U);
         const auto cost = *rc::gen::element(1U, 1U, 7U);
         RC_PRE(cost <= quota);
-        const ModelRequest request = request_for(quota_figures(std::to_string(quota) + "/h"), cost);
+        const ModelRequest request = request_for(quota_params(std::to_string(quota) + "/h"), cost);
         start(*rc::gen::element(1, 4, 9));
 
         offer(request, 2 * quota / cost + 20, *rc::gen::element(10, 100),
@@ -105,7 +105,7 @@ TEST_F(Model, AQuotaIsExact) {
 }
 
 TEST_F(Model, AQuotaStartsAgainWhenItsWindowEnds) {
-    const ModelRequest request = request_for(quota_figures("60/h"));
+    const ModelRequest request = request_for(quota_params("60/h"));
     start(4);
     offer(request, 100, 1000);
     fleet->advance(3599 * SECOND_US);
@@ -118,21 +118,21 @@ TEST_F(Model, AQuotaStartsAgainWhenItsWindowEnds) {
 
 TEST_F(Model, LosesNoFractionOfAToken) {
     start(4);
-    offer(request_for(bucket_figures(10, "10/30s")), 61, SECOND_US + 1000);
+    offer(request_for(bucket_params(10, "10/30s")), 61, SECOND_US + 1000);
     EXPECT_EQ(tally().admitted, 30U);
 }
 
 TEST_F(Model, TheLargestQuotaIsExact) {
     const std::uint32_t quota = 4000000000;
-    const shared::figures figures = quota_figures(std::to_string(quota) + "/d");
+    const shared::params params = quota_params(std::to_string(quota) + "/d");
     start(2);
-    offer_to(0, request_for(figures, quota - 3), 1);
-    offer_to(1, request_for(figures), 10);
+    offer_to(0, request_for(params, quota - 3), 1);
+    offer_to(1, request_for(params), 10);
     EXPECT_EQ(tally().admitted, 4U);
 }
 
 TEST_F(Model, UnusedTokensAreBackWithinASecond) {
-    const ModelRequest request = request_for(bucket_figures(100000, "1/h"));
+    const ModelRequest request = request_for(bucket_params(100000, "1/h"));
     start(4);
     offer(request, 5000, 20);
     fleet->advance(SECOND_US);
@@ -143,14 +143,14 @@ TEST_F(Model, UnusedTokensAreBackWithinASecond) {
 
 TEST_F(Model, ABusyKeyRarelyWaitsOrAsksRedis) {
     start(4);
-    offer(request_for(bucket_figures(1000000, "100000/s")), 100000, 20);
+    offer(request_for(bucket_params(1000000, "100000/s")), 100000, 20);
     EXPECT_EQ(tally().admitted, 100000U);
     EXPECT_LT(tally().parked, 500U);
     EXPECT_LT(fleet->round_trips(), 100U);
 }
 
 TEST_F(Model, AFloodOfRefusalsCostsNoRoundTrip) {
-    const ModelRequest request = request_for(bucket_figures(1000, "1/h"));
+    const ModelRequest request = request_for(bucket_params(1000, "1/h"));
     start(4);
     offer(request, 2000, 100);
     fleet->advance(SECOND_US);
@@ -161,7 +161,7 @@ TEST_F(Model, AFloodOfRefusalsCostsNoRoundTrip) {
 }
 
 TEST_F(Model, ARemainderTooSmallForARequestIsLeftInPeace) {
-    const ModelRequest request = request_for(quota_figures("60/h"), 7);
+    const ModelRequest request = request_for(quota_params("60/h"), 7);
     start(4);
     offer(request, 100, 1000);
     const std::uint64_t round_trips = fleet->round_trips();
@@ -184,7 +184,7 @@ TEST_F(Model, AHostThatFallsSilentIsCountedForTenSeconds) {
 }
 
 TEST_F(Model, AMonthlyQuotaEndsWithTheMonthByRedisClock) {
-    const ModelRequest request = request_for(quota_figures("5/month"));
+    const ModelRequest request = request_for(quota_params("5/month"));
     start(2);
     const std::uint64_t january_us = 31 * 86400 * SECOND_US;
     offer(request, 20, 1000);
@@ -197,7 +197,7 @@ TEST_F(Model, AMonthlyQuotaEndsWithTheMonthByRedisClock) {
 }
 
 TEST_F(Model, HostsThatAreAllAloneKeepToTheLimitTogether) {
-    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    const ModelRequest request = request_for(bucket_params(1000, "10/s"));
     start(4);
     for (unsigned host = 0; host < hosts; host++) fleet->cut_off(host);
     offer(request, 60000, 1000);
@@ -210,7 +210,7 @@ TEST_F(Model, HostsThatAreAllAloneKeepToTheLimitTogether) {
 }
 
 TEST_F(Model, WhatAHostAdmitsAloneIsPaidBack) {
-    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    const ModelRequest request = request_for(bucket_params(1000, "10/s"));
     start(4);
     fleet->cut_off(3);
     offer(request, 5000, 100);
@@ -222,7 +222,7 @@ TEST_F(Model, WhatAHostAdmitsAloneIsPaidBack) {
 }
 
 TEST_F(Model, ADebtThatTheRefillHasMadeGoodIsNotPaidAgain) {
-    const ModelRequest request = request_for(bucket_figures(1000, "10/s"));
+    const ModelRequest request = request_for(bucket_params(1000, "10/s"));
     start(4);
     fleet->cut_off(0);
     offer_to(0, request, 3600, SECOND_US);

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "daemon/fleet/redis_store.h"
-#include "daemon/policy/figures.h"
 #include "daemon/policy/names.h"
+#include "daemon/policy/params.h"
 #include "tests/support/lab.h"
 #include "tests/support/servers.h"
 #include "tools/simulation/model_kernel.h"
@@ -27,19 +27,19 @@ protected:
     }
 
     // Returns how many were granted. `age` is the time since the operator last changed the limit.
-    std::uint64_t take(const shared::figures &figures, std::uint64_t tokens, std::chrono::microseconds age = 1000h) {
+    std::uint64_t take(const shared::params &params, std::uint64_t tokens, std::chrono::microseconds age = 1000h) {
         return send({.key = key,
-                     .figures = figures,
-                     .imposes_figures = true,
-                     .figures_age_us = static_cast<std::uint64_t>(age.count()),
+                     .params = params,
+                     .imposes_params = true,
+                     .params_age_us = static_cast<std::uint64_t>(age.count()),
                      .need = tokens,
                      .least_cost = 1})
             .reserved;
     }
 
-    void take_one_and_refund_it(const shared::figures &figures) {
-        EXPECT_EQ(take(figures, 1), 1U);
-        send({.key = key, .figures = figures, .refunded = 1});
+    void take_one_and_refund_it(const shared::params &params) {
+        EXPECT_EQ(take(params, 1), 1U);
+        send({.key = key, .params = params, .refunded = 1});
     }
 
     std::string record_name() { return redis.call({"KEYS", "penstock:b:*"})[0].text; }
@@ -57,7 +57,7 @@ protected:
     RedisStore store{"host"};
     std::int64_t now_us = model_wall_offset_us;
     const shared::bucket_key key = make_key(1, shared::KEY_NAMED, "acme");
-    const shared::figures large = bucket_figures(100, "1/m"), small = bucket_figures(10, "1/s");
+    const shared::params large = bucket_params(100, "1/m"), small = bucket_params(10, "1/s");
 };
 
 TEST_F(Store, ABucketThatIsFullUnderASmallPlanKeepsItsTokensUnderALargeOne) {
@@ -90,7 +90,7 @@ TEST_F(Store, AFullBucketStaysFullWhenTheOperatorChangesIt) {
 }
 
 TEST_F(Store, APlanWithAShortWindowDoesNotClearAQuota) {
-    const shared::figures hourly = quota_figures("100/h"), brief = quota_figures("10/s");
+    const shared::params hourly = quota_params("100/h"), brief = quota_params("10/s");
     EXPECT_EQ(take(brief, 1), 1U);
     std::uint64_t admitted = 0;
     for (int round = 0; round < 5; round++) {
@@ -113,7 +113,7 @@ TEST_F(Store, ReadsABucketOfVersion1) {
 }
 
 TEST_F(Store, ReadsAQuotaOfVersion1) {
-    const shared::figures hourly = quota_figures("100/h");
+    const shared::params hourly = quota_params("100/h");
     take(hourly, 80);
     rewrite_as_version_1();
     pass(59min);

@@ -27,11 +27,11 @@ protected:
     }
 
     // What a bucket of one at 1/s gives.
-    const std::string last_stamp = stamp(1, 0, 1, 1), the_429 = refusal(1, last_stamp);
+    const std::string last_rate_headers = rate_headers(1, 0, 1, 1), the_429 = refusal(1, last_rate_headers);
 };
 
 // Of a bucket of 100 at 1/s.
-inline std::string stamp_after(int requests) { return stamp(100, 100 - requests, requests, 100); }
+inline std::string rate_headers_after(int requests) { return rate_headers(100, 100 - requests, requests, 100); }
 
 inline const std::string chunked = "Transfer-Encoding: chunked";
 

@@ -153,7 +153,7 @@ TEST_F(OtherTraffic, Http2IsToldToUseHttp1) {
 TEST_F(OtherTraffic, AnOfferOfHttp2IsWithheld) {
     penstock.start(bucket_policy(100));
     const Outcome outcome = lab.client.curl({"--include", "--http2", lab.server.at().url("/")});
-    EXPECT_EQ(outcome.out, stamped(response(), stamp_after(1)));
+    EXPECT_EQ(outcome.out, with_rate_headers(response(), rate_headers_after(1)));
     EXPECT_FALSE(app.requests().at(0).has("Upgrade"));
 }
 

@@ -19,7 +19,7 @@ TEST_P(Refusals, LeaveTheConnectionUsable) {
         EXPECT_EQ(client.call(on_path(refused)).raw, the_429);
     }
     penstock.advance(1s);
-    EXPECT_EQ(client.get("/").raw, stamped(response(), last_stamp));
+    EXPECT_EQ(client.get("/").raw, with_rate_headers(response(), last_rate_headers));
     EXPECT_EQ(app.received(), get("/") + get("/"));
 }
 
@@ -92,7 +92,8 @@ TEST_P(Refusals, TakeTheirPlaceInAPipeline) {
     Connection client = connect();
     client.send(limited + limited + free + limited + free);
     client.half_close();
-    EXPECT_EQ(client.read_to_close(), stamped(response(), last_stamp) + the_429 + response() + the_429 + response());
+    EXPECT_EQ(client.read_to_close(),
+              with_rate_headers(response(), last_rate_headers) + the_429 + response() + the_429 + response());
     EXPECT_EQ(app.received(), limited + free + free);
 }
 
@@ -104,7 +105,7 @@ TEST_P(Refusals, DoNotDependOnWhereTheHeadIsCut) {
         EXPECT_EQ(client.read_response().raw, the_429);
         penstock.advance(1s);
         client.send_in_pieces(head, {cut});
-        EXPECT_EQ(client.read_response().raw, stamped(response(), last_stamp));
+        EXPECT_EQ(client.read_response().raw, with_rate_headers(response(), last_rate_headers));
         EXPECT_EQ(app.requests().back().raw, head);
     }
 }
@@ -158,7 +159,8 @@ TEST_P(Refusals, StopOnOpenConnectionsInObserveMode) {
 TEST_P(Refusals, MeetAMethodThatNoListHas) {
     start(bucket_policy(1));
     Connection client = connect();
-    EXPECT_EQ(client.call(on_path(request("QUERY", "/", {}, "a"))).raw, stamped(response(), last_stamp));
+    EXPECT_EQ(client.call(on_path(request("QUERY", "/", {}, "a"))).raw,
+              with_rate_headers(response(), last_rate_headers));
     EXPECT_EQ(client.call(on_path(request("QUERY", "/", {}, "a"))).raw, the_429);
 }
 

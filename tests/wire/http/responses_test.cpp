@@ -15,7 +15,7 @@ RUN_ON_BOTH_PATHS(Responses);
 
 TEST_P(Responses, ComeFromThePathThatTheHeadCallsFor) {
     const std::string sent = on_path(get("/"));
-    EXPECT_EQ(connect().call(sent).raw, stamped(response(), stamp_after(1)));
+    EXPECT_EQ(connect().call(sent).raw, with_rate_headers(response(), rate_headers_after(1)));
     EXPECT_EQ(app.received(), sent);
     EXPECT_EQ(app.requests().at(0).peer.address, lab.client.ipv4());
     EXPECT_EQ(penstock.totals().by_daemon, GetParam() == Path::daemon ? 1U : 0U);
@@ -40,7 +40,8 @@ TEST_P(Responses, AreStampedInEveryFraming) {
     for (const auto &[method, answer] : exchanges) {
         app.answer(answer);
         client.send(on_path(request(method, "/")));
-        ASSERT_TRUE(client.read_response(method).raw == stamped(answer, stamp_after(++count))) << answer.substr(0, 80);
+        ASSERT_TRUE(client.read_response(method).raw == with_rate_headers(answer, rate_headers_after(++count)))
+            << answer.substr(0, 80);
     }
 }
 
@@ -49,7 +50,7 @@ TEST_P(Responses, AreStampedWhenTheirHeadComesInPieces) {
     int count = 0;
     for (std::size_t cut : {1, 9, 16, 17, 25, 37}) {
         app.on_request([cut](const Request &, Connection &peer) { peer.send_in_pieces(response(), {cut}); });
-        EXPECT_EQ(client.call(on_path(get("/"))).raw, stamped(response(), stamp_after(++count)));
+        EXPECT_EQ(client.call(on_path(get("/"))).raw, with_rate_headers(response(), rate_headers_after(++count)));
     }
 }
 
@@ -58,7 +59,7 @@ TEST_P(Responses, MayEndWithTheConnection) {
     app.answer(answer);
     Connection client = connect();
     client.send(on_path("GET / HTTP/1.0\r\n\r\n"));
-    EXPECT_TRUE(client.read_to_close() == stamped(answer, stamp_after(1)));
+    EXPECT_TRUE(client.read_to_close() == with_rate_headers(answer, rate_headers_after(1)));
 }
 
 TEST_P(Responses, AreStampedOnlyWhenFinal) {
@@ -66,7 +67,7 @@ TEST_P(Responses, AreStampedOnlyWhenFinal) {
     app.answer(interim + response());
     Connection client = connect();
     for (int count : {1, 2}) {
-        const std::string expected = interim + stamped(response(), stamp_after(count));
+        const std::string expected = interim + with_rate_headers(response(), rate_headers_after(count));
         client.send(on_path(get("/")));
         EXPECT_EQ(client.read(expected.size()), expected);
     }
@@ -77,7 +78,7 @@ TEST_P(Responses, LoseTheAppsOwnRateHeaders) {
     Connection client = connect();
     for (int count : {1, 2}) {
         EXPECT_EQ(client.call(on_path(get("/"))).raw,
-                  stamped(response(503, "no", {"Retry-After: 9"}), stamp_after(count)));
+                  with_rate_headers(response(503, "no", {"Retry-After: 9"}), rate_headers_after(count)));
     }
 }
 
@@ -89,7 +90,7 @@ TEST_P(Responses, ThatRefuseKeepTheAppsOwnRateHeaders) {
         EXPECT_EQ(connect().call(on_path(get("/"))).raw, response(429, "no", own));
     }
     app.answer(response(429));
-    EXPECT_EQ(client.call(on_path(get("/"))).raw, stamped(response(429), stamp_after(3)));
+    EXPECT_EQ(client.call(on_path(get("/"))).raw, with_rate_headers(response(429), rate_headers_after(3)));
 }
 
 TEST_P(Responses, MayFollowEmptyLines) {
@@ -97,7 +98,7 @@ TEST_P(Responses, MayFollowEmptyLines) {
     int count = 0;
     for (const std::string before : {"\r\n", "\r\n", "\r\n\r\n", "\n", ""}) {
         app.answer(before + response());
-        const std::string expected = before + stamped(response(), stamp_after(++count));
+        const std::string expected = before + with_rate_headers(response(), rate_headers_after(++count));
         client.send(on_path(get("/")));
         ASSERT_EQ(client.read(expected.size()), expected);
         if (count == 2) EXPECT_EQ(penstock.totals().splits == 0, GetParam() == Path::kernel);
@@ -134,7 +135,7 @@ TEST_P(Responses, ReachAClientThatHasHalfClosed) {
     Connection client = connect();
     client.send(on_path(get("/")));
     client.half_close();
-    EXPECT_EQ(client.read_to_close(), stamped(response(), stamp_after(1)));
+    EXPECT_EQ(client.read_to_close(), with_rate_headers(response(), rate_headers_after(1)));
 }
 
 TEST_P(Responses, MayComeBeforeTheUploadEnds) {
@@ -152,7 +153,8 @@ TEST_P(Responses, MayComeBeforeTheUploadEnds) {
     int count = 0;
     for (const auto &[framing, bytes] : uploads) {
         const std::string head = on_path(request("POST", "/", {framing}));
-        EXPECT_EQ(client.call(head + bytes.substr(0, 100)).raw, stamped(response(), stamp_after(++count)));
+        EXPECT_EQ(client.call(head + bytes.substr(0, 100)).raw,
+                  with_rate_headers(response(), rate_headers_after(++count)));
         client.send(bytes.substr(100));
         sent += head + bytes;
     }
@@ -171,7 +173,7 @@ TEST_P(Responses, MayOverrunTheirLength) {
     app.answer(response() + "more");
     Connection client = connect();
     for (int count = 1; count <= 8; count++) {
-        const std::string expected = stamped(response(), stamp_after(count)) + "more";
+        const std::string expected = with_rate_headers(response(), rate_headers_after(count)) + "more";
         client.send(on_path(get("/")));
         ASSERT_EQ(client.read(expected.size()), expected);
     }
@@ -183,7 +185,7 @@ TEST_P(Responses, ThatBreakTheirChunksEndTheConnectionAtTheNextRequest) {
     app.answer(answer);
     Connection client = connect();
     client.send(on_path(get("/")));
-    const std::string expected = stamped(answer, stamp_after(1));
+    const std::string expected = with_rate_headers(answer, rate_headers_after(1));
     EXPECT_EQ(client.read(expected.size()), expected);
     client.send(get("/"));
     EXPECT_NO_THROW(client.ending());
@@ -212,7 +214,7 @@ TEST_P(Responses, InviteAnUploadThatWaitsForThem) {
     for (int count : {1, 2}) {
         ASSERT_EQ(client.call(on_path(request("PUT", "/", {"Expect: 100-continue", "Content-Length: 4"}))).raw,
                   response_head(100));
-        EXPECT_EQ(client.call("body").raw, stamped(response(200, "body"), stamp_after(count)));
+        EXPECT_EQ(client.call("body").raw, with_rate_headers(response(200, "body"), rate_headers_after(count)));
     }
 }
 
@@ -223,7 +225,8 @@ TEST_P(Responses, FinishBeforeARequestSentInTheirMiddleIsServed) {
     client.send(on_path(get("/")));
     const std::string beginning = client.read(1000);
     client.send(on_path(get("/", {"Connection: close"})));
-    EXPECT_TRUE(beginning + client.read_to_close() == stamped(large, stamp_after(1)) + stamped(large, stamp_after(2)));
+    EXPECT_TRUE(beginning + client.read_to_close() ==
+                with_rate_headers(large, rate_headers_after(1)) + with_rate_headers(large, rate_headers_after(2)));
 }
 
 TEST_P(Responses, ThatNothingAskedForPassUnchanged) {
@@ -234,7 +237,7 @@ TEST_P(Responses, ThatNothingAskedForPassUnchanged) {
     });
     Connection client = connect();
     client.send(on_path(get("/")));
-    EXPECT_EQ(client.read_to_close(), stamped(response(), stamp_after(1)) + response(408));
+    EXPECT_EQ(client.read_to_close(), with_rate_headers(response(), rate_headers_after(1)) + response(408));
 }
 
 TEST_P(Responses, ThatSwitchProtocolsEndAllEditing) {
@@ -246,7 +249,7 @@ TEST_P(Responses, ThatSwitchProtocolsEndAllEditing) {
     });
     Connection client = connect();
     client.send(on_path(get("/", upgrade)));
-    EXPECT_EQ(client.read_response_head().raw, stamped(response_head(101, upgrade), stamp_after(1)));
+    EXPECT_EQ(client.read_response_head().raw, with_rate_headers(response_head(101, upgrade), rate_headers_after(1)));
     EXPECT_EQ(client.read(5), "hello");
     for (int i = 0; i < 3; i++) {
         client.send(frames);

@@ -167,7 +167,8 @@ TEST_F(Jwts, AFileIsFollowedAsItChanges) {
     EXPECT_EQ(bucket_of(new_token), by_address);
 
     scratch_file("jwks.json", issuer.jwks({"P-384/new"}));
-    wait_for("the file to be read", [&] { return penstock.entries("tokens") + penstock.entries("strangers") == 0; });
+    wait_for("the file to be read",
+             [&] { return penstock.entries("tokens") + penstock.entries("unknown_tokens") == 0; });
     EXPECT_EQ(bucket_of(new_token), acme);
     EXPECT_EQ(bucket_of(old_token), by_address);
 }

@@ -20,7 +20,7 @@ TEST_F(Registered, AnOrgsTokensShareItsBucketAndTheKernelLearnsEach) {
     add("acme", "first\nsecond\n");
     add("globex", "third");
 
-    EXPECT_EQ(call_with("first").raw, stamped(response(), stamp(acme, acme - 1, 3600, acme * 3600)));
+    EXPECT_EQ(call_with("first").raw, with_rate_headers(response(), rate_headers(acme, acme - 1, 3600, acme * 3600)));
     EXPECT_EQ(call_with("second").remaining(), acme - 2);
     EXPECT_EQ(call_with("third").remaining(), globex - 1);
     EXPECT_EQ(bucket_of("invented"), by_address);

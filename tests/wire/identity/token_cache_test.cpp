@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "daemon/datapath/kernel.h"
 #include "daemon/identity/answer.h"
-#include "daemon/kernel/kernel.h"
 #include "tests/support/sandbox.h"
 
 namespace penstock {
@@ -18,7 +18,7 @@ protected:
         cache.keep_known(cache.key_of(token), {.fresh_until_us = fresh_until_us, .expires_us = expires_us});
     }
     bool holds(const std::string &token) const {
-        return kernel.maps().tokens.find(cache.key_of(token)) || kernel.maps().strangers.find(cache.key_of(token));
+        return kernel.maps().tokens.find(cache.key_of(token)) || kernel.maps().unknown_tokens.find(cache.key_of(token));
     }
 
     lab::Sandbox sandbox;
@@ -31,8 +31,8 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
     keep("stale", 99 * hour_us, forever_us);
     keep("abandoned", hour_us, forever_us);
     keep("fresh", forever_us, forever_us);
-    cache.keep_stranger(cache.key_of("old stranger"), {.fresh_until_us = 99 * hour_us});
-    cache.keep_stranger(cache.key_of("stranger"), {.fresh_until_us = 101 * hour_us});
+    cache.keep_unknown_token(cache.key_of("old stranger"), {.fresh_until_us = 99 * hour_us});
+    cache.keep_unknown_token(cache.key_of("stranger"), {.fresh_until_us = 101 * hour_us});
 
     kernel.settings().supplied_now_us = 100 * hour_us;
     cache.sweep();
@@ -42,8 +42,8 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
 
 TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
     keep("known", forever_us, forever_us);
-    const __u64 capacity = kernel.maps().strangers.capacity();
-    for (__u64 i = 0; i < 2 * capacity; i++) cache.keep_stranger({{i, 0}}, {forever_us, i});
+    const __u64 capacity = kernel.maps().unknown_tokens.capacity();
+    for (__u64 i = 0; i < 2 * capacity; i++) cache.keep_unknown_token({{i, 0}}, {forever_us, i});
     EXPECT_TRUE(holds("known"));
 
     // Each CPU keeps its latest entries out of the LRU's reach, so no one old entry is sure to have gone.

@@ -28,14 +28,14 @@ TEST_F(Detach, StopsTheDaemonRemovesEverythingAndKeepsBalances) {
 TEST_F(Detach, ClosesEditedConnectionsAndLeavesTheOthers) {
     Connection older = connect();
     penstock.start(slow_policy(1));
-    Connection stamped = connect(), refused = connect(), unused = connect();
-    EXPECT_EQ(stamped.get("/").remaining(), 0);
+    Connection with_rate_headers = connect(), refused = connect(), unused = connect();
+    EXPECT_EQ(with_rate_headers.get("/").remaining(), 0);
     EXPECT_EQ(refused.get("/").status, 429);
     penstock.kill();
 
     EXPECT_THAT(penstock.run({"detach"}), HasSubstr("2 closed, 0 reset"));
     EXPECT_EQ(lab.server.sh("ls /run/penstock"), "");
-    EXPECT_EQ(stamped.ending(), Ending::closed);
+    EXPECT_EQ(with_rate_headers.ending(), Ending::closed);
     EXPECT_EQ(refused.ending(), Ending::closed);
     EXPECT_EQ(older.get("/").raw, response());
     EXPECT_EQ(unused.get("/").raw, response());

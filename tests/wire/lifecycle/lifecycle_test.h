@@ -5,8 +5,8 @@
 
 #include <gmock/gmock.h>
 
-#include "daemon/kernel/loaded_program.h"
-#include "daemon/kernel/tcx_link.h"
+#include "daemon/datapath/loaded_program.h"
+#include "daemon/datapath/tcx_link.h"
 #include "tests/support/wire_test.h"
 
 namespace penstock::lab {

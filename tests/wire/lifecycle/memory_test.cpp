@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "daemon/kernel/kernel.h"
-#include "daemon/kernel/programs.h"
+#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/programs.h"
 #include "tests/wire/lifecycle/lifecycle_test.h"
 
 namespace penstock::lab {

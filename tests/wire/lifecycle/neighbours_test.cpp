@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "daemon/kernel/tc_filter.h"
+#include "daemon/datapath/tc_filter.h"
 #include "penstock/state.h"
 #include "tests/wire/lifecycle/lifecycle_test.h"
 #include "tests/wire/lifecycle/other_program.h"
@@ -173,7 +173,7 @@ TEST_P(Neighbours, FiltersThatWereLeftWithoutPinsAreReplaced) {
     penstock.stop();
     lab.server.sh("rm -r " + penstock.pin_path());
     start(penstock, slow_policy(5));
-    EXPECT_EQ(call_once().raw, stamped(response(), stamp(5, 4, 3600, 18000)));
+    EXPECT_EQ(call_once().raw, with_rate_headers(response(), rate_headers(5, 4, 3600, 18000)));
     EXPECT_EQ(lab.server.sh("tc filter show dev eth0 ingress").empty(), uses_tcx());
 }
 

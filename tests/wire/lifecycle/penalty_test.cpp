@@ -2,7 +2,7 @@
 #include <bpf/libbpf.h>
 #include <linux/if_link.h>
 
-#include "daemon/kernel/map.h"
+#include "daemon/datapath/map.h"
 #include "penstock/state.h"
 #include "tests/wire/lifecycle/lifecycle_test.h"
 #include "tests/wire/lifecycle/other_program.h"

@@ -186,7 +186,7 @@ TEST_F(Restart, ManyUnderLoadLoseNoBalanceAndBreakNoConnection) {
     auto load = std::async(std::launch::async, in_parallel, clients, [&](int) {
         for (Connection client = connect(); !done; std::this_thread::sleep_for(1ms)) {
             const Response got = client.get("/");
-            ASSERT_EQ(got.unstamped(), answer);
+            ASSERT_EQ(got.without_rate_headers(), answer);
             charged += got.limit() == capacity;
             answered++;
         }

@@ -132,7 +132,7 @@ TEST_F(Start, StateOfAnotherLayoutIsRefusedAndLeftAsItIs) {
 
     expect_refusal("cannot use the state");
     EXPECT_EQ(filters(), attached);
-    EXPECT_EQ(penstock.settings().epoch, before.epoch);
+    EXPECT_EQ(penstock.settings().daemon_id, before.daemon_id);
     EXPECT_EQ(penstock.settings().active_policy, before.active_policy);
     EXPECT_EQ(client.get("/").remaining(), 3);
 

@@ -36,7 +36,7 @@ protected:
 
     // Nothing forged has reached the app or cost a token, and the connection is still limited.
     void expect_unharmed(Connection &connection) {
-        EXPECT_EQ(connection.get("/second").raw, stamped(response(), stamp(2, 0, 2, 2)));
+        EXPECT_EQ(connection.get("/second").raw, with_rate_headers(response(), rate_headers(2, 0, 2, 2)));
         EXPECT_EQ(connection.get("/third").status, 429);
         EXPECT_EQ(app.received(), get("/first") + get("/second"));
     }
@@ -156,7 +156,7 @@ TEST_F(Oddities, NothingIsInsertedOnceAResponsesFramingIsLost) {
     });
     Connection client = connect();
     client.send(get("/"));
-    EXPECT_EQ(client.read_to_close(), stamped(head, stamp(2, 1, 1, 2)) + rest);
+    EXPECT_EQ(client.read_to_close(), with_rate_headers(head, rate_headers(2, 1, 1, 2)) + rest);
     EXPECT_EQ(penstock.counters().framing_lost, 1u);
 }
 

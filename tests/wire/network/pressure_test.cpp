@@ -23,7 +23,7 @@ protected:
     static void expect_served(Connection &connection) {
         for (const std::string &request : {get("/"), via_daemon(get("/")), get("/")}) {
             const Response answer = connection.call(request);
-            EXPECT_EQ(answer.unstamped(), response());
+            EXPECT_EQ(answer.without_rate_headers(), response());
             EXPECT_EQ(answer.limit(), 1'000'000);
         }
     }
@@ -108,7 +108,7 @@ TEST_F(Pressure, ClientsThatNeverReadALargeResponse) {
     expect_neighbour_served();
     expect_growth_under(32 * MEGABYTE);
 
-    EXPECT_TRUE(dawdlers.front().read_response().unstamped() == large);
+    EXPECT_TRUE(dawdlers.front().read_response().without_rate_headers() == large);
     for (Connection &dawdler : dawdlers) dawdler.reset();
     expect_everything_released();
     wait_for("the app to give up", [&] { return app.connections_open() == 0; });

@@ -42,15 +42,15 @@ protected:
         expect_at_app(header);
         Connection first = connect();
         first.send_in_pieces(header + request, cuts);
-        EXPECT_EQ(first.read_response().raw, stamped(response(), stamp(2, 1, 1, 2)));
-        EXPECT_EQ(first.get("/").raw, stamped(response(), stamp(2, 0, 2, 2)));
-        EXPECT_EQ(first.call(request).raw, refusal(1, stamp(2, 0, 2, 2)));
+        EXPECT_EQ(first.read_response().raw, with_rate_headers(response(), rate_headers(2, 1, 1, 2)));
+        EXPECT_EQ(first.get("/").raw, with_rate_headers(response(), rate_headers(2, 0, 2, 2)));
+        EXPECT_EQ(first.call(request).raw, refusal(1, rate_headers(2, 0, 2, 2)));
 
         Connection second = connect();
         second.send_in_pieces(header + request, cuts);
-        EXPECT_EQ(second.read_response().raw, refusal(1, stamp(2, 0, 2, 2)));
+        EXPECT_EQ(second.read_response().raw, refusal(1, rate_headers(2, 0, 2, 2)));
         penstock.advance(1s);
-        EXPECT_EQ(second.get("/").raw, stamped(response(), stamp(2, 0, 2, 2)));
+        EXPECT_EQ(second.get("/").raw, with_rate_headers(response(), rate_headers(2, 0, 2, 2)));
     }
 };
 
@@ -67,9 +67,9 @@ TEST_F(ProxyProtocol, NamesTheClientInEitherVersionHoweverItIsCut) {
 }
 
 TEST_F(ProxyProtocol, IsABadRequestFromAnyoneElse) {
-    const ConnectOptions stranger{.source = {lab.client.add_address(9), 0}};
+    const ConnectOptions unknown_token{.source = {lab.client.add_address(9), 0}};
     for (const std::string &header : {text_header(1), binary_header(1)})
-        EXPECT_EQ(connect(stranger).call(header + get("/")).status, 400);
+        EXPECT_EQ(connect(unknown_token).call(header + get("/")).status, 400);
     EXPECT_EQ(app.received(), "");
 }
 

@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-#include "daemon/handover/split_budget.h"
+#include "daemon/relay/split_budget.h"
 #include "penstock/state.h"
 #include "tests/support/wire_test.h"
 

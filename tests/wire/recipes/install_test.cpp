@@ -9,7 +9,7 @@
 #include <set>
 #include <sstream>
 
-#include "daemon/control/protocol.h"
+#include "daemon/rpc/protocol.h"
 #include "tests/support/wire_test.h"
 
 namespace penstock::lab {

@@ -29,9 +29,9 @@ protected:
 TEST_P(Actions, AFlagIsCountedAndMarkedButInvisibleToTheClient) {
     start(flagging + bucket_policy(3) + route("/watched", R"("watch", "calls")"));
     count_marked_packets();
-    EXPECT_EQ(call(get("/watched")).raw, stamped(response(), stamp(3, 2, 1, 3)));
+    EXPECT_EQ(call(get("/watched")).raw, with_rate_headers(response(), rate_headers(3, 2, 1, 3)));
     EXPECT_FALSE(saw_marked_packets());
-    EXPECT_EQ(call(get("/watched")).raw, stamped(response(), stamp(3, 1, 2, 3)));
+    EXPECT_EQ(call(get("/watched")).raw, with_rate_headers(response(), rate_headers(3, 1, 2, 3)));
     EXPECT_TRUE(saw_marked_packets());
     EXPECT_EQ(penstock.status_number("/requests/flagged"), 1);
     EXPECT_TRUE(

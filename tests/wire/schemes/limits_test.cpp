@@ -28,7 +28,7 @@ using Limits = OnBothPaths;
 TEST_P(Limits, TheWaitThatIsGivenProvesEnough) {
     start(bucket_policy(1, "0.4/s"));
     EXPECT_EQ(call(get("/")).status, 200);
-    EXPECT_EQ(call(get("/")).raw, refusal(3, stamp(1, 0, 3, 3)));
+    EXPECT_EQ(call(get("/")).raw, refusal(3, rate_headers(1, 0, 3, 3)));
     penstock.advance(3s);
     EXPECT_EQ(call(get("/")).status, 200);
 }
@@ -62,9 +62,9 @@ TEST_P(Limits, AMonthlyQuotaIsSharedByAllAndStartsAgainOnTheFirst) {
     Connection other = connect({.source = {lab.client.add_address(3), 0}});
     EXPECT_EQ(call(other, get("/")).remaining(), 1);
     EXPECT_EQ(call(get("/")).remaining(), 0);
-    EXPECT_EQ(call(get("/")).raw, refusal(25 * 3600, stamp(2, 0, 25 * 3600, 29 * 86400)));
+    EXPECT_EQ(call(get("/")).raw, refusal(25 * 3600, rate_headers(2, 0, 25 * 3600, 29 * 86400)));
     penstock.advance(25h);
-    EXPECT_EQ(call(get("/")).raw, stamped(response(), stamp(2, 1, 31 * 86400, 31 * 86400)));
+    EXPECT_EQ(call(get("/")).raw, with_rate_headers(response(), rate_headers(2, 1, 31 * 86400, 31 * 86400)));
 }
 
 TEST_P(Limits, SeveralAreChargedAllOrNone) {
@@ -79,14 +79,14 @@ TEST_P(Limits, SeveralAreChargedAllOrNone) {
 
 TEST_P(Limits, HeadersDescribeTheScarcestAndA429TheLongestWait) {
     start(org_and_device);
-    EXPECT_EQ(call(put("/devices/a")).raw, stamped(response(), stamp(3, 2, 3600, 3600)));
+    EXPECT_EQ(call(put("/devices/a")).raw, with_rate_headers(response(), rate_headers(3, 2, 3600, 3600)));
     passes_of(2, put("/devices/a"));
     penstock.advance(600s);
-    EXPECT_EQ(call(put("/devices/a")).raw, refusal(3000, stamp(3, 0, 3000, 3600)));
+    EXPECT_EQ(call(put("/devices/a")).raw, refusal(3000, rate_headers(3, 0, 3000, 3600)));
     passes_of(7, get("/"));
-    EXPECT_EQ(call(put("/devices/tied")).raw, stamped(response(), stamp(10, 2, 8, 10)));
+    EXPECT_EQ(call(put("/devices/tied")).raw, with_rate_headers(response(), rate_headers(10, 2, 8, 10)));
     passes_of(2, get("/"));
-    EXPECT_EQ(call(put("/devices/a")).raw, refusal(3000, stamp(3, 0, 3000, 3600)));
+    EXPECT_EQ(call(put("/devices/a")).raw, refusal(3000, rate_headers(3, 0, 3000, 3600)));
 }
 
 TEST_P(Limits, ACostlyRouteTakesSeveralTokensOrNone) {

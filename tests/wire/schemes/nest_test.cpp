@@ -33,7 +33,7 @@ TEST_P(Nest, WritesToADeviceAreLimitedPerHourForAllProductsTogether) {
 
     const Response refused = call(put(thermostat, as("bob")));
     EXPECT_EQ(refused.retry_after(), 3000);
-    EXPECT_THAT(refused.head, HasSubstr(stamp(10, 0, 3000, 3600)));
+    EXPECT_THAT(refused.head, HasSubstr(rate_headers(10, 0, 3000, 3600)));
     EXPECT_EQ(call(get(thermostat, as("bob"))).status, 200);
     EXPECT_EQ(call(put("/devices/thermostats/attic", as("bob"))).status, 200);
 

@@ -64,7 +64,7 @@ TEST_F(RealityConnect, CapacityIsTheBurstAndRefillTheSustainedRate) {
     EXPECT_EQ(penstock.totals().by_kernel, 2040U);
 }
 
-TEST_F(RealityConnect, TheEightFamiliesHaveThePublishedFigures) {
+TEST_F(RealityConnect, TheEightFamiliesHaveThePublishedParameters) {
     for (const std::string path : {"/v1/assets", "/v1/twin/7/drafts", "/v1/sites/3", "/v1/plan/2", "/v1/library/models",
                                    "/v1/users", "/v1/sites/3/files/1"}) {
         const Response answer = curl("acme-app", path);
@@ -82,7 +82,8 @@ TEST_F(RealityConnect, EveryResponseHasTheFourHeadersAndNoRetryAfter) {
         const Response answer = curl("acme-app", "/v1/embed/status/" + std::to_string(status));
         left--;
         EXPECT_EQ(answer.status, status);
-        EXPECT_EQ(answer.raw, stamped(answer.unstamped(), stamp(100, left, (100 - left + 1) / 2, 50)));
+        EXPECT_EQ(answer.raw,
+                  with_rate_headers(answer.without_rate_headers(), rate_headers(100, left, (100 - left + 1) / 2, 50)));
         EXPECT_FALSE(answer.has("Retry-After"));
     }
 }
@@ -128,7 +129,7 @@ TEST_F(ParallelClients, TheAppReceivesExactlyWhatWasAllowed) {
             const std::string bytes = request("POST", "/v1/assets", as("issued"), body);
             const Response answer = client.call(bytes);
             if (answer.status == 429) continue;
-            EXPECT_TRUE(answer.unstamped() == response(200, body));
+            EXPECT_TRUE(answer.without_rate_headers() == response(200, body));
             const std::lock_guard lock(mutex);
             allowed.insert(client.local().text() + bytes);
             balances.insert(answer.remaining());

@@ -1,0 +1,152 @@
+// The maps that outlast the daemon. Each is pinned under its name.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/errno.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "penstock/command.h"
+
+#define MAP(name, kind, flags, entries, key_type, value_type)                                                          \
+    struct {                                                                                                           \
+        __uint(type, BPF_MAP_TYPE_##kind);                                                                             \
+        __uint(map_flags, flags);                                                                                      \
+        __uint(max_entries, entries);                                                                                  \
+        __type(key, key_type);                                                                                         \
+        __type(value, value_type);                                                                                     \
+    } name SEC(".maps")
+
+// Entries take memory only while they are in use.
+#define TABLE(name, entries, key_type, value_type) MAP(name, HASH, BPF_F_NO_PREALLOC, entries, key_type, value_type)
+
+// An empty hash map takes memory in proportion to its greatest size. So a table that only the daemon writes to starts
+// small, inside an array of one map, and the daemon swaps in a larger copy when it is full. Read with FIND_GROWING.
+#define GROWING_TABLE(name, key_type, value_type)                                                                      \
+    struct {                                                                                                           \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                                      \
+        __uint(max_entries, 1);                                                                                        \
+        __type(key, __u32);                                                                                            \
+        __array(                                                                                                       \
+            values, struct {                                                                                           \
+                __uint(type, BPF_MAP_TYPE_HASH);                                                                       \
+                __uint(map_flags, BPF_F_NO_PREALLOC);                                                                  \
+                __uint(max_entries, 1);                                                                                \
+                __uint(key_size, sizeof(key_type));                                                                    \
+                __uint(value_size, sizeof(value_type));                                                                \
+            });                                                                                                        \
+    } name SEC(".maps")
+
+// daemon/datapath/programs.cpp works these sizes out from max_buckets and max_connections.
+enum { SIZED_BY_LOADER = 1 };
+
+// What the handshake has shown so far.
+struct handshake {
+    __u32 client_first, app_first; // sequence numbers
+    __u32 app_timestamp;
+    __u32 egress_ifindex;
+    struct mac_addresses egress_macs;
+    __u16 mss, app_window;
+    __u8 client_scale, app_scale;
+    bool answered, sack, timestamps;
+    bool observed;    // its SYN passed unchanged
+    bool untouchable; // and so it uses MPTCP or Fast Open
+    bool was_reset;   // by us, and that has been counted
+};
+
+enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };
+
+// What a request took and may have to give back.
+struct receipt {
+    __u64 claim; // its key in `receipts`, and in the two lowest bits what is still due
+    __u32 count;
+    struct receipt_item {
+        struct bucket_key key;
+        struct refund_rule refund_on;
+        __u64 window_ends_us;
+        __u32 cost;
+        bool is_slot;
+    } items[RECEIPT_ITEMS_MAX];
+};
+
+// The app never saw a refused request, so only we can send its reply again. The entry stays for the flow's next one.
+struct kept_reply {
+    char bytes[REPLY_MAX];
+};
+
+struct partial_head {
+    char bytes[TEXT_MAX - 128]; // with its key, one page
+};
+
+struct strikes {
+    __u64 window_ends_us, count;
+};
+
+MAP(settings, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct settings);
+
+// The instance's name, for another instance that finds our programs on its interface.
+struct instance_name {
+    char text[64];
+};
+MAP(local_instance, ARRAY, 0, 1, __u32, struct instance_name);
+
+struct policy_map {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct policy));
+};
+
+// The daemon puts a new generation in the place that is not active, then switches settings.active_policy.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 2);
+    __type(key, __u32);
+    __array(values, struct policy_map);
+} policies SEC(".maps");
+
+GROWING_TABLE(special_params, struct special_key, struct params);
+GROWING_TABLE(params, __u32, struct params); // by id; entries never change
+MAP(limit_stats, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct limit_stats);
+
+TABLE(buckets, SIZED_BY_LOADER, struct bucket_key, struct bucket);
+// Apart from `buckets` and with its memory taken in advance, so that a key with no room there always has room here.
+// Each limit has two, and those of the limits that a reload has removed stay for a moment.
+MAP(overflow, HASH, 0, 4 * LIMITS_MAX, struct bucket_key, struct bucket);
+TABLE(long_names, SIZED_BY_LOADER, struct bucket_key, struct long_name);
+GROWING_TABLE(low_batteries, struct bucket_key, struct low_battery);
+// From a client's connection and a limit to the hash of the key that it was last charged to.
+MAP(counted, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, __u64);
+
+// By digest_span() of the token under settings.token_secret. Two maps, so that invented tokens push out no real one.
+GROWING_TABLE(tokens, struct digest, struct known_token);
+MAP(unknown_tokens, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct unknown_token);
+
+MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);
+TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
+TABLE(receipts, SIZED_BY_LOADER, __u64, struct receipt);
+TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct kept_reply);
+TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
+
+// By narrow_to_subscriber() of the address.
+MAP(strikes, LRU_HASH, 0, SIZED_BY_LOADER, struct address, struct strikes);
+TABLE(blocks, SIZED_BY_LOADER, struct address, struct block);
+
+MAP(counters, PERCPU_ARRAY, 0, DECIDERS, __u32, struct counters);
+MAP(limit_counters, PERCPU_ARRAY, 0, LIMITS_MAX *DECIDERS, __u32, struct limit_counters);
+MAP(listeners, PERCPU_HASH, 0, 1024, struct listener, struct listener_counters);
+
+// Empty without a fleet.
+TABLE(leases, SIZED_BY_LOADER, struct bucket_key, struct lease_entry);
+
+// Of struct lease_call.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 18);
+} lease_calls SEC(".maps");
+
+// Of struct event. Nobody is woken: the daemon polls.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} events SEC(".maps");

@@ -1,0 +1,70 @@
+// Finds out who sent a recognised head, from its headers and the tokens that the daemon has resolved.
+#pragma once
+
+#include "bpf/tcp/workspace.h"
+#include "penstock/forwarded.h"
+
+// Returns the client's roles, or -1 for what the daemon must read.
+INLINE int find_client(struct workspace *w, const struct policy *policy) {
+    struct request *request = &w->decision.request;
+    const struct request_head *head = &w->request_head;
+    request->client = w->packet.key.client;
+    int roles = roles_of(policy, &request->client);
+    request->through_proxy = roles & ROLE_TRUSTED;
+    if (!request->through_proxy) {
+        direct_connection_digest(&request->connection, &w->packet.key, snapshot(w)->id);
+        return roles;
+    }
+
+    request->connection = (struct digest){};
+    if (head->connection.length) {
+        proxied_connection_digest(&request->connection, &request->client, &w->in, head->connection.at,
+                                  head->connection.length);
+    }
+    if (snapshot(w)->has_proxy_source) {
+        request->client = w->entry.record.proxy_source;
+        roles = roles_of(policy, &request->client);
+    }
+    request->is_not_first_hop = false;
+    if (!(roles & ROLE_TRUSTED) || !head->forwarded_for.length) return roles;
+    int found = read_forwarded_for(&request->client, policy, &w->in, &head->forwarded_for, head->forwarded_lines == 1);
+    request->is_not_first_hop = found == FORWARDED_LATER_HOP;
+    return found == FORWARDED_UNSURE ? -1 : roles_of(policy, &request->client);
+}
+
+// Fills in what the maps know of the token, keeping an organisation that a proxy has named. Returns whether that
+// knowledge is fresh.
+GLOBAL_FUNC int look_up_token(struct workspace *w, const struct settings *settings) {
+    if (!w || !settings) return false;
+    struct identity *identity = &w->decision.request.identity;
+    __u64 now_us = w->decision.instant.now_us;
+    struct digest digest = settings->token_secret;
+    digest_span(&digest, &w->in, w->request_head.token.at, w->request_head.token.length);
+
+    const struct known_token *known = FIND_GROWING(tokens, &digest);
+    if (known && now_us < known->expires_us) {
+        if (!identity->org_length) *identity = known->identity;
+        identity->fingerprint = known->identity.fingerprint;
+        return now_us < known->fresh_until_us;
+    }
+    const struct unknown_token *unknown_token = bpf_map_lookup_elem(&unknown_tokens, &digest);
+    if (unknown_token) identity->fingerprint = unknown_token->fingerprint;
+    return unknown_token && now_us < unknown_token->fresh_until_us;
+}
+
+// `needs` is the route's. Returns false if the daemon should be asked about the token first.
+INLINE bool find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
+                          __u32 needs) {
+    const struct request_head *head = &w->request_head;
+    struct identity *identity = &w->decision.request.identity;
+    identity->fingerprint = identity->plan = identity->org_length = 0;
+    if (w->decision.request.through_proxy) {
+        identity->org_length = head->org.length;
+        for (__u64 i = 0; i < ORG_MAX && i < unlinked(head->org.length); i += WORD) {
+            store_word(identity->org + i, load_word(text_at(&w->in, head->org.at + i)));
+        }
+    }
+    bool needs_token = (needs & NEEDS_TOKEN) || policy->home_count ||
+                       ((needs & NEEDS_ORG) && !identity->org_length && policy->has_token_sources);
+    return !needs_token || !head->token.length || look_up_token(w, settings);
+}

@@ -1,0 +1,225 @@
+// Turns a request's routes into the list of buckets that it must be charged to.
+#pragma once
+
+#include "bpf/base/globals.h"
+
+enum { EVENT_KEY_SLOTS = 256 };
+
+// One decision in the making.
+struct decision {
+    struct request request;
+    struct verdict verdict;
+    struct instant instant;
+    __u64 best_rank; // see header_rank
+    __u32 charge_count, receipt_items;
+    enum decider decider;
+    enum result result; // these two are for its events
+    enum rejection rejection;
+    enum unmetered no_daemon; // why the daemon could not be asked
+    bool observed;
+    bool is_exempt, redirects, denied, too_many, unvouched, uses_address, has_flagging;
+    bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
+    bool is_alone;      // in a fleet, but with no lease to be had
+    __u32 fleet_hosts;  // 0 for no fleet
+    struct special_key special;
+    struct charge charges[CHARGES_MAX + 1]; // the last is where a new one is built when all are in use
+    struct receipt receipt;
+    struct text key_text;
+
+    // These outlast a decision.
+    __u64 event_second;
+    __u32 events_sent;
+    __u8 key_events_sent[EVENT_KEY_SLOTS] __attribute__((aligned(8)));
+};
+
+INLINE struct charge *charge_at(struct decision *d, __u64 index) { return &d->charges[within(index, CHARGES_MAX)]; }
+
+INLINE const struct limit *limit_of(const struct policy *policy, const struct charge *charge) {
+    return &policy->limits[within(charge->limit, LIMITS_MAX)];
+}
+
+INLINE void put_org(struct text *text, const struct identity *identity) {
+    if (identity) put_array(text, identity->org, ORG_MAX, identity->org_length);
+}
+
+// Fills in d->special for the caller's organisation under one limit.
+GLOBAL_FUNC int name_org(struct decision *d, const struct policy *policy, __u32 limit_id) {
+    if (!d || !policy) return 0;
+    d->key_text.length = 0;
+    put_org(&d->key_text, &d->request.identity);
+    name_key(&d->special.key, &d->key_text);
+    d->special.key.limit = limit_id;
+    d->special.key.kind = KEY_NAMED;
+    d->special.plan = 0;
+    d->special.generation = policy->generation;
+    return 0;
+}
+
+STATIC_FUNC const struct params *find_special_params(const struct decision *d) {
+    return FIND_GROWING(special_params, &d->special);
+}
+
+INLINE void choose_params(struct params *chosen, struct decision *d, const struct policy *policy,
+                          const struct limit *limit) {
+    const struct identity *identity = &d->request.identity;
+    const struct params *special = NULL;
+    if (identity->org_length && limit->varies_by_org) {
+        name_org(d, policy, limit->id);
+        special = find_special_params(d);
+    }
+    if (!special && identity->org_length && identity->plan && limit->varies_by_plan) {
+        d->special = (struct special_key){{.limit = limit->id}, identity->plan, policy->generation};
+        special = find_special_params(d);
+    }
+    *chosen = special ? *special : limit->params;
+}
+
+enum part_source { FROM_PATH = 0, FROM_ADDRESS = 1, FROM_VOUCHER = 2 };
+
+INLINE enum part_source put_key_part(struct decision *d, const struct normal_form *form, __u32 part, __u32 segment) {
+    const struct identity *identity = &d->request.identity;
+    if (part == PART_CAPTURE) {
+        const struct span *capture = &form->segments[within(segment, SEGMENTS_SIZE)];
+        put_span(&d->key_text, &form->path, capture->at, capture->length);
+        return FROM_PATH;
+    }
+    if (part == PART_ORG && identity->org_length) {
+        put_org(&d->key_text, identity);
+    } else if (part == PART_TOKEN && identity->org_length && identity->fingerprint) {
+        put_hex(&d->key_text, identity->fingerprint >> 32, 8);
+        put_hex(&d->key_text, identity->fingerprint, 8);
+    } else {
+        d->unvouched |= part != PART_ADDRESS;
+        d->uses_address = true;
+        put_subscriber(&d->key_text, &d->request.client);
+        return FROM_ADDRESS;
+    }
+    return FROM_VOUCHER;
+}
+
+GLOBAL_FUNC int keep_long_name(struct long_name *name, const struct text *text) {
+    if (!name || !text) return 0;
+    for (__u64 i = 0; i < LONG_NAME_SIZE; i += WORD) {
+        store_word(name->text + i, i < text->length ? load_word(text->bytes + i) : 0);
+    }
+    name->text[LONG_NAME_SIZE - 1] = 0;
+    name->text[smaller(opaque(text->length), LONG_NAME_SIZE - 1)] = 0;
+    return 0;
+}
+
+INLINE void build_key(struct charge *charge, struct decision *d, const struct normal_form *form,
+                      const struct limit *limit, const struct route_limit *use) {
+    d->key_text.length = 0;
+    charge->key.limit = limit->id;
+    __u32 sources = 0;
+    for (int i = 0; i < KEY_PARTS_MAX && limit->parts[i] != PART_NONE; i++) {
+        if (i) PUT(&d->key_text, " ");
+        sources |= put_key_part(d, form, limit->parts[i], use->segments[i]);
+    }
+    charge->key.kind = sources == FROM_ADDRESS ? KEY_ADDRESS : KEY_NAMED;
+    name_key(&charge->key, &d->key_text);
+    if (is_shortened(&charge->key)) keep_long_name(&charge->long_name, &d->key_text);
+}
+
+// A redirected call writes nothing and opens no stream, so only the caller's own rates count it.
+INLINE bool counts_redirects(const struct limit *limit) {
+    bool has_capture = false;
+    for (int i = 0; i < KEY_PARTS_MAX; i++) has_capture |= limit->parts[i] == PART_CAPTURE;
+    return kind_has(limit->params.kind, LIMITS_RATE) && limit->parts[0] != PART_NONE && !has_capture;
+}
+
+INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
+    return (struct digest){{d->request.connection.words[0] + scramble(limit->id), d->request.connection.words[1]}};
+}
+
+GLOBAL_FUNC int waive_if_counted(const struct decision *d, struct charge *charge, const struct limit *limit) {
+    if (!d || !charge || !limit) return 0;
+    struct digest connection = connection_under(d, limit);
+    const __u64 *charged_to = bpf_map_lookup_elem(&counted, &connection);
+    charge->counted_as = key_hash(&charge->key);
+    if (charged_to && *charged_to == charge->counted_as) charge->cost = 0;
+    return 0;
+}
+
+INLINE bool needs_receipt(const struct limit *limit) {
+    return kind_has(limit->params.kind, HOLDS_SLOTS) ||
+           (kind_has(limit->params.kind, LIMITS_RATE) && (limit->refund_on.classes || limit->refund_on.statuses[0]));
+}
+
+// Two readings of one request pay the higher of their costs, once.
+GLOBAL_FUNC int merge_charge(struct decision *d, const struct charge *charge) {
+    if (!d || !charge) return false;
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
+        struct charge *earlier = &d->charges[i];
+        if (!same_key(&earlier->key, &charge->key)) continue;
+        earlier->cost = larger(earlier->cost, charge->cost);
+        return true;
+    }
+    return false;
+}
+
+GLOBAL_FUNC int add_charge(struct decision *d, const struct policy *policy, const struct normal_form *form,
+                           const struct route_limit *use, __u32 cost) {
+    if (!d || !policy || !form || !use) return 0;
+    const struct limit *limit = &policy->limits[within(use->limit, LIMITS_MAX)];
+    if (d->redirects && !counts_redirects(limit)) return 0;
+    bool knows_connection = d->request.connection.words[0] | d->request.connection.words[1];
+    if (limit->counts_connections && !knows_connection) return 0;
+
+    __u64 index = opaque(d->charge_count);
+    if (index > CHARGES_MAX) return 0;
+    struct charge *charge = &d->charges[index];
+    charge->limit = use->limit;
+    charge->cost = limit->counts_connections || kind_has(limit->params.kind, HOLDS_SLOTS) ? 1 : cost;
+    charge->taken = false;
+    d->has_flagging |= limit->action == ACTION_FLAG;
+    charge->wait_us = 0;
+    choose_params(&charge->params, d, policy, limit);
+    build_key(charge, d, form, limit, use);
+    if (limit->counts_connections) waive_if_counted(d, charge, limit);
+    if (index && merge_charge(d, charge)) return 0;
+    d->receipt_items += needs_receipt(limit);
+    d->too_many |= index == CHARGES_MAX || d->receipt_items > RECEIPT_ITEMS_MAX;
+    d->charge_count += index < CHARGES_MAX;
+    return 0;
+}
+
+INLINE void add_route(struct decision *d, const struct policy *policy, const struct normal_form *form, int index) {
+    if (index == NO_ROUTE || d->is_exempt) return;
+    const struct route *route = &policy->routes[within(index, ROUTES_MAX)];
+    d->denied |= route->deny;
+    for (__u32 i = 0; i < ROUTE_LIMITS_MAX && i < unlinked(route->limit_count); i++) {
+        add_charge(d, policy, form, &route->limits[i], route->cost);
+    }
+}
+
+GLOBAL_FUNC int choose_home(const struct policy *policy, __u64 fingerprint) {
+    if (!policy) return 0;
+    // The host's index rides in the score's low bits, so that the verifier has no choice to track.
+    __u64 best = 0;
+    for (__u32 i = 0; i < HOMES_MAX && i < unlinked(policy->home_count); i++) {
+        best = larger(best, (home_score(&policy->homes[i], fingerprint) & ~(HOMES_MAX - 1ULL)) | i);
+    }
+    return (int)(best % HOMES_MAX);
+}
+
+GLOBAL_FUNC int note_exempt_org(struct decision *d, const struct policy *policy) {
+    if (!d || !policy) return 0;
+    name_org(d, policy, 0);
+    if (find_special_params(d)) d->is_exempt = true;
+    return 0;
+}
+
+// Call with d->request and d->instant filled in, then add_route for each reading.
+INLINE void begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
+    __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
+    d->charge_count = d->receipt_items = 0;
+    d->redirects = d->denied = d->too_many = d->unvouched = d->uses_address = d->has_flagging = d->lacks_balance =
+        false;
+    d->is_exempt = address_is_exempt;
+    if (policy->has_exempt_orgs && d->request.identity.org_length) note_exempt_org(d, policy);
+    if (policy->home_count && d->request.identity.fingerprint) {
+        d->verdict.home = choose_home(policy, d->request.identity.fingerprint);
+        d->redirects = !policy->homes[within(d->verdict.home, HOMES_MAX)].is_self;
+    }
+}

@@ -1,0 +1,74 @@
+// The daemon's side of `penstock battery`.
+#include <nlohmann/json.hpp>
+
+#include "daemon/commands/commands.h"
+#include "daemon/datapath/kernel.h"
+#include "daemon/state/batteries.h"
+#include "daemon/support/unix_time.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+// What has come is applied before more is waited for, so a feed that never ends takes effect as it goes.
+std::size_t apply_input(Exchange &exchange, const Kernel &kernel, Batteries &batteries) {
+    std::size_t applied = 0;
+    ListReader reader(battery_list_format());
+    for (std::string text; !(text = exchange.read_input()).empty();) {
+        const auto generation = kernel.generation();
+        std::vector<BatteryReport> reports;
+        for (const ListRow &row : reader.read(text)) {
+            try {
+                reports.push_back(battery_report(row, generation->policy));
+            } catch (const std::invalid_argument &problem) {
+                exchange.send({{"line", row.line}, {"problem", problem.what()}});
+            }
+        }
+        batteries.report(reports);
+        applied += reports.size();
+    }
+    return applied;
+}
+
+void set_levels(Exchange &exchange, const Kernel &kernel, Batteries &batteries) {
+    const json &arguments = exchange.arguments();
+    std::size_t applied = 1;
+    if (arguments.contains("device")) {
+        const std::string device = arguments.at("device");
+        batteries.report({{battery_report(device, arguments.at("percent"), kernel.generation()->policy)}});
+    } else {
+        applied = apply_input(exchange, kernel, batteries);
+    }
+    const bool guarded = std::ranges::count(kernel.generation()->policy.limits, shared::LIMIT_BATTERY, &Limit::kind);
+    exchange.send({{"applied", applied}, {"guarded", guarded}});
+}
+
+void list_levels(Exchange &exchange, const Batteries &batteries) {
+    batteries.for_each([&](const BatteryLevel &level) {
+        const int whole = static_cast<int>(level.report.percent);
+        json item;
+        item["device"] = level.report.device;
+        item["percent"] = whole == level.report.percent ? json(whole) : json(level.report.percent);
+        item["reported"] = utc_text(level.reported_us);
+        item["low"] = level.is_low;
+        exchange.send(item);
+    });
+}
+
+json status_section(const Kernel &kernel, const Batteries &batteries) {
+    if (!batteries.overflowed()) return nullptr;
+    return {{"warnings",
+             {"more than " + std::to_string(kernel.maps().low_batteries.capacity()) +
+              " devices are low at once, and the rest are not guarded; shorten max_age, or report current levels"}}};
+}
+
+} // namespace
+
+void add_battery_commands(Handlers &handlers, const Kernel &kernel, Batteries &batteries) {
+    handlers.commands["battery set"] = [&](Exchange &exchange) { set_levels(exchange, kernel, batteries); };
+    handlers.commands["battery list"] = [&](Exchange &exchange) { list_levels(exchange, batteries); };
+    handlers.status_sections["batteries"] = [&] { return status_section(kernel, batteries); };
+}
+
+} // namespace penstock

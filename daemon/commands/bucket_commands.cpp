@@ -1,0 +1,161 @@
+// The daemon's side of `penstock buckets` and `reset`.
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <unordered_set>
+
+#include "daemon/balances/bucket_reader.h"
+#include "daemon/balances/saver.h"
+#include "daemon/commands/commands.h"
+#include "daemon/fleet/fleet.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/state/runtime_settings.h"
+#include "daemon/support/log.h"
+#include "daemon/support/printable.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+const Limit &limit_with_buckets(const Policy &policy, const std::string &name) {
+    const Limit *limit = policy.find_limit(name);
+    if (!limit) throw std::invalid_argument(no_such_limit(policy, name));
+    if (shared::kind_has(limit->kind(), shared::GUARDS_BATTERY)) {
+        throw std::invalid_argument("limit " + in_quotes(name) +
+                                    " is a battery guard and has no buckets; use `penstock battery`");
+    }
+    return *limit;
+}
+
+// Printable text has no control characters, so only these two need escaping.
+std::string json_escaped(std::string_view printable_text) {
+    std::string escaped;
+    for (const char c : printable_text) {
+        if (c == '"' || c == '\\') escaped += '\\';
+        escaped += c;
+    }
+    return escaped;
+}
+
+class BucketListing {
+public:
+    BucketListing(Exchange &exchange, const Kernel &kernel, const Fleet &fleet)
+        : exchange_(exchange), fleet_(fleet), maps_(kernel.maps()), reader_(kernel), now_us_(kernel.now().now_us) {
+        const json &arguments = exchange.arguments();
+        as_rows_ = arguments.value("as_rows", false);
+        if (arguments.contains("limit"))
+            only_ = &limit_with_buckets(reader_.generation().policy, arguments.at("limit"));
+    }
+
+    void send_all() {
+        send_from_fleet(std::nullopt);
+        maps_.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
+            if (!only_ || key.limit == only_->id) send_own(key, bucket);
+        });
+    }
+
+    void send_those_of(const std::string &typed_key) {
+        const Policy &policy = reader_.generation().policy;
+        for (const Limit &limit : policy.limits) {
+            if (only_ && &limit != only_) continue;
+            for (const shared::bucket_key &key : keys_meant(limit, typed_key, policy.strip_suffixes)) {
+                send_from_fleet(key);
+                if (const auto bucket = maps_.buckets.find(key)) send_own(key, *bucket);
+            }
+        }
+    }
+
+private:
+    void send_from_fleet(const std::optional<shared::bucket_key> &only_key) {
+        const auto send_shared = [&](const shared::bucket_key &key, const shared::params &params,
+                                     const shared::balance &balance) {
+            if (!reader_.limit_of(key) || (only_ && key.limit != only_->id)) return;
+            const CountedBalance counted{params, {balance.spent, now_us_ + balance.time_us}};
+            send(key, reader_.adopt(key, key_text(maps_, key), counted, now_us_));
+            sent_from_fleet_.insert(shared::key_hash(&key));
+        };
+        has_read_fleet_ = fleet_.for_each_balance(only_key, send_shared);
+    }
+
+    // In a fleet, a host's own bucket is only an estimate, and whatever Redis does not have is full.
+    void send_own(const shared::bucket_key &key, const shared::bucket &bucket) {
+        if (sent_from_fleet_.contains(shared::key_hash(&key))) return;
+        std::optional<CountedBalance> counted = reader_.read(key, bucket);
+        if (counted && has_read_fleet_ && shared::is_shared(&counted->params)) counted->balance = {};
+        send(key, counted);
+    }
+
+    // Written out directly, since there may be a million.
+    void send(const shared::bucket_key &key, const std::optional<CountedBalance> &counted) {
+        if (!counted) return;
+        const auto [params, balance] = counted->at(now_us_);
+        const std::string &limit = reader_.limit_of(key)->declared.name;
+        const std::string name = printable(shown_key(maps_, key));
+        const __u32 remaining = shared::remaining(&balance, &params);
+        const __u32 reset = shared::whole_seconds(shared::time_until_full(&balance, &params, now_us_));
+        exchange_.send_serialized(
+            as_rows_ ? fmt::format("{}\t{}\t{}\t{}\t{}", limit, name, params.capacity, remaining, reset)
+                     : fmt::format(R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})", limit,
+                                   json_escaped(name), params.capacity, remaining, reset));
+    }
+
+    Exchange &exchange_;
+    const Fleet &fleet_;
+    const Maps &maps_;
+    BucketReader reader_;
+    __u64 now_us_;
+    const Limit *only_ = nullptr;
+    bool as_rows_ = false;
+    std::unordered_set<__u64> sent_from_fleet_;
+    bool has_read_fleet_ = false;
+};
+
+void list_buckets(Exchange &exchange, const Kernel &kernel, const Fleet &fleet) {
+    BucketListing listing(exchange, kernel, fleet);
+    exchange.arguments().contains("key") ? listing.send_those_of(exchange.arguments().at("key")) : listing.send_all();
+}
+
+void reset(Exchange &exchange, const Kernel &kernel, RuntimeSettings &runtime_settings) {
+    const auto generation = kernel.generation();
+    const Limit &limit = limit_with_buckets(generation->policy, exchange.arguments().at("limit"));
+    const std::string typed = exchange.arguments().at("key");
+    const std::vector<shared::bucket_key> keys = keys_meant(limit, typed, generation->policy.strip_suffixes);
+    if (keys.empty()) {
+        throw std::invalid_argument(in_quotes(typed) + " is not a key of a limit kept per " + limit.per_text() +
+                                    "; give it as `penstock buckets` shows it");
+    }
+
+    bool known = generation->policy.fleet.has_value(); // another host may have it
+    std::vector<RuntimeSetting> resets;
+    for (const shared::bucket_key &key : keys) {
+        known |= kernel.maps().buckets.find(key).has_value();
+        resets.push_back({SettingKind::reset, std::string(reinterpret_cast<const char *>(&key), sizeof(key)), ""});
+    }
+    runtime_settings.announce(resets);
+
+    // The key is left out of the log, in case a token was typed in place of its fingerprint.
+    if (known) log_info("a bucket of limit " + in_quotes(limit.name) + " was reset");
+    exchange.send(known ? "the bucket is full again"
+                        : "no bucket has that key, so it is full already; `penstock buckets` lists the keys");
+}
+
+void refill(std::span<const RuntimeSetting> resets, BalanceSaver &saver) {
+    std::vector<shared::bucket_key> keys;
+    for (const RuntimeSetting &setting : resets)
+        setting.key.copy(reinterpret_cast<char *>(&keys.emplace_back()), sizeof(keys[0]));
+    saver.refill(keys);
+}
+
+} // namespace
+
+void add_bucket_commands(Handlers &handlers, const Kernel &kernel, RuntimeSettings &runtime_settings,
+                         BalanceSaver &saver, const Fleet &fleet) {
+    runtime_settings.observe(SettingKind::reset,
+                             [&](std::span<const RuntimeSetting> resets) { refill(resets, saver); });
+    handlers.commands["buckets"] = [&](Exchange &exchange) { list_buckets(exchange, kernel, fleet); };
+    handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, kernel, runtime_settings); };
+}
+
+} // namespace penstock

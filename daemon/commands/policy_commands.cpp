@@ -1,0 +1,145 @@
+// The daemon's side of `penstock mode`, `limit` and `plan`.
+#include <nlohmann/json.hpp>
+
+#include "daemon/commands/commands.h"
+#include "daemon/datapath/kernel.h"
+#include "daemon/identity/names.h"
+#include "daemon/policy/overrides.h"
+#include "daemon/policy/params.h"
+#include "daemon/state/live_policy.h"
+#include "daemon/support/log.h"
+#include "daemon/support/strings.h"
+#include "daemon/support/unix_time.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+std::string org_in(const json &arguments) { return bounded_org(arguments.value("org", "")); }
+
+std::string whose(const std::string &limit, const std::string &org) {
+    return "limit " + in_quotes(limit) + " for " + (org.empty() ? "everyone" : in_quotes(org));
+}
+
+// The operator gets the same sentence as the log.
+void acknowledge(Exchange &exchange, const std::string &sentence) {
+    log_info(sentence);
+    exchange.send(sentence);
+}
+
+void set_mode(Exchange &exchange, LivePolicy &live) {
+    const std::string mode = exchange.arguments().at("mode");
+    const bool is_saved = live.set_mode(mode == "observe" ? Mode::observe : Mode::enforce);
+    acknowledge(
+        exchange,
+        "the mode is now " + mode +
+            (is_saved ? "" : ", but this is not saved yet, so a restart would undo it; `penstock status` says why"));
+}
+
+shared::params params_in(const json &arguments) {
+    if (arguments.contains("quota")) return quota_params(arguments.at("quota").get<std::string>());
+    return bucket_params(arguments.at("capacity"), arguments.at("refill").get<std::string>());
+}
+
+std::string terms_of(const TimedOverride &timed) {
+    return describe(timed.change.params) + (timed.ends_us ? ", until " + utc_text(timed.ends_us) : "");
+}
+
+// Why the override cannot apply under the policy, or null.
+json why_ignored(const Policy &policy, const TimedOverride &timed) {
+    try {
+        check_override(policy, timed.change);
+        return nullptr;
+    } catch (const std::invalid_argument &misfit) {
+        return misfit.what();
+    }
+}
+
+void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+    const json &arguments = exchange.arguments();
+    TimedOverride timed{{arguments.at("limit"), org_in(arguments), params_in(arguments)}};
+    if (arguments.contains("for")) {
+        timed.ends_us = unix_us(kernel.now()) + parse_duration(arguments.at("for").get<std::string>()).count();
+    }
+    const auto [replaced, underneath] = live.set_override(timed);
+    const auto generation = kernel.generation();
+    std::string sentence = whose(timed.change.limit, timed.change.org) + " now has " + terms_of(timed);
+    for (const TimedOverride &next : underneath) {
+        if (why_ignored(generation->policy, next).is_null()) sentence += "; then " + terms_of(next);
+    }
+    for (const TimedOverride &gone : replaced) {
+        if (gone.ends_us) sentence += "; this replaces " + terms_of(gone);
+    }
+    acknowledge(exchange, sentence);
+}
+
+void remove_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+    const std::string limit = exchange.arguments().at("limit");
+    const std::string org = org_in(exchange.arguments());
+    if (live.remove_overrides(limit, org)) return acknowledge(exchange, whose(limit, org) + " is no longer overridden");
+    const auto generation = kernel.generation();
+    if (!generation->policy.find_limit(limit)) throw std::invalid_argument(no_such_limit(generation->policy, limit));
+    exchange.send(whose(limit, org) + " had no override");
+}
+
+json to_item(const Policy &policy, const TimedOverride &timed) {
+    const auto &[limit, org, params] = timed.change;
+    json item{{"limit", limit},
+              {"org", org.empty() ? json() : json(org)},
+              {"figures", describe(params)},
+              {"until", timed.ends_us ? json(utc_text(timed.ends_us)) : json()},
+              {"from", nullptr},
+              {"ignored", why_ignored(policy, timed)}};
+    if (params.kind == shared::LIMIT_BUCKET) item["capacity"] = params.capacity;
+    item[params.kind == shared::LIMIT_BUCKET ? "refill" : "quota"] = rate_text(params);
+    return item;
+}
+
+void list_overrides(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
+    const auto generation = kernel.generation();
+    json above; // the last one that was not ignored
+    for (const TimedOverride &timed : live.overrides()) {
+        json item = to_item(generation->policy, timed);
+        if (item["ignored"].is_null()) {
+            if (above["limit"] == item["limit"] && above["org"] == item["org"]) item["from"] = above["until"];
+            above = item;
+        }
+        exchange.send(item);
+    }
+}
+
+void set_plan(Exchange &exchange, LivePolicy &live) {
+    const std::string org = org_in(exchange.arguments());
+    const std::string plan = exchange.arguments().at("plan");
+    live.set_plan(org, plan);
+    acknowledge(exchange, in_quotes(org) + " is now on plan " + in_quotes(plan));
+}
+
+void remove_plan(Exchange &exchange, LivePolicy &live) {
+    const std::string org = org_in(exchange.arguments());
+    if (live.remove_plan(org)) return acknowledge(exchange, in_quotes(org) + " no longer has a plan set by command");
+    exchange.send(in_quotes(org) + " had no plan set by command");
+}
+
+void list_plans(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
+    const auto generation = kernel.generation();
+    for (const auto &[org, plan] : live.plans()) {
+        const json ignored = generation->policy.plans.contains(plan) ? json() : json("the policy has no such plan");
+        exchange.send({{"org", org}, {"plan", plan}, {"ignored", ignored}});
+    }
+}
+
+} // namespace
+
+void add_policy_commands(Handlers &handlers, const Kernel &kernel, LivePolicy &live) {
+    handlers.commands["mode"] = [&](Exchange &exchange) { set_mode(exchange, live); };
+    handlers.commands["limit set"] = [&](Exchange &exchange) { set_override(exchange, kernel, live); };
+    handlers.commands["limit unset"] = [&](Exchange &exchange) { remove_override(exchange, kernel, live); };
+    handlers.commands["limit list"] = [&](Exchange &exchange) { list_overrides(exchange, kernel, live); };
+    handlers.commands["plan set"] = [&](Exchange &exchange) { set_plan(exchange, live); };
+    handlers.commands["plan unset"] = [&](Exchange &exchange) { remove_plan(exchange, live); };
+    handlers.commands["plan list"] = [&](Exchange &exchange) { list_plans(exchange, kernel, live); };
+}
+
+} // namespace penstock

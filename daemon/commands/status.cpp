@@ -1,0 +1,334 @@
+// What `penstock status` reports. Each warning gives a cause and what to do about it.
+#include "daemon/commands/status.h"
+
+#include <numeric>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "daemon/balances/evictor.h"
+#include "daemon/datapath/attachment.h"
+#include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/kernel.h"
+#include "daemon/state/live_policy.h"
+#include "daemon/support/log.h"
+#include "daemon/support/version.h"
+#include "daemon/telemetry/labels.h"
+
+namespace penstock {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t blocks_shown_max = 100;
+
+struct RejectionRemedy {
+    shared::rejection reason;
+    std::string_view noun, remedy;
+};
+
+// A full table has its own warning. The other reasons are a client's faults, which any public port meets all day.
+constexpr RejectionRemedy rejection_remedies[] = {
+    {shared::REJECTED_HTTP2, "cleartext HTTP/2 connection",
+     "had to be rejected; have those clients use HTTP/1.1, or set http2 = \"pass\" to let them through unlimited"},
+    {shared::REJECTED_FRAGMENT, "packet",
+     "with IP fragments or options had to be dropped; if clients stall, check the MTU on the way from them"},
+    {shared::REJECTED_DAEMON_DOWN, "request",
+     "had to be rejected while the daemon was down, as when_daemon_down = \"reset\" asks; its log says why it was "
+     "down"},
+    {shared::REJECTED_RELAY_FAILED, "connection",
+     "had to be reset because the daemon stopped or failed while relaying; its log says why"},
+};
+
+std::string tls_warning(std::uint16_t port) {
+    return fmt::format("port {} carries TLS, which passes untouched and cannot be limited; attach behind whatever ends "
+                       "TLS instead: on the same host, that is interface = \"lo\" and the app's cleartext port",
+                       port);
+}
+
+std::uint64_t total(std::span<const __u64> counts) { return std::accumulate(counts.begin(), counts.end(), 0ULL); }
+
+json by_result(std::span<const __u64, shared::RESULTS> counts) {
+    json results;
+    for (int result = 0; result < shared::RESULTS; result++) {
+        results[result_name(static_cast<shared::result>(result))] = counts[result];
+    }
+    return results;
+}
+
+json by_reason(const auto &counts) {
+    json reasons;
+    for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
+        reasons[unmetered_name(static_cast<shared::unmetered>(reason))] = counts[reason];
+    }
+    return reasons;
+}
+
+class StatusReport {
+public:
+    explicit StatusReport(const Kernel &kernel)
+        : kernel_(kernel), generation_(kernel.generation()), policy_(generation_->policy), counters_(kernel.counters()),
+          report_{{"name", policy_.name},
+                  {"version", version},
+                  {"policy", policy_.file.string()},
+                  {"warnings", json::array()}} {}
+
+    void add_health(const Health &health);
+    void add_mode(const LivePolicy &live);
+    void add_interfaces(const Attachment &attachment);
+    void add_requests();
+    void add_proxies();
+    void add_connections();
+    void add_limits();
+    void add_blocks();
+    void add_section(const std::string &name, json section);
+
+    const json &report() const { return report_; }
+
+private:
+    json port_entry(const InterfaceStatus &interface, std::uint16_t port);
+    void add_rejections();
+    void warn(const std::string &warning) { report_["warnings"].push_back(warning); }
+    void warn_of(std::uint64_t count, std::string_view noun, std::string_view rest) {
+        if (count) warn(fmt::format("{} {}{} {}", count, noun, count == 1 ? "" : "s", rest));
+    }
+
+    const Kernel &kernel_;
+    std::shared_ptr<const Generation> generation_;
+    const Policy &policy_;
+    shared::counters counters_;
+    json report_;
+};
+
+void StatusReport::add_health(const Health &health) {
+    const auto text_or_null = [](const std::string &text) { return text.empty() ? json() : json(text); };
+    report_["attached"] = health.attached;
+    report_["relay_up"] = health.relay_up;
+    report_["reload_failure"] = text_or_null(health.reload_failure);
+    report_["save_failure"] = text_or_null(health.save_failure);
+    if (!health.relay_up) {
+        warn("the relay is not working, so requests that the kernel cannot decide alone are treated as "
+             "when_daemon_down says; read the daemon's log, and restart it if this lasts");
+    }
+    if (!health.reload_failure.empty()) {
+        warn("the last reload failed, so what the policy file now says is not in force: " + health.reload_failure);
+    }
+    if (!health.save_failure.empty()) {
+        warn(fmt::format("balances, events and the mode are not being saved, and tokens, overrides, plans and battery "
+                         "levels cannot be changed{}: {}",
+                         policy_.fleet ? ", here or by other hosts" : "", health.save_failure));
+    }
+}
+
+void StatusReport::add_mode(const LivePolicy &live) {
+    report_["mode"] = policy_.mode == Mode::observe ? "observe" : "enforce";
+    if (policy_.mode == Mode::observe) {
+        warn("in observe mode requests are counted but none is refused; run `penstock mode enforce` to limit them");
+    }
+    if (live.mode_differs_from_file()) {
+        warn("the mode was chosen with `penstock mode`, and holds until the policy file says the same");
+    }
+    if (policy_.routes.empty()) warn("the policy has no routes, so nothing is limited; add [[routes]] and reload");
+}
+
+json StatusReport::port_entry(const InterfaceStatus &interface, std::uint16_t port) {
+    shared::listener_counters sum{};
+    for (const __u16 decider : {shared::DECIDER_KERNEL, shared::DECIDER_DAEMON}) {
+        add_counters(sum, kernel_.maps().listeners.sum({interface.index, port, decider}));
+    }
+    if (sum.tls_connections) {
+        warn(fmt::format("on {}, {}", interface.name, tls_warning(port)));
+    } else if (!sum.requests && interface.attached && !interface.leaving) {
+        warn(fmt::format("no requests have been seen on {} port {}; if clients are calling, check that they arrive "
+                         "there (behind a proxy on this host, the interface is \"lo\")",
+                         interface.name, port));
+    }
+    return {{"port", port}, {"requests", sum.requests}, {"tls_connections", sum.tls_connections}};
+}
+
+void StatusReport::add_interfaces(const Attachment &attachment) {
+    json &entries = report_["interfaces"] = json::array();
+    for (const InterfaceStatus &interface : attachment.interfaces()) {
+        json ports = json::array();
+        for (const std::uint16_t port : policy_.ports) ports.push_back(port_entry(interface, port));
+        entries.push_back({{"name", interface.name},
+                           {"attached", interface.attached},
+                           {"leaving", interface.leaving},
+                           {"xdp", interface.sheds},
+                           {"ports", ports}});
+    }
+    for (const std::string &warning : attachment.warnings()) warn(warning);
+}
+
+void StatusReport::add_rejections() {
+    std::string observed;
+    for (int reason = shared::REJECTED_NO + 1; reason < shared::REJECTION_REASONS; reason++) {
+        const char *name = rejection_name(static_cast<shared::rejection>(reason));
+        report_["rejected"][name] = counters_.rejected[reason];
+        if (const __u64 count = counters_.would_reject[reason])
+            observed += fmt::format("{}{} {}", observed.empty() ? "" : ", ", count, name);
+    }
+    for (const auto &[reason, noun, remedy] : rejection_remedies) {
+        warn_of(counters_.rejected[reason] - counters_.would_reject[reason], noun, remedy);
+    }
+    if (policy_.mode != Mode::observe) return;
+    warn_of(total(counters_.would_reject), "request",
+            "would be rejected in enforce mode (" + observed + "); `penstock events --since 1h` shows who sent them");
+}
+
+void StatusReport::add_requests() {
+    report_["requests"] = by_result(counters_.results);
+    report_["requests"]["unmetered"] = total(counters_.unmetered);
+    report_["requests"]["rejected"] = total(counters_.rejected);
+    add_rejections();
+    report_["decided"] = {{"kernel", total(kernel_.counters(shared::DECIDER_KERNEL).results)},
+                          {"daemon", total(kernel_.counters(shared::DECIDER_DAEMON).results)}};
+    report_["unmetered"] = by_reason(counters_.unmetered);
+    report_["unvouched"] = counters_.unvouched;
+    report_["redirected"] = counters_.redirected;
+    report_["denied"] = counters_.denied;
+    report_["events_skipped"] = counters_.events_skipped;
+
+    warn_of(counters_.unmetered[shared::UNMETERED_HTTP2], "cleartext HTTP/2 connection",
+            "passed unlimited; set http2 = \"refuse\" to make clients use HTTP/1.1");
+    warn_of(counters_.unmetered[shared::UNMETERED_DAEMON_DOWN], "request",
+            "passed unlimited while the daemon was down; set when_daemon_down = \"reset\" "
+            "to turn them away");
+    warn_of(counters_.unmetered[shared::UNMETERED_NO_BALANCE], "request",
+            "passed unlimited because the kernel could not read or make a bucket; check that the host has free memory, "
+            "and raise max_buckets");
+    if (policy_.mode != Mode::observe) return;
+    warn_of(counters_.unmetered[shared::UNMETERED_OBSERVED], "connection",
+            "could not be followed in observe mode, so the counts leave some requests out; enforce mode may refuse or "
+            "reject more than they show");
+}
+
+void StatusReport::add_proxies() {
+    warn_of(counters_.proxied_without_client, "request",
+            "from a trusted proxy named no client, so all such callers share the proxy's own bucket; have the proxy "
+            "set X-Forwarded-For or send the PROXY protocol, and give its health checks a route with limits = []");
+    const shared::address forwarder = kernel_.settings().last_forwarder;
+    const bool is_trusted = shared::roles_of(generation_->block.get(), &forwarder) & shared::ROLE_TRUSTED;
+    if (is_trusted || 2 * counters_.proxied_by_one_forwarder < counters_.proxied + 1) return;
+    warn(fmt::format("most requests have {} last in X-Forwarded-For with other addresses before it, and so share one "
+                     "bucket; if that is your load balancer's own address, which Google's appends, add it to "
+                     "trusted_proxies",
+                     address_text(forwarder)));
+}
+
+void StatusReport::add_connections() {
+    const FlowCensus census = count_flows(kernel_);
+    report_["connections"] = {{"open", census.open},
+                              {"max", kernel_.maps().flows.capacity()},
+                              {"unlimited", census.open - census.by_reason[shared::UNMETERED_NO]},
+                              {"unlimited_by_reason", by_reason(census.by_reason)},
+                              {"turned_away", counters_.flow_table_full},
+                              {"framing_lost", counters_.framing_lost},
+                              {"splits", counters_.splits},
+                              {"rejoins", counters_.rejoins}};
+
+    warn_of(census.by_reason[shared::UNMETERED_OPENED_BEFORE], "connection",
+            "opened before Penstock attached will go unlimited until closed; reload the app "
+            "or its proxy to close such connections sooner");
+    warn_of(census.by_reason[shared::UNMETERED_STOPPED] + census.by_reason[shared::UNMETERED_DAEMON_DOWN], "connection",
+            "could not be followed while the daemon was away, and will go unlimited until closed; "
+            "reload the app or its proxy to close such connections sooner");
+    if (policy_.mode != Mode::observe) {
+        warn_of(census.by_reason[shared::UNMETERED_OBSERVED], "connection",
+                "could not be followed in observe mode, and will go unlimited until closed; "
+                "reload the app or its proxy to close such connections sooner");
+    }
+    warn_of(counters_.flow_table_full, "connection",
+            "found the table full and had to be turned away; raise max_connections");
+    warn_of(counters_.framing_lost, "response",
+            "could not be followed, and so got no rate headers; check that the app speaks valid HTTP/1.1");
+}
+
+void StatusReport::add_limits() {
+    json &entries = report_["limits"] = json::array();
+    std::int64_t all_buckets = 0;
+    for (std::size_t i = 0; i < policy_.limits.size(); i++) {
+        const shared::limit &limit = generation_->block->limits[i];
+        const shared::limit_counters counters = kernel_.limit_counters(limit.slot);
+        std::int64_t buckets = 0;
+        bool is_full = false;
+        for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
+            const std::int64_t used = buckets_in_use(kernel_, *generation_, i, kind);
+            buckets += used;
+            is_full |= used && used >= limit.bucket_budget[kind];
+        }
+        json entry = by_result(counters.results);
+        entry.update({{"limit", policy_.limits[i].name}, {"buckets", buckets}, {"overflowed", counters.overflowed}});
+        entries.push_back(entry);
+        all_buckets += buckets;
+        if (is_full || counters.overflowed) {
+            warn(fmt::format("limit \"{}\" {} its share of the bucket table, where new keys share one overflow bucket "
+                             "(requests so far: {}); raise max_buckets",
+                             policy_.limits[i].name, is_full ? "has used" : "has at times used", counters.overflowed));
+        }
+    }
+    report_["buckets"] = {{"used", all_buckets}, {"max", std::min(policy_.max_buckets, kernel_.bucket_capacity())}};
+}
+
+void StatusReport::add_blocks() {
+    json &entries = report_["blocks"] = json::array();
+    const std::uint64_t now_us = kernel_.now().now_us;
+    std::size_t count = 0;
+    kernel_.maps().blocks.for_each([&](const shared::address &address, const shared::block &block) {
+        if (block.until_us <= now_us || ++count > blocks_shown_max) return;
+        entries.push_back({{"address", subscriber_text(address)},
+                           {"seconds_left", shared::whole_seconds(block.until_us - now_us)},
+                           {"dropped_packets", block.dropped_packets}});
+    });
+    report_["blocked"] = count;
+    if (count >= kernel_.maps().blocks.capacity())
+        warn("the table of blocked addresses is full, so further ones are only refused; raise max_connections");
+}
+
+void StatusReport::add_section(const std::string &name, json section) {
+    if (section.contains("warnings")) {
+        for (const json &warning : section.at("warnings")) warn(warning);
+        section.erase("warnings");
+    }
+    if (!section.empty()) report_[name] = std::move(section);
+}
+
+} // namespace
+
+bool is_attached(const Attachment &attachment) {
+    bool any_attached = false;
+    for (const InterfaceStatus &interface : attachment.interfaces()) {
+        if (interface.leaving || !interface.index) continue;
+        if (!interface.attached) return false;
+        any_attached = true;
+    }
+    return any_attached;
+}
+
+void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live,
+                        HealthCheck health) {
+    handlers.commands["status"] = [&, health = std::move(health)](Exchange &exchange) {
+        StatusReport status(kernel);
+        status.add_health(health());
+        status.add_mode(live);
+        status.add_interfaces(attachment);
+        status.add_requests();
+        status.add_proxies();
+        status.add_connections();
+        status.add_limits();
+        status.add_blocks();
+        for (const auto &[name, section] : handlers.status_sections) status.add_section(name, section());
+        exchange.send(status.report());
+    };
+}
+
+TlsLookout::TlsLookout(const Kernel &kernel)
+    : kernel_(kernel), periodic_("cannot look for TLS", std::chrono::milliseconds(500), [this] { look(); }) {}
+
+void TlsLookout::look() {
+    kernel_.maps().listeners.for_each([&](const shared::listener &listener, const shared::listener_counters &counters) {
+        if (counters.tls_connections && reported_.insert(listener.port).second) log_warning(tls_warning(listener.port));
+    });
+}
+
+} // namespace penstock

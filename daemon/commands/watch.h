@@ -1,0 +1,28 @@
+// What shows an operator the traffic: metrics, events and the busiest keys.
+#pragma once
+
+#include "daemon/telemetry/event_feed.h"
+#include "daemon/telemetry/metrics.h"
+#include "daemon/telemetry/metrics_server.h"
+
+namespace penstock {
+
+struct Handlers;
+
+class Watch {
+public:
+    Watch(Kernel &kernel, Database &database, const Fleet &fleet, const Identities &identities, HealthCheck health);
+
+    // For the start and each reload. Throws, changing nothing, if the metrics' address cannot be used.
+    void configure(const Policy &policy);
+
+    void add_commands(Handlers &handlers);
+
+private:
+    Kernel &kernel_;
+    EventFeed feed_;
+    Metrics metrics_;
+    MetricsServer metrics_server_;
+};
+
+} // namespace penstock

@@ -1,0 +1,379 @@
+// Brings the interfaces and ports that the programs cover into line with a policy.
+#include "daemon/datapath/coverage.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/other_instances.h"
+#include "daemon/datapath/programs.h"
+#include "daemon/datapath/tcx_link.h"
+#include "daemon/datapath/xdp_links.h"
+#include "daemon/net/loopback_firewall.h"
+#include "daemon/support/log.h"
+#include "daemon/support/strings.h"
+
+namespace penstock {
+namespace {
+
+// Another program may also keep moving itself to the front. After this many moves, we leave the place to it.
+constexpr int moves_max = 12;
+constexpr std::chrono::minutes moves_forgotten_after(1);
+
+bool is_fit(const Interface &interface) { return interface.is_ethernet || interface.is_loopback; }
+
+std::string names_of_interfaces() {
+    std::string names;
+    for (const Interface &interface : list_interfaces()) names += (names.empty() ? "" : ", ") + interface.name;
+    return names;
+}
+
+Ports ports_in(const shared::settings &settings, shared::port_state state) {
+    Ports ports;
+    for (size_t port = 0; port < shared::PORTS; port++) {
+        if (settings.ports[port] == state) ports.insert(port);
+    }
+    return ports;
+}
+
+void set_ports(shared::settings &settings, const Ports &ports, shared::port_state state) {
+    for (const uint16_t port : ports) std::atomic_ref(settings.ports[port]) = state;
+}
+
+std::string keeps_its_size(const std::string &key, uint32_t asked, uint32_t room) {
+    return key + " is " + std::to_string(asked) + ", but the table was made for " + std::to_string(room) +
+           " and keeps that size; to apply it, run `penstock detach` and start again";
+}
+
+} // namespace
+
+void Coverage::check(const Policy &policy) const {
+    for (const std::string &name : policy.interfaces) {
+        const auto interface = find_interface(name);
+        if (!interface && std::ranges::count(names_, name)) continue;
+        if (!interface) {
+            throw std::runtime_error("there is no interface " + in_quotes(name) + "; set `interface` to one of " +
+                                     names_of_interfaces());
+        }
+        if (!is_fit(*interface)) {
+            throw std::runtime_error("interface " + in_quotes(name) +
+                                     " does not carry Ethernet frames; attach to an Ethernet interface, a veth or lo");
+        }
+        check_interface(*interface, {policy.ports.begin(), policy.ports.end()});
+        // Once the programs are there, doing without a daemon would prevent no stall.
+        if (!interface->is_loopback || programs_on(*interface).exist()) continue;
+        if (const auto fault = loopback_firewall_fault({policy.ports.begin(), policy.ports.end()})) {
+            throw std::runtime_error(*fault);
+        }
+    }
+}
+
+void Coverage::configure(const Policy &policy) {
+    const Descriptor lock = lock_network_namespace();
+    check(policy);
+    names_ = policy.interfaces;
+    ports_ = {policy.ports.begin(), policy.ports.end()};
+    has_penalty_ = policy.penalty.has_value();
+    max_buckets_ = policy.max_buckets;
+    max_connections_ = policy.max_connections;
+    try {
+        if (!configured_) take_over();
+        forget_vanished();
+        failures_.clear();
+        for (auto &[index, attached] : attached_) attached.moves = 0;
+        cover(named_interfaces(), OnFailure::stop);
+    } catch (const std::exception &) {
+        if (!configured_ && kernel_.is_fresh()) {
+            remove_programs(kernel_.programs().pins());
+            kernel_.programs().pins().remove_all();
+        }
+        throw;
+    }
+    configured_ = true;
+    place_xdp();
+    release_drained();
+    for (const std::string &warning : warnings()) log_warning(warning);
+}
+
+bool Coverage::needs_repair() const {
+    return std::ranges::any_of(attached_, [this](const auto &entry) {
+        return !programs_on(entry.second.interface).are_complete() || should_move(entry.second);
+    });
+}
+
+void Coverage::repair() {
+    if (!configured_) return;
+    const bool any_vanished = forget_vanished();
+    Interfaces wanted = named_interfaces();
+    const auto is_missing = [this](const auto &entry) { return !attached_.contains(entry.first); };
+    const bool any_missing = std::ranges::any_of(wanted, is_missing);
+    const Descriptor lock = any_missing || needs_repair() ? lock_network_namespace() : Descriptor();
+    std::erase_if(wanted, [&](const auto &entry) {
+        try {
+            if (is_missing(entry)) check_interface(entry.second, ports_);
+            return false;
+        } catch (const std::runtime_error &failure) {
+            note_failure(entry.second, failure.what());
+            return true;
+        }
+    });
+    const size_t count = attached_.size();
+    cover(wanted, OnFailure::go_on);
+    if (any_vanished || attached_.size() != count) place_xdp();
+}
+
+TcPrograms Coverage::programs_on(const Interface &interface) const { return {kernel_.programs().pins(), interface}; }
+
+void Coverage::check_interface(const Interface &interface, const Ports &ports) const {
+    const TcPrograms programs = programs_on(interface);
+    programs.check_place();
+    check_other_instances(kernel_, interface, programs.all_at_ingress(), ports);
+}
+
+Coverage::Interfaces Coverage::named_interfaces() const {
+    Interfaces found;
+    for (const std::string &name : names_) {
+        if (const auto interface = find_interface(name); interface && is_fit(*interface)) {
+            found[interface->index] = *interface;
+        }
+    }
+    return found;
+}
+
+bool Coverage::should_move(const Attached &attached) const {
+    return attached.moves < moves_max && programs_on(attached.interface).can_move_forward();
+}
+
+// Puts this daemon's programs wherever an earlier one left its own.
+void Coverage::take_over() {
+    shared::settings &settings = kernel_.settings();
+    kernel_.programs().pin_maps();
+    settings.network_namespace = current_network_namespace();
+    for (const Interface &interface : list_interfaces()) {
+        const TcPrograms programs = programs_on(interface);
+        if (!programs.exist()) continue;
+        const bool had_gap =
+            !programs.are_complete() || std::ranges::count(settings.leaving_interfaces, interface.index);
+        programs.attach(kernel_.programs());
+        attached_[interface.index] = {.interface = interface, .leaving = had_gap};
+    }
+}
+
+bool Coverage::forget_vanished() {
+    std::set<unsigned> in_use;
+    const size_t vanished = std::erase_if(attached_, [&](const auto &entry) {
+        const Interface &interface = entry.second.interface;
+        const TcPrograms programs = programs_on(interface);
+        const bool are_complete = programs.are_complete();
+        if (are_complete || programs.exist()) in_use.insert(interface.index);
+        if (!are_complete)
+            log_warning("the programs are no longer on " + interface.name + ": it has gone, or they were removed");
+        return !are_complete;
+    });
+    // A link outlasts its interface, and stays on one that moves to another network namespace.
+    TcxLink::remove_except(kernel_.programs().pins(), in_use);
+    return vanished;
+}
+
+void Coverage::cover(const Interfaces &wanted, OnFailure on_failure) {
+    shared::settings &settings = kernel_.settings();
+    std::set<unsigned> overtaken;
+    for (auto &[index, attached] : attached_) {
+        const bool has_rested = std::chrono::steady_clock::now() > attached.moved_at + moves_forgotten_after;
+        if (attached.moves && has_rested && !programs_on(attached.interface).can_move_forward()) attached.moves = 0;
+        if (should_move(attached)) overtaken.insert(index);
+    }
+    const auto is_covered = [&](const auto &entry) {
+        return attached_.contains(entry.first) && !attached_[entry.first].leaving && !overtaken.contains(entry.first);
+    };
+    // Connections with no entry may be open on a port that is new, and on any port of an interface that is new
+    // or where another program may have hidden their handshakes.
+    Ports unlisted = ports_;
+    if (std::ranges::all_of(wanted, is_covered)) {
+        std::erase_if(unlisted, [&](uint16_t port) { return settings.ports[port] == shared::PORT_LIMITED; });
+    }
+    set_ports(settings, unlisted, shared::PORT_PICKING_UP);
+    for (const shared::port_state state : {shared::PORT_PICKING_UP, shared::PORT_LIMITED}) {
+        Ports removed = ports_in(settings, state);
+        std::erase_if(removed, [&](uint16_t port) { return ports_.contains(port); });
+        set_ports(settings, removed, shared::PORT_LEAVING);
+    }
+
+    for (const auto &[index, interface] : wanted) {
+        try {
+            if (!attached_.contains(index)) attach(interface);
+        } catch (const std::runtime_error &failure) {
+            if (on_failure == OnFailure::stop) throw;
+            note_failure(interface, failure.what());
+        }
+    }
+    for (const unsigned index : overtaken) move_to_front(attached_[index]);
+    for (auto &[index, attached] : attached_) attached.leaving = !wanted.contains(index);
+    mark_leaving_interfaces();
+    adopt(unlisted);
+}
+
+void Coverage::attach(const Interface &interface) {
+    programs_on(interface).attach(kernel_.programs());
+    attached_[interface.index] = {.interface = interface};
+    failures_.erase(interface.index);
+    log_info("attached to " + interface.name);
+}
+
+// A failure leaves the programs where they were, which `status` reports, and must not keep the ports adopting.
+void Coverage::move_to_front(Attached &attached) {
+    const TcPrograms programs = programs_on(attached.interface);
+    attached.moves++;
+    attached.moved_at = std::chrono::steady_clock::now();
+    try {
+        log_warning("on " + attached.interface.name + ", " + programs.obstacle() + "; moving ahead of it");
+        programs.move_forward(kernel_.programs());
+    } catch (const std::runtime_error &failure) {
+        log_error(failure.what());
+    }
+}
+
+void Coverage::note_failure(const Interface &interface, const std::string &reason) {
+    if (std::exchange(failures_[interface.index], reason) != reason) log_error(reason);
+}
+
+void Coverage::adopt(const Ports &ports) {
+    std::vector<Interface> limited;
+    for (const auto &[index, attached] : attached_) {
+        if (!attached.leaving) limited.push_back(attached.interface);
+    }
+    if (ports.empty() || limited.empty()) return;
+    pick_up_open_connections(kernel_, ports, limited);
+    set_ports(kernel_.settings(), ports, shared::PORT_LIMITED);
+}
+
+// Any beyond the few that fit stay limited until their turn comes.
+void Coverage::mark_leaving_interfaces() {
+    const std::span marks(kernel_.settings().leaving_interfaces);
+    for (uint32_t &mark : marks) {
+        if (!attached_.contains(mark) || !attached_[mark].leaving) std::atomic_ref{mark} = 0;
+    }
+    for (const auto &[index, attached] : attached_) {
+        const auto vacant = std::ranges::find(marks, 0U);
+        if (attached.leaving && vacant != marks.end() && !std::ranges::count(marks, index)) {
+            std::atomic_ref{ *vacant} = index;
+        }
+    }
+}
+
+// Where there is no XDP program, the TC program drops the packets of blocked addresses. Loopback is never blocked.
+void Coverage::place_xdp() {
+    const Pins &pins = kernel_.programs().pins();
+    std::set<unsigned> shedding;
+    bool blocks_in_tc = false;
+    for (auto &[index, attached] : attached_) {
+        attached.sheds = false;
+        if (!has_penalty_ || attached.leaving || attached.interface.is_loopback) continue;
+        try {
+            attach_xdp(pins, attached.interface, kernel_.program_descriptor("drop_blocked"));
+            attached.sheds = true;
+            shedding.insert(index);
+        } catch (const std::runtime_error &reason) {
+            blocks_in_tc = true;
+            log_info("on " + attached.interface.name + ", [penalty] blocks at TC and not at XDP: " + reason.what());
+        }
+    }
+    std::atomic_ref(kernel_.settings().blocks_in_tc) = blocks_in_tc;
+    remove_xdp_except(pins, shedding);
+}
+
+void Coverage::release_drained() {
+    Ports ports = ports_in(kernel_.settings(), shared::PORT_LEAVING);
+    std::set<unsigned> indexes;
+    for (const auto &[index, attached] : attached_) {
+        if (attached.leaving) indexes.insert(index);
+    }
+    if (!configured_ || (ports.empty() && indexes.empty())) return;
+
+    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+        if (!needs_programs(flow.record.tracking)) return;
+        ports.erase(ntohs(key.server_port));
+        indexes.erase(flow.record.tracking.ifindex);
+    });
+    if (ports.empty() && indexes.empty()) return;
+
+    set_ports(kernel_.settings(), ports, shared::PORT_IGNORED);
+    for (const unsigned index : indexes) {
+        programs_on(attached_[index].interface).remove();
+        log_info("detached from " + attached_[index].interface.name);
+        attached_.erase(index);
+    }
+    mark_leaving_interfaces();
+    abandon_flows(kernel_, [&](const shared::flow_key &key, const shared::flow_tracking &state) {
+        // An adopted flow's interface is only a guess, so that one is left to the sweeper.
+        return ports.contains(ntohs(key.server_port)) ||
+               (indexes.contains(state.ifindex) && state.state != shared::FLOW_PREEXISTING);
+    });
+}
+
+// Empty if the programs see all of the interface's packets.
+std::string Coverage::fault_of(const std::string &name, unsigned index) const {
+    const std::string unlimited = "nothing is limited on " + name;
+    if (!index) return unlimited + ", which has gone; it will be attached again when it comes back";
+    const auto found = attached_.find(index);
+    if (found == attached_.end() || found->second.leaving || !programs_on(found->second.interface).are_complete()) {
+        return unlimited + (failures_.contains(index) ? ": " + failures_.at(index) : ", which is not attached to");
+    }
+    const TcPrograms programs = programs_on(found->second.interface);
+    const std::string obstacle = programs.obstacle();
+    if (obstacle.empty()) return "";
+    const std::string fault = "on " + name + ", " + obstacle + ", so requests may go unlimited or hang; ";
+    if (!programs.can_move_forward()) return fault + "give that filter a higher priority number";
+    if (found->second.moves < moves_max) return fault + "Penstock is moving ahead of it";
+    return fault + "it keeps taking the first place, so have it attach behind Penstock, and reload";
+}
+
+std::vector<InterfaceStatus> Coverage::interfaces() const {
+    std::vector<InterfaceStatus> all;
+    for (const std::string &name : names_) {
+        const unsigned index = find_interface(name).value_or(Interface{}).index;
+        const bool sheds = attached_.contains(index) && attached_.at(index).sheds;
+        all.push_back({.name = name, .index = index, .attached = fault_of(name, index).empty(), .sheds = sheds});
+    }
+    for (const auto &[index, attached] : attached_) {
+        if (attached.leaving) {
+            all.push_back({.name = attached.interface.name, .index = index, .attached = true, .leaving = true});
+        }
+    }
+    return all;
+}
+
+std::vector<std::string> Coverage::warnings() const {
+    std::vector<std::string> all;
+    for (const std::string &name : names_) {
+        std::string fault = fault_of(name, find_interface(name).value_or(Interface{}).index);
+        if (!fault.empty()) all.push_back(std::move(fault));
+    }
+    for (const auto &[index, attached] : attached_) {
+        if (!attached.interface.is_loopback) continue;
+        if (auto fault = loopback_firewall_fault(ports_)) all.push_back(std::move(*fault));
+    }
+    if (max_buckets_ > kernel_.bucket_capacity())
+        all.push_back(keeps_its_size("max_buckets", max_buckets_, kernel_.bucket_capacity()));
+    if (const uint32_t room = kernel_.maps().flows.capacity(); max_connections_ != room) {
+        all.push_back(keeps_its_size("max_connections", max_connections_, room));
+    }
+    return all;
+}
+
+std::vector<std::string> remove_programs(const Pins &pins) {
+    remove_xdp_except(pins, {});
+    std::vector<std::string> names;
+    for (const Interface &interface : list_interfaces()) {
+        const TcPrograms programs(pins, interface);
+        if (!programs.exist()) continue;
+        programs.remove();
+        names.push_back(interface.name);
+    }
+    TcxLink::remove_except(pins, {});
+    return names;
+}
+
+} // namespace penstock

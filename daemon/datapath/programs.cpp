@@ -1,0 +1,177 @@
+// Loads the BPF programs. Only this file includes the generated skeleton.
+#include "daemon/datapath/programs.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include <penstock.skel.h>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/libbpf_options.h"
+#include "daemon/datapath/requirements.h"
+
+namespace penstock {
+namespace {
+
+// Even when empty, a hash map takes 16 bytes for each entry that it could hold, and an LRU map about 100. So a table
+// has as many entries as its setting, from `fewest` up to `usual`, or the setting over `divisor` if that is more.
+struct TableSize {
+    const char *name;
+    uint32_t KernelOptions::*setting;
+    uint32_t divisor = 1, fewest = 1, usual = 0;
+};
+
+// docs/limits.md says what happens when each is full.
+constexpr std::array<TableSize, 11> table_sizes{{
+    {"buckets", &KernelOptions::max_buckets},
+    {"long_names", &KernelOptions::max_buckets, 32, 1024, 32768},
+    {"leases", &KernelOptions::max_buckets, 16, 4096, 65536},
+    {"unknown_tokens", &KernelOptions::max_buckets, 128, 1024, 8192},
+    {"flows", &KernelOptions::max_connections},
+    {"receipts", &KernelOptions::max_connections}, // never full, or a concurrent limit would lose count
+    {"replies", &KernelOptions::max_connections, 8, 1, 32768},
+    {"handshakes", &KernelOptions::max_connections, 8, 4096, 32768},
+    {"counted", &KernelOptions::max_connections, 16, 2048, 16384},
+    {"strikes", &KernelOptions::max_connections, 64, 1024, 4096},
+    {"blocks", &KernelOptions::max_connections, 16, 4096, 16384},
+}};
+
+int print_if_asked(libbpf_print_level level, const char *format, va_list arguments) {
+    return level != LIBBPF_DEBUG && std::getenv("PENSTOCK_LIBBPF_LOG") ? std::vfprintf(stderr, format, arguments) : 0;
+}
+
+bpf_object *open_object() {
+    libbpf_set_print(print_if_asked);
+    size_t size = 0;
+    const void *bytes = penstock_bpf::elf_bytes(&size);
+    auto options = libbpf_options<bpf_object_open_opts>();
+    options.object_name = "penstock";
+    bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    checked(object ? 0 : -1, "cannot read the BPF programs");
+    return object;
+}
+
+void check_layout_version(const Pins &pins) {
+    const Descriptor settings = pins.open(settings_pin);
+    std::vector<uint32_t> words(describe_map(settings.get()).value_size / sizeof(uint32_t) + 1);
+    const uint32_t key = 0;
+    checked(bpf_map_lookup_elem(settings.get(), &key, words.data()), "cannot read the pinned settings");
+    if (words.front() != shared::LAYOUT_VERSION) {
+        throw IncompatibleState(pins, "its layout is version " + std::to_string(words.front()) + ", not " +
+                                          std::to_string(shared::LAYOUT_VERSION));
+    }
+}
+
+bool has_same_shape(const bpf_map *wanted, const bpf_map_info &pinned) {
+    const bool is_array = pinned.type == BPF_MAP_TYPE_ARRAY || pinned.type == BPF_MAP_TYPE_PERCPU_ARRAY;
+    return pinned.type == bpf_map__type(wanted) && pinned.key_size == bpf_map__key_size(wanted) &&
+           pinned.value_size == bpf_map__value_size(wanted) && pinned.map_flags == bpf_map__map_flags(wanted) &&
+           (!is_array || pinned.max_entries == bpf_map__max_entries(wanted));
+}
+
+} // namespace
+
+IncompatibleState::IncompatibleState(const Pins &pins, const std::string &difference)
+    : std::runtime_error("this version cannot use the state in " + pins.folder().string() + ": " + difference +
+                         "; run `penstock detach`, best with the version that made it, and start again") {}
+
+Programs::Programs(const KernelOptions &options) : object_(open_object(), bpf_object__close) {
+    if (!options.name.empty()) fresh_ = !pins_.emplace(options.name).has(settings_pin);
+    size_tables(options);
+    if (!fresh_) reuse_pinned_maps();
+
+    const int result = bpf_object__load(object_.get());
+    if (result == -EPERM) throw MissingPrivileges();
+    if (result < 0) {
+        throw std::runtime_error("cannot load the BPF programs: " + std::generic_category().message(-result) +
+                                 (result == -ENOMEM ? "; lower max_buckets or max_connections"
+                                                    : "; set PENSTOCK_LIBBPF_LOG=1 to see the kernel's reasons"));
+    }
+    record_instance_name(options.name);
+    ::malloc_trim(0); // loading frees megabytes in small pieces
+}
+
+Programs::~Programs() = default;
+
+int Programs::map_descriptor(const std::string &map) const { return bpf_map__fd(find_map(map)); }
+
+int Programs::program_descriptor(const std::string &program) const {
+    const bpf_program *found = bpf_object__find_program_by_name(object_.get(), program.c_str());
+    if (!found) throw std::logic_error("there is no BPF program named " + program);
+    return bpf_program__fd(found);
+}
+
+void Programs::pin_maps() const {
+    const bool first_time = !pins().has(settings_pin);
+    if (first_time) pins().remove_all();
+    for (const bpf_map *map : lasting_maps()) {
+        const std::string name = bpf_map__name(map);
+        if (name != settings_pin && !pins().has(name)) pins().add(name, bpf_map__fd(map));
+    }
+    if (first_time) pins().add(settings_pin, map_descriptor(settings_pin));
+}
+
+bpf_map *Programs::find_map(const std::string &map) const {
+    bpf_map *found = bpf_object__find_map_by_name(object_.get(), map.c_str());
+    if (!found) throw std::logic_error("there is no BPF map named " + map);
+    return found;
+}
+
+std::vector<bpf_map *> Programs::lasting_maps() const {
+    std::vector<bpf_map *> maps;
+    for (bpf_map *map = nullptr; (map = bpf_object__next_map(object_.get(), map));) {
+        if (!bpf_map__is_internal(map) && !std::string_view(bpf_map__name(map)).starts_with("local_")) {
+            maps.push_back(map);
+        }
+    }
+    return maps;
+}
+
+void Programs::size_tables(const KernelOptions &options) {
+    for (const TableSize &table : table_sizes) {
+        const uint32_t setting = options.*table.setting;
+        const uint32_t entries = std::max({table.fewest, std::min(setting, table.usual), setting / table.divisor});
+        bpf_map__set_max_entries(find_map(table.name), entries);
+    }
+}
+
+// No program reads this map. Binding it lets another instance find it from the attached program.
+void Programs::record_instance_name(std::string name) const {
+    const bpf_map *map = find_map(instance_name_map);
+    const uint32_t key = 0;
+    name.resize(bpf_map__value_size(map));
+    checked(bpf_map_update_elem(bpf_map__fd(map), &key, name.data(), BPF_ANY), "cannot record the instance's name");
+    checked(bpf_prog_bind_map(program_descriptor("wire_ingress"), bpf_map__fd(map), nullptr),
+            "cannot record the instance's name");
+}
+
+void Programs::reuse_pinned_maps() {
+    check_layout_version(pins());
+    for (bpf_map *map : lasting_maps()) {
+        const std::string name = bpf_map__name(map);
+        const Descriptor pinned = pins().open(name);
+        if (!pinned) continue; // a later version may add maps to a layout
+        if (!has_same_shape(map, describe_map(pinned.get()))) {
+            throw IncompatibleState(pins(), "its " + name + " map has another layout");
+        }
+        checked(bpf_map__reuse_fd(map, pinned.get()), "cannot use the pinned " + name + " map");
+    }
+}
+
+void *Programs::share_memory(const std::string &map) {
+    const bpf_map *array = find_map(map);
+    const size_t size = size_t{bpf_map__value_size(array)} * bpf_map__max_entries(array);
+    void *memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(array), 0);
+    checked(memory == MAP_FAILED ? -1 : 0, "cannot share the memory of the " + map + " map");
+    return shared_memory_.emplace_back(memory, [size](void *start) { ::munmap(start, size); }).get();
+}
+
+} // namespace penstock

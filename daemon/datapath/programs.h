@@ -1,0 +1,59 @@
+// One loaded copy of the BPF programs, with their maps.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/datapath/pins.h"
+#include "penstock/policy.h"
+
+struct bpf_map;
+struct bpf_object;
+
+namespace penstock {
+
+struct KernelOptions;
+
+inline const std::string instance_name_map = "local_instance";
+
+struct IncompatibleState : std::runtime_error {
+    IncompatibleState(const Pins &pins, const std::string &difference);
+};
+
+class Programs {
+public:
+    // Uses the instance's pinned maps if there are any, and throws IncompatibleState if it cannot.
+    explicit Programs(const KernelOptions &options);
+    ~Programs();
+
+    bool is_fresh() const { return fresh_; }
+    const Pins &pins() const { return pins_.value(); }
+    int map_descriptor(const std::string &map) const;
+    int program_descriptor(const std::string &program) const;
+
+    // The values of an array made with BPF_F_MMAPABLE, for as long as this lives.
+    template <typename Value>
+    Value *share(const std::string &map) {
+        return static_cast<Value *>(share_memory(map));
+    }
+
+    // Pins the maps that are not pinned yet.
+    void pin_maps() const;
+
+private:
+    bpf_map *find_map(const std::string &map) const;
+    std::vector<bpf_map *> lasting_maps() const;
+    void size_tables(const KernelOptions &options);
+    void record_instance_name(std::string name) const;
+    void reuse_pinned_maps();
+    void *share_memory(const std::string &map);
+
+    std::optional<Pins> pins_;
+    bool fresh_ = true;
+    std::unique_ptr<bpf_object, void (*)(bpf_object *)> object_;
+    std::vector<std::shared_ptr<void>> shared_memory_;
+};
+
+} // namespace penstock

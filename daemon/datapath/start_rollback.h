@@ -1,0 +1,25 @@
+// Puts back the policy that an earlier daemon left in the kernel, if this one's start fails.
+#pragma once
+
+#include "daemon/datapath/kernel.h"
+
+namespace penstock {
+
+// Make it before anything that publishes or attaches, so that it is destroyed after their threads have ended.
+class StartRollback {
+public:
+    explicit StartRollback(Kernel &kernel);
+    ~StartRollback();
+
+    // The start has succeeded.
+    void cancel();
+
+private:
+    void restore_settings() const;
+
+    Kernel &kernel_;
+    CompiledPolicy policy_;
+    std::unique_ptr<const shared::settings> settings_;
+};
+
+} // namespace penstock

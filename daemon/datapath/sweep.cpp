@@ -1,0 +1,107 @@
+// One look at every flow.
+#include "daemon/datapath/sweep.h"
+
+#include <arpa/inet.h>
+
+#include <atomic>
+#include <utility>
+
+namespace penstock {
+
+void Sweep::run() {
+    tick_ = std::atomic_ref(kernel_.settings().tick);
+    apps_.before = std::exchange(apps_.now, {});
+    clients_.before = std::exchange(clients_.now, {});
+
+    const bool lists = tick_ - listed_at_ >= listing_interval;
+    FlowKeys adopted;
+    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+        const shared::flow_tracking &state = flow.record.tracking;
+        if (state.state != shared::FLOW_PREEXISTING) {
+            inspect(key, state);
+        } else if (lists && std::min(silent_for(state.client), silent_for(state.app)) >= listing_interval) {
+            adopted.insert(key);
+        }
+    });
+    if (lists) forget_closed(adopted);
+
+    erase_stale_heads();
+    const uint64_t now_us = kernel_.now().now_us;
+    kernel_.maps().blocks.erase_if([&](const auto &, const shared::block &block) { return block.until_us <= now_us; });
+}
+
+void Sweep::reset_flows_of_earlier_daemons() {
+    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+        const shared::flow_tracking &state = flow.record.tracking;
+        if (shared::is_split(&state) && state.daemon_id != kernel_.settings().daemon_id) {
+            kernel_.run(shared::OPERATION_RESET, key, state.id, shared::REJECTED_RELAY_FAILED);
+        }
+    });
+}
+
+uint32_t Sweep::silent_for(const shared::end &end) const { return tick_ - std::min(tick_, end.heard_at); }
+
+void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &state) {
+    if (state.state == shared::FLOW_DROPPED) {
+        if (silent_for(state.client) >= dropped_silence) kernel_.run(shared::OPERATION_FORGET, key, state.id);
+        return;
+    }
+    if (state.holds_slots && silent_for(state.client) >= client_silence) {
+        probe(shared::OPERATION_PROBE_CLIENT, key, state);
+    }
+    const bool closing = state.client.finished || state.app.finished;
+    if (!shared::is_split(&state) && silent_for(state.app) >= (closing ? closing_silence : app_silence)) {
+        probe(shared::OPERATION_PROBE_APP, key, state);
+    }
+}
+
+// Probes are counted rather than seconds, so that the time for which no daemon ran is held against nobody.
+void Sweep::probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state) {
+    const bool of_app = operation == shared::OPERATION_PROBE_APP;
+    Probed &probed = of_app ? apps_ : clients_;
+    Silence silence{.flow_id = state.id, .heard_at = (of_app ? state.app : state.client).heard_at, .probes = 0};
+    if (const auto last = probed.before.find(key); last != probed.before.end()) {
+        if (last->second.flow_id == silence.flow_id && last->second.heard_at == silence.heard_at)
+            silence = last->second;
+    }
+
+    if (silence.probes < (of_app ? app_probes_max : client_probes_max)) {
+        silence.probes += kernel_.run(operation, key, state.id);
+        probed.now[key] = silence;
+    } else {
+        const bool only_watched = kernel_.settings().observing && !shared::is_edited(&state);
+        kernel_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
+                    shared::REJECTED_UNRESPONSIVE);
+    }
+}
+
+// A listing is not a snapshot and can miss a connection, so it takes two in a row.
+void Sweep::forget_closed(const FlowKeys &adopted) {
+    listed_at_ = tick_;
+    const FlowKeys unlisted_before = std::exchange(unlisted_, {});
+    if (adopted.empty()) return;
+
+    Ports ports;
+    for (const shared::flow_key &key : adopted) ports.insert(ntohs(key.server_port));
+    const FlowKeys open = list_open_connections(ports);
+    for (const shared::flow_key &key : adopted) {
+        if (open.contains(key)) continue;
+        if (unlisted_before.contains(key)) {
+            kernel_.run(shared::OPERATION_FORGET, key, 0); // an adopted flow has no id
+        } else {
+            unlisted_.insert(key);
+        }
+    }
+}
+
+// They may hold tokens.
+void Sweep::erase_stale_heads() const {
+    const KeySet<shared::flow_key> heads(kernel_.map_descriptor("partial_heads"));
+    for (const shared::flow_key &key : heads.keys()) {
+        const auto flow = kernel_.maps().flows.find(key);
+        if (!flow || (!flow->record.tracking.gathered && silent_for(flow->record.tracking.client) >= interval))
+            heads.erase(key);
+    }
+}
+
+} // namespace penstock

@@ -1,0 +1,49 @@
+// One look at every flow. Age alone never ends a connection: an end that is silent gets asked whether it is there.
+#pragma once
+
+#include <map>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/net/open_connections.h"
+
+namespace penstock {
+
+class Sweep {
+public:
+    // In seconds, and in sweeps. docs/deployment.md gives the timeouts that follow from them.
+    static constexpr uint32_t interval = 5;
+    static constexpr uint32_t app_silence = 120, closing_silence = 10, app_probes_max = 60;
+    static constexpr uint32_t client_silence = 10, client_probes_max = 3;
+    static constexpr uint32_t dropped_silence = 120;
+    static constexpr uint32_t listing_interval = 30;
+
+    explicit Sweep(Kernel &kernel) : kernel_(kernel) {}
+
+    // Takes the time from settings.tick.
+    void run();
+
+    // Their sockets went with the daemon that made them.
+    void reset_flows_of_earlier_daemons();
+
+private:
+    struct Silence {
+        uint32_t flow_id, heard_at, probes;
+    };
+    // The ends that this sweep probed, and that the one before it did.
+    struct Probed {
+        std::map<shared::flow_key, Silence, FlowKeyOrder> now, before;
+    };
+
+    uint32_t silent_for(const shared::end &end) const;
+    void inspect(const shared::flow_key &key, const shared::flow_tracking &state);
+    void probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state);
+    void forget_closed(const FlowKeys &adopted);
+    void erase_stale_heads() const;
+
+    Kernel &kernel_;
+    uint32_t tick_ = 0, listed_at_ = 0;
+    Probed apps_, clients_;
+    FlowKeys unlisted_; // adopted flows that the last listing lacked
+};
+
+} // namespace penstock

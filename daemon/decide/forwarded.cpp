@@ -1,0 +1,38 @@
+// Finds the client behind trusted proxies.
+#include "daemon/decide/forwarded.h"
+
+#include "daemon/http/fields.h"
+#include "daemon/policy/addresses.h"
+
+namespace penstock {
+namespace {
+
+// Some proxies write "192.0.2.7:4711" or "[2001:db8::1]:4711".
+std::string_view without_port(std::string_view entry) {
+    if (entry.starts_with('[')) return entry.substr(1, entry.find(']') - 1);
+    size_t colon = entry.find(':');
+    return colon == entry.rfind(':') ? entry.substr(0, colon) : entry;
+}
+
+} // namespace
+
+bool is_trusted_proxy(const shared::policy &policy, const shared::address &address) {
+    return shared::roles_of(&policy, &address) & shared::ROLE_TRUSTED;
+}
+
+ForwardedClient client_behind_proxies(const shared::policy &policy, shared::address nearest,
+                                      std::span<const std::string_view> forwarded_for) {
+    for (auto line = forwarded_for.rbegin(); line != forwarded_for.rend(); ++line) {
+        for (std::string_view entries = *line; !entries.empty();) {
+            if (!is_trusted_proxy(policy, nearest)) return {nearest, true};
+            std::string_view entry = take_last_element(entries);
+            if (entry.empty()) continue;
+            std::optional<shared::address> next = parse_address(without_port(entry));
+            if (!next) return {nearest};
+            nearest = *next;
+        }
+    }
+    return {nearest};
+}
+
+} // namespace penstock

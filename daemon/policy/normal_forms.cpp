@@ -1,0 +1,267 @@
+// The ways in which a server might read a request.
+#include "daemon/policy/normal_forms.h"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "daemon/policy/names.h"
+#include "daemon/policy/suffixes.h"
+#include "daemon/support/add_once.h"
+#include "daemon/support/sha256.h"
+#include "daemon/support/strings.h"
+#include "penstock/verdict.h"
+
+namespace penstock {
+namespace {
+
+// A server's habits, as bits. With none, it splits at slashes, cuts parameters, decodes, and then resolves "..".
+enum Habit : unsigned {
+    keeps_parents = 1,        // ".." is a segment like any other
+    splits_at_escapes = 2,    // it decodes first, so %2F separates segments and %3B begins parameters
+    splits_at_backslash = 4,  // as URL parsers that follow browsers do
+    counts_empty = 8,         // ".." removes an empty segment, so "/a//../b" is "/a/b"
+    keeps_escaped_dots = 16,  // "%2e%2e" is a name
+    keeps_dots_with_tail = 32 // "..;x" is a name
+};
+
+// One past what routes look at, so that a stripped suffix cannot bring the end of a cut path into view.
+constexpr std::size_t depth_kept = shared::ROUTE_DEPTH_MAX + 2;
+
+// A path is read once for each mix of the habits that matter to it, so a long and odd one could hold up the relay.
+constexpr std::size_t bytes_read_max = 128 * 1024;
+
+// What Python's split() and strip() or JavaScript's trim() remove, in UTF-8 and then in Latin-1 and ASCII.
+constexpr auto blanks = std::to_array<std::string_view>(
+    {"\u0085", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",
+     "\u2006", "\u2007", "\u2008", "\u2009", "\u200a", "\u2028", "\u2029", "\u202f", "\u205f",
+     "\u3000", "\ufeff", "\x85",   "\xa0",   " ",      "\t",     "\r",     "\n"});
+
+// The byte that a percent escape at `at` stands for.
+std::optional<std::uint8_t> escape_at(std::string_view text, std::size_t at) {
+    if (text[at] != '%' || text.size() - at < 3) return std::nullopt;
+    return parse_number<std::uint8_t>(text.substr(at + 1, 2), 16);
+}
+
+// Spells every byte in one way, and in lower case.
+std::string respelled(std::string_view segment) {
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::string text;
+    for (const char c : percent_decoded(segment)) {
+        const auto byte = static_cast<std::uint8_t>(c);
+        if (shared::is_plain_path_byte(byte)) {
+            text += lower_cased(c);
+        } else {
+            text += {'%', digits[byte >> 4], digits[byte & 15]};
+        }
+    }
+    return text;
+}
+
+std::string shortened(std::string_view segment) {
+    if (segment.size() <= shared::SEGMENT_MAX) return std::string(segment);
+    const std::string digest = "~" + hex_text(sha256(segment));
+    return std::string(segment.substr(0, shared::SEGMENT_MAX - digest.size())) + digest;
+}
+
+std::size_t longest_suffix(const shared::policy &policy, std::string_view segment) {
+    std::size_t longest = 0;
+    for (const shared::name &suffix : std::span(policy.suffixes, policy.suffix_count)) {
+        longest = std::max(longest, suffix_length(segment, {suffix.text, suffix.length}));
+    }
+    return longest;
+}
+
+// Turns the separators that only some servers honour into those that all do.
+std::string with_separators(std::string_view path, unsigned habits) {
+    std::string text;
+    for (std::size_t at = 0; at < path.size(); at++) {
+        char c = path[at];
+        const auto escaped = habits & splits_at_escapes ? escape_at(path, at) : std::nullopt;
+        if (escaped == '/' || escaped == ';' || escaped == '\\') {
+            c = static_cast<char>(*escaped);
+            at += 2;
+        }
+        text += c == '\\' && habits & splits_at_backslash ? '/' : c;
+    }
+    return text;
+}
+
+// 1 for ".", 2 for "..", and 0 for any other segment.
+std::size_t dots_in(std::string_view name) {
+    if (!name.starts_with('.') && !name.starts_with('%')) return 0;
+    const std::string decoded = percent_decoded(name);
+    return decoded == "." || decoded == ".." ? decoded.size() : 0;
+}
+
+std::string_view without_parameters(std::string_view segment) { return segment.substr(0, segment.find(';')); }
+
+// The segments that are left once dots are resolved, still in the request's spelling.
+std::vector<std::string_view> resolve(std::string_view path, unsigned habits) {
+    std::vector<std::string_view> kept;
+    for (const std::string_view segment : split(path, "/")) {
+        const std::string_view name = without_parameters(segment);
+        const bool is_name = (habits & keeps_escaped_dots && name.find('%') != std::string_view::npos) ||
+                             (habits & keeps_dots_with_tail && name != segment);
+        const std::size_t dots = is_name ? 0 : dots_in(name);
+        if (dots == 2 && !(habits & keeps_parents)) {
+            if (!kept.empty()) kept.pop_back();
+        } else if (dots != 1 && (is_name || !name.empty() || habits & counts_empty)) {
+            kept.push_back(name);
+        }
+    }
+    std::erase_if(kept, [](std::string_view name) { return name.empty() || dots_in(name) == 1; });
+    return kept;
+}
+
+std::string read_path(const shared::policy &policy, std::string_view path, unsigned habits) {
+    const std::string separated = with_separators(path, habits);
+    std::vector<std::string_view> segments = resolve(separated, habits);
+    if (segments.empty()) return "/";
+    segments.resize(std::min(segments.size(), depth_kept));
+
+    std::string normal;
+    for (const std::string_view segment : std::span(segments).first(segments.size() - 1)) {
+        normal += "/" + normal_segment(segment);
+    }
+    // The suffix stays, since match_route strips one.
+    const std::string last = respelled(segments.back());
+    const std::size_t stem = last.size() - longest_suffix(policy, last);
+    return normal + "/" + shortened(std::string_view(last).substr(0, stem)) + last.substr(stem, shared::SEGMENT_MAX);
+}
+
+// The habits that could make a difference to this path. Most paths have none, and are read once.
+unsigned habits_that_matter(std::string_view path) {
+    const std::string decoded = percent_decoded(path);
+    const auto holds = [](std::string_view text, std::string_view part) { return text.find(part) != text.npos; };
+    const std::string lower = lower_cased(path);
+    unsigned habits = holds(decoded, "\\") ? splits_at_backslash : 0U;
+    if (holds(lower, "%2f") || holds(lower, "%3b") || holds(lower, "%5c")) habits |= splits_at_escapes;
+    if (!holds(decoded, "..")) return habits;
+    if (holds(lower, "%2e")) habits |= keeps_escaped_dots;
+    if (holds(decoded, ";")) habits |= keeps_dots_with_tail;
+    return habits | keeps_parents | counts_empty;
+}
+
+std::string_view from_first_of(std::string_view text, std::string_view bytes, std::size_t at = 0) {
+    return text.substr(std::min(text.find_first_of(bytes, at), text.size()));
+}
+
+// From the "//" of the absolute form on; any other target whole.
+std::string_view without_scheme(std::string_view target) {
+    const std::size_t end = target.find_first_of(":/?#");
+    return end != std::string_view::npos && target.substr(end, 3) == "://" ? target.substr(end + 1) : target;
+}
+
+// A URL parser takes what follows two slashes for a host. Those that follow browsers accept backslashes and any number
+// of slashes there, and the others do not.
+void add_paths_after_host(std::vector<std::string_view> &paths, std::string_view text) {
+    const std::size_t host_at = std::min(text.find_first_not_of("/\\"), text.size());
+    if (text.starts_with("//")) add_once(paths, from_first_of(text, "/", 2));
+    if (host_at >= 2) add_once(paths, from_first_of(text, "/\\", host_at));
+}
+
+// The parts of a target that some server takes for the path, the most usual first.
+std::vector<std::string_view> raw_paths_of(std::string_view target) {
+    std::vector<std::string_view> paths;
+    const std::string_view rest = without_scheme(target);
+    // A fragment has no place in a request, so Go and Tornado do not look for one.
+    for (const char *ends : {"?#", "?"}) {
+        const std::string_view text = rest.substr(0, rest.find_first_of(ends));
+        const std::string_view path = rest.size() == target.size() ? text : from_first_of(text, "/\\", 2);
+        add_once(paths, path);
+        add_paths_after_host(paths, text);
+        add_paths_after_host(paths, path);
+    }
+    for (std::size_t i = 0, count = paths.size(); i < count; i++) add_once(paths, without_any_blanks(paths[i]));
+    return paths;
+}
+
+std::vector<std::string> paths_of(const shared::policy &policy, std::string_view target) {
+    std::vector<std::string> paths;
+    std::size_t bytes_read = 0;
+    for (const std::string_view path : raw_paths_of(target)) {
+        const unsigned possible = habits_that_matter(path);
+        bytes_read += path.size() << std::popcount(possible);
+        if (bytes_read > bytes_read_max) return {};
+        for (unsigned habits = 0; habits <= possible && paths.size() <= shared::NORMAL_FORMS_MAX; habits++) {
+            if (!(habits & ~possible)) add_once(paths, read_path(policy, path, habits));
+        }
+    }
+    return paths;
+}
+
+std::vector<shared::method> methods_of(shared::method method, std::string_view target,
+                                       std::span<const std::string_view> overrides) {
+    std::vector<shared::method> methods = {method};
+    const auto add = [&](std::string_view names) {
+        for (const std::string_view name : split(names, ",")) {
+            if (const auto named = method_named(without_any_blanks(name))) add_once(methods, *named);
+        }
+    };
+    for (const std::string_view value : overrides) add(value);
+    for (const std::string_view parameter : query_parameters(target)) {
+        const std::size_t equals = parameter.find('=');
+        if (equals != std::string_view::npos &&
+            equal_ignoring_case(percent_decoded(parameter.substr(0, equals)), "_method")) {
+            add(percent_decoded(parameter.substr(equals + 1)));
+        }
+    }
+    return methods;
+}
+
+} // namespace
+
+std::vector<NormalForm> normal_forms_of(const shared::policy &policy, shared::method method, std::string_view target,
+                                        std::span<const std::string_view> overrides) {
+    const std::vector<std::string> paths = paths_of(policy, target);
+
+    std::vector<NormalForm> forms;
+    for (const shared::method each : methods_of(method, target, overrides)) {
+        for (const std::string &path : paths) forms.push_back({each, path});
+    }
+    if (forms.size() > shared::NORMAL_FORMS_MAX) forms.clear();
+    return forms;
+}
+
+void fill_normal_form(shared::normal_form &out, const NormalForm &form, bool wants_stream) {
+    out.method = form.method;
+    out.wants_stream = wants_stream;
+    out.path.length = form.path.copy(out.path.bytes, shared::TEXT_MAX);
+}
+
+std::string_view path_and_query(std::string_view target) {
+    target = target.substr(0, target.find('#'));
+    const std::string_view rest = without_scheme(target);
+    return rest.size() == target.size() ? target : from_first_of(rest, "/\\?", 2);
+}
+
+std::vector<std::string_view> query_parameters(std::string_view target) {
+    const std::size_t mark = target.find('?');
+    if (mark == std::string_view::npos) return {};
+    return split(without_any_blanks(target.substr(mark)).substr(1), "&;#");
+}
+
+std::string_view without_any_blanks(std::string_view text) {
+    for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+        const auto first = std::ranges::find_if(blanks, [&](auto blank) { return text.starts_with(blank); });
+        if (first != blanks.end()) text.remove_prefix(first->size());
+        const auto last = std::ranges::find_if(blanks, [&](auto blank) { return text.ends_with(blank); });
+        if (last != blanks.end()) text.remove_suffix(last->size());
+    }
+    return text;
+}
+
+std::string normal_segment(std::string_view segment) { return shortened(respelled(segment)); }
+
+std::string percent_decoded(std::string_view text) {
+    std::string decoded;
+    for (std::size_t at = 0; at < text.size(); at++) {
+        const auto escaped = escape_at(text, at);
+        decoded += escaped ? static_cast<char>(*escaped) : text[at];
+        if (escaped) at += 2;
+    }
+    return decoded;
+}
+
+} // namespace penstock

@@ -1,0 +1,60 @@
+#include "daemon/relay/flow_handle.h"
+
+#include "daemon/datapath/kernel.h"
+
+namespace penstock {
+namespace {
+
+template <typename Fill>
+bool run_on(Kernel &kernel, const FlowHandle &flow, shared::operation operation, const Fill &fill) {
+    const auto address_and_fill = [&](shared::command &command) {
+        command.flow = flow.key();
+        command.flow_id = flow.id();
+        fill(command);
+    };
+    return kernel.run(operation, address_and_fill, [](const shared::command &) {});
+}
+
+} // namespace
+
+std::optional<shared::flow_record> FlowHandle::find(Kernel &kernel, const shared::flow_key &key) {
+    shared::flow_record record;
+    const bool found = kernel.run(
+        shared::OPERATION_PEEK, [&](shared::command &command) { command.flow = key; },
+        [&](const shared::command &command) { record = command.record; });
+    return found ? std::optional(record) : std::nullopt;
+}
+
+bool FlowHandle::is_split() const {
+    const auto record = find(*kernel_, key_);
+    return record && record->tracking.id == id_ && shared::is_split(&record->tracking);
+}
+
+bool FlowHandle::run(shared::operation operation, uint32_t status) const {
+    return run_on(*kernel_, *this, operation, [&](shared::command &command) { command.status = status; });
+}
+
+void FlowHandle::settle(const shared::settlement &settlement) const {
+    run_on(*kernel_, *this, shared::OPERATION_SETTLE,
+           [&](shared::command &command) { command.settlement = settlement; });
+}
+
+bool FlowHandle::split(const shared::flow_tracking &state) const {
+    return run_on(*kernel_, *this, shared::OPERATION_SPLIT, [&](shared::command &command) {
+        command.positions = {state.client.next, state.client.acked, state.app.next, state.app.acked};
+    });
+}
+
+void FlowHandle::offer(const Offer &offer) const {
+    run_on(*kernel_, *this, shared::OPERATION_OFFER, [&](shared::command &command) {
+        command.positions = offer.positions;
+        command.record.proxy_source = offer.proxy_source.value_or(shared::address{});
+        shared::flow_tracking &state = command.record.tracking;
+        state.has_proxy_source = offer.proxy_source.has_value();
+        state.response.phase = offer.opaque ? shared::PHASE_OPAQUE : shared::PHASE_IDLE;
+        state.unmetered = offer.opaque.value_or(shared::UNMETERED_NO);
+        state.min_requests = offer.min_requests;
+    });
+}
+
+} // namespace penstock

@@ -1,0 +1,45 @@
+// The kernel's operations on one flow.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "penstock/command.h"
+
+namespace penstock {
+
+class Kernel;
+
+// What the kernel is to know of a flow once it has it back.
+struct Offer {
+    shared::positions positions;
+    std::optional<shared::unmetered> opaque;
+    std::optional<shared::address> proxy_source;
+    uint16_t min_requests;
+};
+
+// A later connection on the same ports has another id, and is out of a handle's reach.
+class FlowHandle {
+public:
+    FlowHandle(Kernel &kernel, const shared::flow_key &key, uint32_t id) : kernel_(&kernel), key_(key), id_(id) {}
+
+    // Whichever connection has these ports now.
+    static std::optional<shared::flow_record> find(Kernel &kernel, const shared::flow_key &key);
+
+    const shared::flow_key &key() const { return key_; }
+    uint32_t id() const { return id_; }
+
+    bool is_split() const;
+    bool run(shared::operation operation, uint32_t status = 0) const;
+    void settle(const shared::settlement &settlement) const;
+    // Fails if the flow has moved on from that state.
+    bool split(const shared::flow_tracking &state) const;
+    void offer(const Offer &offer) const;
+
+private:
+    Kernel *kernel_;
+    shared::flow_key key_;
+    uint32_t id_;
+};
+
+} // namespace penstock

@@ -1,0 +1,95 @@
+// The bytes that we send to a client ourselves.
+#include "daemon/relay/replies.h"
+
+#include <random>
+
+#include "daemon/decide/scratch.h"
+#include "daemon/policy/normal_forms.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::string_view_literals;
+
+std::string_view view_of(const shared::text &text) { return {text.bytes, text.length}; }
+
+int origin_index(const shared::policy &policy, std::string_view origin) {
+    if (origin.empty()) return shared::NO_ORIGIN;
+    const shared::text &text = scratch_text(origin);
+    return shared::match_origin(&policy, &text, 0, text.length);
+}
+
+uint64_t unix_seconds(shared::instant now) { return (now.now_us + now.wall_offset_us) / SECOND_US; }
+
+std::string closing_reply(int status, const std::string &message, const std::string &error, shared::instant now) {
+    std::string code = std::to_string(status);
+    std::string body = R"({"statusCode":)" + code + R"(,"message":")" + message + R"(","error":")" + error + "\"}";
+    shared::text &date = scratch_text();
+    shared::put_date(&date, unix_seconds(now));
+    return "HTTP/1.1 " + code + " " + message + "\r\nContent-Type: application/json" + std::string(view_of(date)) +
+           "\r\nContent-Length: " + std::to_string(body.size()) + "\r\nConnection: close\r\n\r\n" + body;
+}
+
+std::string http1_required_frames() {
+    // Each frame opens with its length, type, flags and stream.
+    constexpr auto empty_settings = "\0\0\0\x04\0\0\0\0\0"sv;
+    constexpr auto goaway = "\0\0\x14\x07\0\0\0\0\0"sv;
+    constexpr auto no_stream_served = "\0\0\0\0"sv;
+    constexpr auto http_1_1_required = "\0\0\0\x0d"sv;
+    return std::string(empty_settings).append(goaway).append(no_stream_served).append(http_1_1_required) +
+           "use HTTP/1.1";
+}
+
+} // namespace
+
+std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const RequestAttributes &attributes,
+                      shared::instant now) {
+    thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 | std::random_device()());
+    shared::reply_form form{.random = {random(), random()},
+                            .unix_seconds = unix_seconds(now),
+                            .origin = origin_index(policy, attributes.origin),
+                            .persistence = attributes.persistence,
+                            .head_only = attributes.head_only};
+
+    shared::text &text = scratch_text();
+    shared::begin_reply(&text, &policy, &verdict);
+    std::string reply(view_of(text));
+    if (verdict.outcome == shared::OUTCOME_REDIRECT) {
+        std::string_view path = path_and_query(attributes.target);
+        if (!path.starts_with('/')) reply += '/'; // or the target would become part of the host's name
+        reply += path;
+    }
+    shared::end_reply(&scratch_text(), &policy, &verdict, &form);
+    return reply.append(view_of(text));
+}
+
+void append_rate_headers(std::string &out, const shared::rate_headers &rate_headers) {
+    shared::text &text = scratch_text();
+    shared::put_rate_headers(&text, &rate_headers, 0);
+    out += view_of(text);
+}
+
+unsigned rate_header_style(const Field &field) {
+    if (field.is("ratelimit") || field.is("ratelimit-policy")) return shared::STYLE_IETF;
+    bool is_x = field.is("x-ratelimit-limit") || field.is("x-ratelimit-remaining") || field.is("x-ratelimit-reset") ||
+                field.is("x-ratelimit-policy");
+    return is_x ? shared::STYLE_X_RATELIMIT : 0;
+}
+
+std::string rejection_reply(shared::rejection reason, shared::instant now) {
+    switch (reason) {
+    case shared::REJECTED_MALFORMED:
+    case shared::REJECTED_AMBIGUOUS:
+        return closing_reply(400, "Bad Request", "bad_request", now);
+    case shared::REJECTED_HEAD_TIMEOUT:
+        return closing_reply(408, "Request Timeout", "request_timeout", now);
+    case shared::REJECTED_HEAD_TOO_LARGE:
+        return closing_reply(431, "Request Header Fields Too Large", "head_too_large", now);
+    case shared::REJECTED_HTTP2:
+        return http1_required_frames();
+    default:
+        return {};
+    }
+}
+
+} // namespace penstock

@@ -1,0 +1,292 @@
+#include "daemon/relay/session.h"
+
+#include <asio/dispatch.hpp>
+#include <asio/post.hpp>
+
+#include <cstring>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/decide/decider.h"
+#include "daemon/relay/loop.h"
+#include "daemon/support/log.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+// No event tells of a rejoin, or that the peer has all of our last bytes, so a session that expects either looks, ever
+// less often. Any other waits for its sockets, and looks only in case its flow has been deleted.
+constexpr std::chrono::milliseconds first_review = 50ms, slowest_review = 4s, idle_review = 30s;
+// After our last byte: how long a peer may keep its end open, and how long it may leave that byte unread.
+constexpr uint64_t linger_us = 30 * SECOND_US, delivery_timeout_us = 300 * SECOND_US;
+constexpr int rounds_per_turn = 8;
+constexpr uint32_t large_upload = 64 * 1024;
+
+// A split costs far more than a request, so a connection that keeps needing one stays for ever more requests.
+uint16_t min_requests_for(const shared::flow_tracking &state) {
+    constexpr int worthwhile_streak = 4, min_requests_max = 1023;
+    return state.streak >= worthwhile_streak ? 0 : std::min(8 * state.min_requests + 7, min_requests_max);
+}
+
+// A socket's priming byte must reach the app only once the app is sure to have a socket for it.
+bool primes_app(const shared::flow_tracking &state) { return state.app.next != state.id; }
+
+Filter::Start start_of(const RelayContext &context, const FlowHandle &flow, const shared::flow_record &record) {
+    const shared::flow_tracking &state = record.tracking;
+    Filter::Start start{.peer = {.flow = flow.key(), .flow_id = flow.id()},
+                        .first_bytes = !state.started,
+                        .body_left = state.body_left};
+    if (state.has_proxy_source) start.peer.proxy_source = record.proxy_source;
+    start.terms = context.decider.terms_for(start.peer);
+    if (state.response.phase == shared::PHASE_HEAD) {
+        start.pending = {record.rate_headers, state.response.head_only, state.response.wants_upgrade, state.receipt,
+                         state.holds_slots};
+    }
+    return start;
+}
+
+} // namespace
+
+Session::Session(RelayContext &context, const FlowHandle &flow, const shared::flow_record &record,
+                 std::function<void()> on_end)
+    : context_(context), flow_(flow), on_end_(std::move(on_end)),
+      client_(context.network, flow.key(), record.tracking, RepairSocket::Facing::client, true),
+      app_(context.network, flow.key(), record.tracking, RepairSocket::Facing::app, primes_app(record.tracking)),
+      filter_(start_of(context, flow, record), *this), timer_(*context.loop),
+      min_requests_(min_requests_for(record.tracking)),
+      began_with_response_(record.tracking.response.phase == shared::PHASE_HEAD), answered_up_to_(client_.received()) {}
+
+Session::~Session() {
+    forget_head();
+    context_.poller.forget(client_.descriptor());
+    context_.poller.forget(app_.descriptor());
+}
+
+bool Session::start(const shared::flow_record &record) {
+    const shared::flow_tracking &state = record.tracking;
+    watch(client_);
+    watch(app_);
+    // A byte sent before the split is dropped, and the held packets acknowledge it. One sent after it draws an ACK.
+    if (state.state != shared::FLOW_HELD_FOR_RESPONSE) client_.prime();
+    if (!flow_.split(state)) return false;
+    guard([&] {
+        if (state.state == shared::FLOW_HELD_FOR_RESPONSE) client_.prime();
+        if (primes_app(state)) app_.prime();
+        if (state.client.finished) {
+            client_.assume_peer_ended();
+            app_.assume_sending_ended();
+            filter_.client_ended();
+        }
+        review_after(first_review);
+    });
+    return !has_ended_;
+}
+
+void Session::watch(RepairSocket &socket) {
+    context_.poller.watch(socket.descriptor(), [this, &socket](uint32_t events) {
+        socket.note_events(events);
+        guard([this] { pump(); });
+    });
+}
+
+void Session::guard(const std::function<void()> &step) {
+    if (has_ended_) return;
+    const auto keep_alive = shared_from_this();
+    try {
+        step();
+    } catch (const std::exception &error) {
+        log_warning(std::string("resetting a relayed connection: ") + error.what());
+        abort(shared::REJECTED_RELAY_FAILED);
+    }
+}
+
+void Session::pump() {
+    is_pumping_ = true;
+    int round = 0;
+    for (bool has_more = true; has_more && round < rounds_per_turn; round++) {
+        take_input();
+        request_verdict();
+        if (has_ended_) return;
+        if (filter_.aborted()) return abort(shared::REJECTED_NO); // the Filter has reported its reason
+        if (client_.is_broken()) return abort_for(client_);
+        flush();
+        has_more =
+            (filter_.wants_client() && client_.may_have_input()) || (filter_.wants_app() && app_.may_have_input());
+    }
+    is_pumping_ = false;
+    if (round == rounds_per_turn) { // the other connections get their turn first
+        asio::post(*context_.loop, [weak = weak_from_this()] {
+            if (const auto self = weak.lock()) self->guard([&] { self->pump(); });
+        });
+    }
+    watch_head();
+    if (review_interval_ > first_review) review_after(first_review);
+    finish_if_done();
+}
+
+void Session::take_input() {
+    if (filter_.wants_client() && client_.may_have_input()) {
+        const std::string_view bytes = client_.receive(context_.read_buffer);
+        if (!bytes.empty()) filter_.from_client(bytes);
+        if (client_.peer_ended() && !client_.is_broken()) filter_.client_ended();
+        was_active_ = true;
+    }
+    if (filter_.wants_app() && app_.may_have_input()) {
+        const std::string_view bytes = app_.receive(context_.read_buffer);
+        if (!bytes.empty()) filter_.from_app(bytes);
+        if (app_.peer_ended() && !app_.is_broken()) filter_.app_ended();
+        was_active_ = true;
+    }
+}
+
+void Session::request_verdict() {
+    while (!is_asking_ && !has_ended_ && filter_.awaiting()) {
+        is_asking_ = true;
+        context_.decider.decide(*filter_.awaiting(), filter_.peer(),
+                                [weak = weak_from_this(), loop = context_.loop](Decision decision) {
+                                    asio::dispatch(*loop, [weak, decision = std::move(decision)] {
+                                        if (const auto self = weak.lock())
+                                            self->guard([&] { self->apply_verdict(decision); });
+                                    });
+                                });
+    }
+}
+
+void Session::apply_verdict(const Decision &decision) {
+    is_asking_ = false;
+    if (decision.action == Decision::Action::drop) {
+        flow_.run(shared::OPERATION_DROP);
+        return end();
+    }
+    filter_.resume(decision);
+    if (!is_pumping_) pump();
+}
+
+void Session::flush() {
+    // Before the response's last bytes leave, since the client's next request may be the first that we hear of it.
+    const bool has_served_enough = filter_.exchanges() + began_with_response_ > min_requests_;
+    if (has_served_enough || filter_.opaque() || context_.draining) offer_flow();
+    app_.send(filter_.to_app);
+    send_to_client();
+    if (filter_.finished_with_app() && filter_.to_app.empty()) app_.end_sending();
+    if (filter_.finished_with_client() && filter_.to_client.empty()) client_.end_sending();
+}
+
+// The window that an upload was shown may be wider than the app's, and the reply narrows it for the rejoin. Linux
+// ignores a narrower window in a segment with the same numbers as the ACK before it, so the reply's first line goes
+// alone.
+void Session::send_to_client() {
+    std::string &bytes = filter_.to_client;
+    if (bytes.empty()) return;
+    if (client_.received() - std::exchange(answered_up_to_, client_.received()) > large_upload) {
+        std::string line = bytes.substr(0, bytes.find('\n') + 1);
+        const size_t length = line.size();
+        client_.send(line);
+        bytes.erase(0, length - line.size());
+    }
+    client_.send(bytes);
+}
+
+void Session::offer_flow() {
+    if ((!filter_.at_rest() && !filter_.opaque()) || client_.peer_ended() || app_.peer_ended()) return;
+    const shared::positions positions{client_.received(),
+                                      static_cast<uint32_t>(client_.sent() + filter_.to_client.size()), app_.received(),
+                                      static_cast<uint32_t>(app_.sent() + filter_.to_app.size())};
+    if (offered_ && std::memcmp(&*offered_, &positions, sizeof(positions)) == 0) return;
+    offered_ = positions;
+    flow_.offer({positions, filter_.opaque(), filter_.proxy_source(), min_requests_});
+}
+
+void Session::watch_head() {
+    if (!filter_.in_head()) return forget_head();
+    client_.acknowledge_now(); // the rest of the head may be waiting for it
+    if (std::exchange(timed_head_, filter_.heads_begun()) == filter_.heads_begun() && head_deadline_) return;
+    forget_head();
+    head_deadline_ = context_.head_deadlines.emplace(context_.kernel.now().now_us + head_time_max_us, this);
+}
+
+void Session::forget_head() {
+    if (head_deadline_) context_.head_deadlines.erase(*head_deadline_);
+    head_deadline_.reset();
+}
+
+void Session::time_out_head() {
+    forget_head();
+    guard([this] {
+        filter_.head_timed_out();
+        pump();
+    });
+}
+
+void Session::finish_if_done() {
+    if (has_ended_ || !filter_.to_client.empty()) return;
+    // What the app said before it reset still reaches the client, as it would have without us.
+    if (app_.is_broken() && app_.peer_ended() && client_.is_delivered()) return abort_for(app_);
+    // An app that only writes learns from a reset that its client has closed.
+    if (client_.is_gone() && filter_.to_app.empty() && app_.is_delivered()) return abort_for(client_);
+    if (!client_.sending_ended() || !client_.is_delivered()) return;
+
+    const bool has_lingered = !was_active_ && (context_.draining || boot_clock_us() - last_active_us_ > linger_us);
+    const bool app_is_done = app_.peer_ended() && app_.sending_ended() && app_.is_delivered();
+    if (!has_lingered && !(app_is_done && client_.peer_ended())) return;
+    if (!app_is_done) flow_.run(shared::OPERATION_DROP);
+    flow_.run(shared::OPERATION_FORGET);
+    end();
+}
+
+void Session::review() {
+    guard([this] {
+        const bool was_active = std::exchange(was_active_, false);
+        if (was_active) last_active_us_ = boot_clock_us();
+        if (!was_active || context_.draining) offer_flow();
+        if (!flow_.is_split()) return end();
+        if (!was_active) {
+            filter_.to_client.shrink_to_fit();
+            filter_.to_app.shrink_to_fit();
+        }
+
+        const bool is_closing = filter_.finished_with_client() || app_.is_broken();
+        if (is_closing && boot_clock_us() - last_active_us_ > delivery_timeout_us)
+            return abort(shared::REJECTED_UNRESPONSIVE);
+        finish_if_done();
+        if (has_ended_) return;
+        if (was_active) return review_after(first_review);
+        const bool may_rejoin = filter_.at_rest() || filter_.opaque();
+        const bool may_end = is_closing || client_.is_gone();
+        review_after(may_rejoin || may_end ? std::min(2 * review_interval_, slowest_review) : idle_review);
+    });
+}
+
+void Session::review_after(std::chrono::milliseconds interval) {
+    review_interval_ = interval;
+    timer_.expires_at(deadline_after(interval));
+    timer_.async_wait([weak = weak_from_this()](const std::error_code &error) {
+        if (const auto self = weak.lock(); self && !error) self->review();
+    });
+}
+
+void Session::abort(shared::rejection reason) {
+    if (has_ended_) return;
+    const bool is_between_requests = filter_.at_rest() && filter_.to_client.empty() && client_.is_delivered();
+    log_failure_of([&] {
+        if (flow_.is_split()) flow_.run(shared::OPERATION_RESET, is_between_requests ? shared::REJECTED_NO : reason);
+    });
+    end();
+}
+
+// A reset that one end sent is only passed on, and so is no rejection of ours.
+void Session::abort_for(const RepairSocket &lost) {
+    abort(lost.has_timed_out() ? shared::REJECTED_UNRESPONSIVE : shared::REJECTED_NO);
+}
+
+void Session::end() {
+    if (!std::exchange(has_ended_, true)) on_end_();
+}
+
+void Session::settle(const shared::settlement &settlement) { flow_.settle(settlement); }
+void Session::framing_lost() { flow_.run(shared::OPERATION_COUNT_LOST); }
+void Session::went_unmetered(shared::unmetered reason) { flow_.run(shared::OPERATION_COUNT_UNMETERED, reason); }
+void Session::rejected(shared::rejection reason) { flow_.run(shared::OPERATION_COUNT_REJECTED, reason); }
+
+} // namespace penstock

@@ -1,0 +1,73 @@
+// One split connection: moves bytes between its two sockets and its Filter, and offers the flow back to the kernel.
+#pragma once
+
+#include <asio/steady_timer.hpp>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "daemon/relay/filter.h"
+#include "daemon/relay/flow_handle.h"
+#include "daemon/relay/relay_context.h"
+#include "daemon/relay/repair_socket.h"
+
+namespace penstock {
+
+// For the relay thread only.
+class Session : public std::enable_shared_from_this<Session>, private Filter::Listener {
+public:
+    // `on_end` must drop the owner's reference.
+    Session(RelayContext &context, const FlowHandle &flow, const shared::flow_record &record,
+            std::function<void()> on_end);
+    ~Session() override;
+
+    // Splits the flow. Fails if it has moved on since `record` was read.
+    bool start(const shared::flow_record &record);
+    // Offers the flow back as soon as it can be, and ends the session if the kernel has it.
+    void review();
+    // Resets both ends, unless the kernel has the flow back. `reason` is counted if a request is cut off.
+    void abort(shared::rejection reason);
+    // Due once its entry in head_deadlines has passed. Removes that entry.
+    void time_out_head();
+
+private:
+    void settle(const shared::settlement &settlement) override;
+    void framing_lost() override;
+    void went_unmetered(shared::unmetered reason) override;
+    void rejected(shared::rejection reason) override;
+
+    void watch(RepairSocket &socket);
+    // Runs a step of the session. A failure costs this connection, not the daemon.
+    void guard(const std::function<void()> &step);
+    void pump();
+    void take_input();
+    void request_verdict();
+    void apply_verdict(const Decision &decision);
+    void flush();
+    void send_to_client();
+    void offer_flow();
+    void watch_head();
+    void forget_head();
+    void abort_for(const RepairSocket &lost);
+    void finish_if_done();
+    void review_after(std::chrono::milliseconds interval);
+    void end();
+
+    RelayContext &context_;
+    FlowHandle flow_;
+    std::function<void()> on_end_;
+    RepairSocket client_, app_;
+    Filter filter_;
+    asio::steady_timer timer_;
+    std::chrono::milliseconds review_interval_{};
+    uint16_t min_requests_;
+    bool began_with_response_; // which the Filter does not count as an exchange
+    uint32_t answered_up_to_;  // what the client had sent when it was last sent anything
+    std::optional<shared::positions> offered_;
+    std::optional<HeadDeadlines::iterator> head_deadline_;
+    uint64_t timed_head_ = 0, last_active_us_ = 0;
+    bool is_asking_ = false, is_pumping_ = false, was_active_ = true, has_ended_ = false;
+};
+
+} // namespace penstock

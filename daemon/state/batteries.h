@@ -1,0 +1,66 @@
+// Remembers battery levels, and tells the kernel which devices are too low.
+#pragma once
+
+#include <atomic>
+
+#include "daemon/policy/policy.h"
+#include "daemon/state/battery_report.h"
+#include "daemon/state/runtime_settings.h"
+#include "daemon/support/periodic.h"
+
+namespace penstock {
+
+class Kernel;
+
+struct BatteryLevel {
+    BatteryReport report;
+    std::int64_t reported_us; // Unix time
+    bool is_low;              // some limit is refusing the device
+};
+
+// Thread-safe.
+class Batteries {
+public:
+    Batteries(Kernel &kernel, RuntimeSettings &runtime_settings);
+
+    // For the start and each reload.
+    void configure(const Policy &policy);
+
+    // Applies them in order. They are stored and in force when it returns.
+    void report(std::span<const BatteryReport> reports);
+
+    // In the order of the devices' names.
+    void for_each(const std::function<void(const BatteryLevel &)> &visit) const;
+
+    // Whether a low device has gone unguarded because the kernel's table was full.
+    bool overflowed() const { return overflowed_; }
+
+private:
+    struct Guard {
+        std::string limit;
+        std::uint32_t id;
+        unsigned minimum, resume;
+        std::int64_t max_age_us;
+
+        bool operator==(const Guard &) const = default;
+        bool finds_low(double percent, bool was_low) const { return percent < (was_low ? resume : minimum); }
+        bool finds_low(const RuntimeSetting &setting) const;
+        bool refuses(const RuntimeSetting &setting, std::int64_t now_us) const;
+    };
+
+    std::vector<Guard> guards() const;
+    void enforce(std::span<const RuntimeSetting> runtime_settings);
+    void mark_low(const Guard &guard, const RuntimeSetting &setting, const shared::instant &now);
+    void rebuild();
+    void drop_old_reports();
+
+    Kernel &kernel_;
+    RuntimeSettings &runtime_settings_;
+    std::mutex report_mutex_;  // a report builds on the one before
+    mutable std::mutex mutex_; // for the guards and the kernel's table
+    std::optional<std::vector<Guard>> guards_;
+    std::atomic<bool> overflowed_ = false;
+    Periodic periodic_;
+};
+
+} // namespace penstock

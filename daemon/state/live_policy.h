@@ -1,0 +1,71 @@
+// The policy file together with what has been changed while running, kept published.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "daemon/policy/compile.h"
+#include "daemon/state/runtime_settings.h"
+#include "daemon/support/periodic.h"
+
+namespace penstock {
+
+class Kernel;
+
+struct TimedOverride {
+    Override change;
+    std::int64_t ends_us = 0; // Unix time; 0 for never
+    unsigned layer = 0;       // tells apart the overrides of one limit and organisation
+};
+
+// Thread-safe. Each change is in force when its call returns, and one that throws has changed nothing.
+class LivePolicy {
+public:
+    // Publishes nothing before set_policy().
+    LivePolicy(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings);
+
+    void set_policy(const Policy &policy);
+    void set_hosts_down(std::set<std::string> urls);
+
+    // Holds, through reloads and restarts, until the policy file comes to say the same. Tells whether it is saved yet.
+    bool set_mode(Mode mode);
+    bool mode_differs_from_file() const;
+    // Call it once a start or reload has succeeded, so that one that fails does not cost the operator's choice.
+    void forget_mode_if_file_agrees();
+
+    // The new override applies at once, and replaces those of the same limit and organisation that end no later.
+    // The others apply again when it ends. So of several, the one that ends first is in force.
+    struct OverrideChange {
+        std::vector<TimedOverride> replaced, underneath;
+    };
+    OverrideChange set_override(TimedOverride timed);
+    bool remove_overrides(const std::string &limit, const std::string &org); // false if there is none
+    // Those that have not ended, by limit and organisation, and then with the first to end first.
+    std::vector<TimedOverride> overrides() const;
+
+    void set_plan(const std::string &org, const std::string &plan);
+    bool remove_plan(const std::string &org); // false if there is none
+    std::map<std::string, std::string> plans() const;
+    std::string plan_of(const std::string &org) const; // empty for none
+
+private:
+    std::vector<TimedOverride> overrides_of(const std::string &limit, const std::string &org) const;
+    LiveState state_with(const std::vector<TimedOverride> &overrides) const;
+    bool store_mode(std::optional<Mode> mode);
+    void publish(const Policy &policy, std::optional<Mode> chosen_mode);
+    void republish();
+    void end_overrides();
+
+    Kernel &kernel_;
+    Database &database_;
+    RuntimeSettings &runtime_settings_;
+    std::mutex overrides_mutex_; // for one command at a time to read and change them
+    mutable std::mutex mutex_;   // never held while calling RuntimeSettings::announce(), which calls back
+    std::optional<Policy> policy_;
+    std::optional<Mode> chosen_mode_;
+    std::set<std::string> hosts_down_;
+    std::atomic<std::int64_t> next_end_us_ = INT64_MAX; // of an override
+    Periodic periodic_;
+};
+
+} // namespace penstock

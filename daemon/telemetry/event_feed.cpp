@@ -1,0 +1,110 @@
+// Takes events from the kernel's ring.
+#include "daemon/telemetry/event_feed.h"
+
+#include <bpf/libbpf.h>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/support/log.h"
+#include "daemon/support/system.h"
+#include "daemon/support/unix_time.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+// More than the kernel's ring holds, so that a follower who keeps up misses nothing.
+constexpr std::size_t recent_max = 4096;
+
+ring_buffer *open_ring(const Kernel &kernel, ring_buffer_sample_fn callback, void *context) {
+    ring_buffer *ring = ring_buffer__new(kernel.map_descriptor("events"), callback, context, nullptr);
+    checked(ring ? 0 : -1, "cannot read the kernel's events");
+    return ring;
+}
+
+} // namespace
+
+void EventFeed::FreeRing::operator()(ring_buffer *ring) const { ring_buffer__free(ring); }
+
+EventFeed::EventFeed(Kernel &kernel, Database &database)
+    : kernel_(kernel), history_(database), ring_(open_ring(kernel, on_event, this)),
+      totals_(kernel.map_descriptor("event_totals")), end_{.skipped = kernel.counters().events_skipped},
+      draining_("reading events", 100ms, [this] { drain(false); }), saving_("saving events", 2s, [this] { save(); }) {}
+
+EventFeed::~EventFeed() {
+    try {
+        save();
+        totals_.erase_if([](const auto &, const auto &) { return true; }); // or the next daemon would take them again
+    } catch (const std::exception &error) {
+        log_error(std::string("saving events: ") + error.what());
+    }
+}
+
+int EventFeed::on_event(void *feed, void *bytes, std::size_t) {
+    auto &self = *static_cast<EventFeed *>(feed);
+    self.add(*static_cast<const shared::event *>(bytes));
+    // libbpf would go on for as long as the kernel keeps up.
+    return ++self.drained_ < recent_max ? 0 : -EAGAIN;
+}
+
+void EventFeed::add(const shared::event &raw) {
+    Event event = decode_event(raw, kernel_.settings().wall_offset_us);
+    history_.add(event);
+    if (recent_.size() == recent_max) recent_.pop_front();
+    recent_.push_back(std::move(event));
+    end_.taken++;
+}
+
+// The programs still add to the totals of the present second, so those stay, and only what is new in them is taken.
+void EventFeed::add_totals(bool of_present_second) {
+    const std::uint32_t tick = std::atomic_ref(kernel_.settings().tick);
+    if (!of_present_second && tick == totals_tick_) return;
+    totals_tick_ = tick;
+    totals_.for_each([&](const shared::event_total_key &key, shared::event total) {
+        if (key.tick == tick && !of_present_second) return;
+        std::uint64_t &taken = totals_taken_[{key.hash, key.tick, key.writer}];
+        total.count -= std::exchange(taken, total.count);
+        if (total.count) add(total);
+        if (key.tick == tick) return;
+        totals_.erase(key);
+        totals_taken_.erase({key.hash, key.tick, key.writer});
+    });
+}
+
+void EventFeed::drain(bool wholly) {
+    const std::lock_guard lock(mutex_);
+    drained_ = 0;
+    ring_buffer__consume(ring_.get());
+    add_totals(wholly);
+    const std::uint64_t skipped = kernel_.counters().events_skipped;
+    if (skipped > end_.skipped) history_.add_skipped(skipped - end_.skipped, unix_us(kernel_.now()));
+    end_.skipped = skipped;
+}
+
+void EventFeed::save() {
+    drain(true);
+    history_.save(unix_us(kernel_.now()));
+}
+
+EventFeed::Cursor EventFeed::latest() {
+    drain(true);
+    const std::lock_guard lock(mutex_);
+    return end_;
+}
+
+EventFeed::Batch EventFeed::read(Cursor &cursor) {
+    const std::lock_guard lock(mutex_);
+    const std::uint64_t due = end_.taken - cursor.taken;
+    const auto kept = static_cast<std::ptrdiff_t>(std::min(due, recent_.size()));
+    Batch batch{{recent_.end() - kept, recent_.end()}, due - kept + end_.skipped - cursor.skipped};
+    cursor = end_;
+    return batch;
+}
+
+std::uint64_t EventFeed::read_history(std::chrono::microseconds length,
+                                      const std::function<void(const Event &)> &visit) {
+    drain(true);
+    return history_.read(unix_us(kernel_.now()) - length.count(), visit);
+}
+
+} // namespace penstock

@@ -1,0 +1,172 @@
+// The Prometheus metrics. docs/monitoring.md lists them.
+#include "daemon/telemetry/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "daemon/datapath/kernel.h"
+#include "daemon/fleet/fleet.h"
+#include "daemon/identity/identities.h"
+#include "daemon/support/version.h"
+#include "daemon/telemetry/labels.h"
+
+namespace penstock {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+// Counting connections reads them all, so with more than this the count is reused for a while.
+constexpr std::uint64_t connections_counted_each_time = 10'000;
+constexpr std::chrono::seconds census_lifetime(30);
+
+struct Family : prometheus::MetricFamily {
+    template <typename Number>
+    Family &add(Number number, Labels labels = {}) {
+        const auto value = static_cast<double>(number);
+        metric.push_back({.label = std::move(labels), .counter = {value}, .gauge = {value}});
+        return *this;
+    }
+};
+
+class Report {
+public:
+    Family &counter(const std::string &name, const std::string &help) {
+        return families_.emplace_back(
+            Family{{"penstock_" + name + "_total", help, prometheus::MetricType::Counter, {}}});
+    }
+
+    Family &gauge(const std::string &name, const std::string &help) {
+        return families_.emplace_back(Family{{"penstock_" + name, help, prometheus::MetricType::Gauge, {}}});
+    }
+
+    std::string text() const { return prometheus::TextSerializer().Serialize({families_.begin(), families_.end()}); }
+
+private:
+    std::deque<Family> families_; // references to them stay valid
+};
+
+double fill_ratio(std::int64_t used, std::uint32_t room) {
+    return room ? std::clamp(static_cast<double>(used) / room, 0.0, 1.0) : 0;
+}
+
+void report_limits(Report &report, const Kernel &kernel, const Generation &generation) {
+    Family &requests = report.counter("requests", "Requests that met a limit, by what became of them.");
+    Family &overflowed = report.counter("overflowed", "Requests charged to a limit's overflow bucket.");
+    Family &fill = report.gauge("limit_fill_ratio", "How much of its share of max_buckets a limit is using.");
+    for (std::size_t i = 0; i < generation.policy.limits.size(); i++) {
+        const std::string &name = generation.policy.limits[i].name;
+        const shared::limit &limit = generation.block->limits[i];
+        const shared::limit_counters counters = kernel.limit_counters(limit.slot);
+        for (int result = 0; result < shared::RESULTS; result++) {
+            requests.add(counters.results[result], {{"limit", name}, {"result", result_name(shared::result(result))}});
+        }
+        overflowed.add(counters.overflowed, {{"limit", name}});
+        for (const shared::key_kind kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
+            if (!limit.bucket_budget[kind]) continue;
+            fill.add(fill_ratio(kernel.limit_stats()[limit.slot].buckets[kind], limit.bucket_budget[kind]),
+                     {{"keys", kind == shared::KEY_NAMED ? "named" : "address"}, {"limit", name}});
+        }
+    }
+}
+
+void report_decisions(Report &report, const Kernel &kernel) {
+    Family &decided = report.counter("decided", "Requests, each counted once, by who decided them and how.");
+    for (const shared::decider decider : {shared::DECIDER_KERNEL, shared::DECIDER_DAEMON}) {
+        const shared::counters counters = kernel.counters(decider);
+        for (int result = 0; result < shared::RESULTS; result++) {
+            decided.add(counters.results[result], {{"by", decider == shared::DECIDER_KERNEL ? "kernel" : "daemon"},
+                                                   {"result", result_name(shared::result(result))}});
+        }
+    }
+}
+
+void report_traffic(Report &report, const shared::counters &counters) {
+    Family &unmetered = report.counter("unmetered", "Requests or connections that passed without a decision.");
+    for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
+        unmetered.add(counters.unmetered[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
+    }
+    Family &rejected = report.counter("rejected", "Requests turned away without a decision, or that would have been.");
+    for (int reason = shared::REJECTED_NO + 1; reason < shared::REJECTION_REASONS; reason++) {
+        rejected.add(counters.rejected[reason], {{"reason", rejection_name(shared::rejection(reason))}});
+    }
+    report.counter("unvouched", "Requests limited by address because no source vouched for the caller.")
+        .add(counters.unvouched);
+    report.counter("redirected", "Requests answered with a 307.").add(counters.redirected);
+    report.counter("denied", "Requests answered with a 403.").add(counters.denied);
+    report.counter("handovers", "Times that the kernel and the daemon passed work to each other.")
+        .add(counters.parked, {{"kind", "park"}})
+        .add(counters.splits, {{"kind", "split"}})
+        .add(counters.rejoins, {{"kind", "rejoin"}});
+    report.counter("framing_lost", "Responses that could not be followed.").add(counters.framing_lost);
+    report.counter("connections_turned_away", "Connections that found max_connections reached.")
+        .add(counters.flow_table_full);
+    report.counter("events_skipped", "Events that were not recorded, under load.").add(counters.events_skipped);
+}
+
+void report_tables(Report &report, const Kernel &kernel, const Policy &policy, const shared::counters &counters) {
+    std::int64_t buckets = 0;
+    for (const shared::limit_stats &stats : kernel.limit_stats()) {
+        buckets += stats.buckets[shared::KEY_NAMED] + stats.buckets[shared::KEY_ADDRESS];
+    }
+    const auto connections = static_cast<std::int64_t>(counters.flows_opened - counters.flows_closed);
+    report.gauge("table_fill_ratio", "How full the tables of max_buckets and max_connections are.")
+        .add(fill_ratio(buckets, std::min(policy.max_buckets, kernel.bucket_capacity())), {{"table", "buckets"}})
+        .add(fill_ratio(connections, kernel.maps().flows.capacity()), {{"table", "connections"}});
+}
+
+void report_connections(Report &report, const FlowCensus &census) {
+    Family &unlimited = report.gauge("unlimited_connections", "Open connections that are not being limited.");
+    for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
+        unlimited.add(census.by_reason[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
+    }
+}
+
+void report_health(Report &report, const Health &health) {
+    report.gauge("attached", "1 while the programs are attached, ahead of any others.").add(health.attached);
+    report.gauge("relay_up", "1 while the daemon can take the requests that the kernel cannot decide.")
+        .add(health.relay_up);
+    report.gauge("last_reload_successful", "0 from a reload that fails until one succeeds.")
+        .add(health.reload_failure.empty());
+    report.gauge("database_writable", "0 while saving to the database fails.").add(health.save_failure.empty());
+}
+
+void report_sources(Report &report, const Fleet &fleet, const Identities &identities) {
+    const FleetStatus status = fleet.status().value_or(FleetStatus{.up = false, .hosts = 0});
+    report.gauge("fleet_up", "1 while limits are being shared through Redis.").add(status.up);
+    report.gauge("fleet_hosts", "Hosts in the fleet as last heard; 0 without [fleet].").add(status.hosts);
+    Family &sources = report.gauge("identity_source_up", "1 while a source of identities is answering.");
+    for (const SourceHealth &source : identities.health()) sources.add(source.up, {{"source", source.name}});
+}
+
+} // namespace
+
+const FlowCensus &Metrics::census() {
+    const auto now = std::chrono::steady_clock::now();
+    if (census_.open <= connections_counted_each_time || now - census_taken_ >= census_lifetime) {
+        census_ = count_flows(kernel_);
+        census_taken_ = now;
+    }
+    return census_;
+}
+
+std::string Metrics::text() {
+    Report report;
+    const shared::counters counters = kernel_.counters();
+    if (const auto generation = kernel_.generation()) { // there is none while the daemon starts
+        report_limits(report, kernel_, *generation);
+        report_tables(report, kernel_, generation->policy, counters);
+    }
+    report_decisions(report, kernel_);
+    report_traffic(report, counters);
+    report_connections(report, census());
+    report_health(report, health_());
+    report_sources(report, fleet_, identities_);
+    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel_.settings().observing);
+    report.gauge("build_info", "Always 1.").add(1, {{"version", version}});
+    return report.text();
+}
+
+} // namespace penstock

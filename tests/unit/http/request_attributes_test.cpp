@@ -1,0 +1,177 @@
+// Who a request is from and what it asks for, as the Decider reads it; and the replies that quote it.
+#include "daemon/decide/request_attributes.h"
+
+#include <gtest/gtest.h>
+
+#include "daemon/policy/addresses.h"
+#include "daemon/policy/compile.h"
+#include "daemon/relay/replies.h"
+#include "tests/unit/http/driver.h"
+
+namespace penstock {
+namespace {
+
+const shared::policy &policy() {
+    static const CompiledPolicy compiled = compile(parse_policy(R"(
+interface = "eth0"
+ports = [8080]
+trusted_proxies = ["10.0.0.0/8"]
+exempt = ["203.0.113.0/24"]
+connection_header = "X-Connection"
+identity = { org_header = "X-Org", token_header = "X-API-Key", token_query = "auth", registered = true }
+response.cors_origins = ["https://app.example.com"]
+limits.by_org = { per = "org", quota = "1/h" }
+limits.by_token = { per = "token", quota = "1/h" }
+limits.by_address = { per = "address", quota = "1/h" }
+routes = [{ match = ["/org"], limits = ["by_org"] },
+          { match = ["/token"], limits = ["by_token"] },
+          { match = ["/address"], limits = ["by_address"] },
+          { match = ["/address"], accept = "text/event-stream", limits = ["by_token"] }]
+)"));
+    return *compiled.block;
+}
+
+Peer peer_at(const std::string &address) { return {.flow = {.client = parse_address(address).value()}}; }
+
+const Peer unknown_token = peer_at("192.0.2.99"), proxy = peer_at("10.0.0.1");
+
+std::optional<RequestAttributes> attributes_of(const std::string &request, const std::string &fields = "",
+                                               const Peer &peer = unknown_token) {
+    return read_request_attributes(policy(), parse_head(head_of(request, fields)).value(), peer);
+}
+
+TEST(Tokens, AreTheSameInEverySpelling) {
+    for (const char *fields : {"Authorization: Bearer a+b/c=\r\n", "authorization:bearer \t a+b/c= \r\n",
+                               "Authorization: BASIC a+b/c=\r\n", "x-api-key: a+b/c=\r\nAuthorization: Digest x\r\n"}) {
+        EXPECT_EQ(attributes_of("GET /", fields).value().token, "a+b/c=") << fields;
+    }
+    for (const char *request :
+         {"GET /?auth=a+b/c=", "GET /?x&%61uth=a%2Bb%2fc%3D#y", "GET http://api?auth=&x;auth=a+b/c="}) {
+        EXPECT_EQ(attributes_of(request).value().token, "a+b/c=") << request;
+    }
+    EXPECT_EQ(attributes_of("GET /?auth=a", "Authorization: Bearer a\r\nX-API-Key: a\r\n").value().token, "a");
+    EXPECT_EQ(attributes_of("GET /?Auth=a&oauth=b", "Authorization: Bearer\r\n").value().token, "");
+}
+
+TEST(Tokens, ThatDifferAreAmbiguous) {
+    EXPECT_FALSE(attributes_of("GET /", "Authorization: Bearer a\r\nAuthorization: Bearer b\r\n"));
+    EXPECT_FALSE(attributes_of("GET /", "Authorization: Bearer a\r\nAuthorization: Digest b\r\n"));
+    EXPECT_FALSE(attributes_of("GET /", "Authorization: Bearer a\r\nX-API-Key: b\r\n"));
+    EXPECT_FALSE(attributes_of("GET /?auth=b", "X-API-Key: a\r\n"));
+    EXPECT_FALSE(attributes_of("GET /?auth=a&auth=b"));
+    EXPECT_FALSE(attributes_of("GET /", "X-Org: a\r\nX-Org: b\r\n", proxy));
+}
+
+TEST(Tokens, AreResolvedOnlyWhereTheAnswerMatters) {
+    auto resolves = [](const std::string &request, const std::string &fields = "", const Peer &peer = unknown_token) {
+        return attributes_of(request, "X-API-Key: a\r\n" + fields, peer).value().needs_identity(policy());
+    };
+    EXPECT_TRUE(resolves("GET /org"));
+    EXPECT_TRUE(resolves("GET /address/../org"));
+    EXPECT_TRUE(resolves("GET /token", "X-Org: acme\r\n", proxy));
+    EXPECT_TRUE(resolves("GET /address", "Accept: text/html, Text/Event-Stream; q=0.5\r\n"));
+    EXPECT_FALSE(resolves("GET /address", "Accept: text/event-stream;q=0.0\r\n"));
+    EXPECT_FALSE(resolves("GET /org", "X-Org: acme\r\n", proxy));
+    EXPECT_FALSE(resolves("GET /org", "", peer_at("203.0.113.1")));
+    EXPECT_FALSE(resolves("GET /elsewhere"));
+}
+
+std::string client_for(const std::vector<std::string> &lines, const Peer &peer = proxy) {
+    std::string fields;
+    for (const std::string &line : lines) fields += "X-Forwarded-For: " + line + "\r\n";
+    return address_text(attributes_of("GET /", fields, peer).value().request.client);
+}
+
+TEST(Proxies, NameTheRightmostAddressThatIsNotTrusted) {
+    EXPECT_EQ(client_for({}), "10.0.0.1");
+    EXPECT_EQ(client_for({"198.51.100.1, 192.0.2.7"}), "192.0.2.7");
+    EXPECT_EQ(client_for({"198.51.100.1", "192.0.2.7,10.0.0.3", "", "10.0.0.2, "}), "192.0.2.7");
+    EXPECT_EQ(client_for({"10.0.0.3, 10.0.0.2"}), "10.0.0.3");
+    EXPECT_EQ(client_for({"192.0.2.7:4711"}), "192.0.2.7");
+    EXPECT_EQ(client_for({"[2001:db8::1]:4711"}), "2001:db8::1");
+    EXPECT_EQ(client_for({"::ffff:192.0.2.1"}), "192.0.2.1");
+    EXPECT_EQ(client_for({"198.51.100.1, unknown, 10.0.0.2"}), "10.0.0.2");
+}
+
+TEST(Proxies, PutTheSourceOfAProxyHeaderRightmost) {
+    Peer peer = proxy;
+    peer.proxy_source = parse_address("192.0.2.7");
+    EXPECT_EQ(client_for({"198.51.100.1"}, peer), "192.0.2.7");
+    peer.proxy_source = parse_address("10.0.0.2");
+    EXPECT_EQ(client_for({"198.51.100.1"}, peer), "198.51.100.1");
+}
+
+TEST(Proxies, AloneAreBelieved) {
+    const std::string claims = "X-Org: acme\r\nX-Forwarded-For: 203.0.113.1\r\n";
+    const shared::request believed = attributes_of("GET /", claims, proxy).value().request;
+    const shared::request ignored = attributes_of("GET /", claims).value().request;
+    EXPECT_EQ(std::string_view(believed.identity.org, believed.identity.org_length), "acme");
+    EXPECT_EQ(ignored.identity.org_length, 0U);
+    EXPECT_EQ(address_text(ignored.client), "192.0.2.99");
+}
+
+TEST(Proxies, NameTheirClientsConnections) {
+    auto connection = [](const std::string &fields) {
+        return attributes_of("GET /", fields, proxy).value().request.connection.words[0];
+    };
+    EXPECT_EQ(connection(""), 0U);
+    EXPECT_EQ(connection("X-Connection: 1\r\n"), connection("x-connection:1\r\n"));
+    EXPECT_NE(connection("X-Connection: 1\r\n"), connection("X-Connection: 2\r\n"));
+}
+
+TEST(NormalForms, IncludeAMethodOverride) {
+    const std::vector<NormalForm> both = {{shared::METHOD_POST, "/org"}, {shared::METHOD_PUT, "/org"}};
+    for (std::string name : {"X-HTTP-Method-Override", "x-http-method", "X_Method_Override"}) {
+        EXPECT_EQ(attributes_of("POST /org", name + ": PUT\r\n").value().forms, both);
+    }
+}
+
+TEST(NormalForms, AreNotSoughtInAPathThatIsBothLongAndOdd) {
+    const std::string long_path = "GET /org/" + std::string(30000, 'a');
+    EXPECT_TRUE(attributes_of(long_path + "/../b"));
+    EXPECT_FALSE(attributes_of(long_path + "/../b%2Fc"));
+}
+
+TEST(NormalForms, TellAPreflightFromOtherOptions) {
+    const std::string asks = "Origin: https://a\r\nAccess-Control-Request-Method: PUT\r\n";
+    auto method = [](const std::string &fields) {
+        return attributes_of("OPTIONS /org", fields).value().forms.at(0).method;
+    };
+    EXPECT_EQ(method(asks), shared::METHOD_PREFLIGHT);
+    EXPECT_EQ(method("Origin: https://a\r\n"), shared::METHOD_OPTIONS);
+    EXPECT_EQ(method(asks + chunked_field), shared::METHOD_OPTIONS);
+}
+
+TEST(Tokens, AreFoundWhereverAnAppWouldFindThem) {
+    for (const char *value : {"Bearer abc\xa0",
+                              "Bearer\xa0"
+                              "abc",
+                              "Bearer \u2003abc\x85"}) {
+        EXPECT_EQ(attributes_of("GET /", std::string("Authorization: ") + value + "\r\n").value().token, "abc")
+            << value;
+    }
+    for (const char *request : {"GET /?auth=abc\xa0", "GET /?a#&auth=abc", "GET /?auth=abc#x"}) {
+        EXPECT_EQ(attributes_of(request).value().token, "abc") << request;
+    }
+}
+
+TEST(Replies, NameOnlyAnOriginOfThePolicy) {
+    auto reply = [](const std::string &origin) {
+        return reply_for(policy(), {.outcome = shared::OUTCOME_REFUSE},
+                         attributes_of("GET /", "Origin: " + origin + "\r\n").value(), {});
+    };
+    EXPECT_NE(reply("https://APP.example.com").find("Allow-Origin: https://app.example.com\r\n"), std::string::npos);
+    EXPECT_EQ(reply("https://app.example.com" + std::string(5000, 'a')).find("Allow-Origin"), std::string::npos);
+}
+
+TEST(Replies, RedirectToTheWholePathAndQuery) {
+    auto reply = [](const std::string &request) {
+        return reply_for(policy(), {.outcome = shared::OUTCOME_REDIRECT}, attributes_of(request).value(), {});
+    };
+    const std::string long_target = "/A%2f?q=" + std::string(10000, 'a');
+    EXPECT_NE(reply("GET http://api" + long_target).find("Location: " + long_target + "\r\n"), std::string::npos);
+    EXPECT_NE(reply("GET http://api?q").find("Location: /?q\r\n"), std::string::npos);
+}
+
+} // namespace
+} // namespace penstock
