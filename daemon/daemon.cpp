@@ -41,34 +41,43 @@ void log_warnings(const Policy &policy) {
 } // namespace
 
 Daemon::Daemon(const Policy &policy)
-    : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}), rollback_(kernel_),
-      attachment_(kernel_), database_(checked_database_path(policy)), runtime_settings_(database_),
-      live_(kernel_, database_, runtime_settings_), batteries_(kernel_, runtime_settings_), saver_(kernel_, database_),
-      identities_(kernel_, database_), fleet_(kernel_, database_, runtime_settings_, identities_.registered()),
-      decider_(kernel_, identities_, fleet_),
+    : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}),
+      clock_updater_("cannot set the clocks", 100ms, [this] { kernel_.clock.update(); }),
+      rollback_(kernel_.settings, kernel_.active_policy),
+      attachment_(kernel_.programs, kernel_.maps, kernel_.settings, kernel_.control),
+      database_(checked_database_path(policy)), runtime_settings_(database_),
+      live_(kernel_.clock, kernel_.active_policy, database_, runtime_settings_),
+      batteries_(kernel_.maps, kernel_.clock, runtime_settings_),
+      saver_(kernel_.maps, kernel_.clock, kernel_.control, kernel_.active_policy, database_),
+      identities_(kernel_.maps, kernel_.settings, kernel_.clock, database_),
+      fleet_(kernel_.maps, kernel_.clock, kernel_.control, kernel_.active_policy, kernel_.fleet_flags, database_,
+             runtime_settings_, identities_.registered()),
+      decider_(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.control, kernel_.active_policy, identities_,
+               fleet_),
       host_watcher_(std::in_place, [this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
-      tls_lookout_(kernel_), watch_(kernel_, database_, fleet_, identities_, [this] { return health(); }),
+      tls_lookout_(kernel_.maps), watch_(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.active_policy,
+                                         database_, fleet_, identities_, [this] { return health(); }),
       memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
       server_(socket_path(policy.name), handlers_) {
     add_commands();
     log_warnings(policy);
     publish(policy);
-    if (kernel_.is_fresh()) {
-        restore_balances(kernel_, database_);
+    if (kernel_.programs.is_fresh()) {
+        restore_balances(kernel_.maps, kernel_.clock, kernel_.active_policy, database_);
         batteries_.configure(policy); // before the first request; pinned maps have the levels already
     }
     fleet_.configure(policy);
-    handover_.emplace(kernel_, decider_);
-    kernel_.start_serving();
+    handover_.emplace(kernel_.programs, kernel_.settings, kernel_.clock, kernel_.control, kernel_.heartbeat, decider_);
+    std::atomic_ref(kernel_.settings.serving) = true;
     follow(policy);
-    flow_sweeper_.emplace(kernel_);
+    flow_sweeper_.emplace(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.control);
     server_.open();
 
     // What follows would lose balances or the chosen mode to a policy whose start then failed.
     rollback_.cancel();
     live_.forget_mode_if_file_agrees();
     saver_.start();
-    evictor_.emplace(kernel_);
+    evictor_.emplace(kernel_.maps, kernel_.clock, kernel_.control, kernel_.active_policy);
 }
 
 std::vector<std::string> Daemon::reload() {
@@ -119,7 +128,7 @@ void Daemon::set_reload_failure(const std::string &failure) {
 
 Health Daemon::health() const {
     Health health{.attached = is_attached(attachment_),
-                  .relay_up = kernel_.is_beating(),
+                  .relay_up = kernel_.heartbeat.is_beating(),
                   .save_failure = database_.save_failure()};
     const std::lock_guard lock(reload_failure_mutex_);
     health.reload_failure = reload_failure_;
@@ -129,7 +138,7 @@ Health Daemon::health() const {
 void Daemon::stop() {
     using Clock = std::chrono::steady_clock;
     const auto deadline = Clock::now() + drain_timeout;
-    kernel_.stop_serving();
+    std::atomic_ref(kernel_.settings.serving) = false;
     server_.close();
 
     // A large table takes seconds to save, so whatever is slow is done while the relay drains.
@@ -194,14 +203,17 @@ void Daemon::add_commands() {
     handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
     handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
     handlers_.status_sections["relay"] = [this] { return relay_section(handover_->stats()); };
-    add_status_command(handlers_, kernel_, attachment_, live_, [this] { return health(); });
-    add_policy_commands(handlers_, kernel_, live_);
-    add_bucket_commands(handlers_, kernel_, runtime_settings_, saver_, fleet_);
+    add_status_command(handlers_, kernel_.maps, kernel_.settings, kernel_.clock, kernel_.active_policy, attachment_,
+                       live_, [this] { return health(); });
+    add_policy_commands(handlers_, kernel_.clock, kernel_.active_policy, live_);
+    add_bucket_commands(handlers_, kernel_.maps, kernel_.clock, kernel_.active_policy, runtime_settings_, saver_,
+                        fleet_);
     watch_.add_commands(handlers_);
     add_fleet_status(handlers_, fleet_);
-    add_battery_commands(handlers_, kernel_, batteries_);
-    add_unblock_command(handlers_, kernel_);
-    add_token_commands(handlers_, identities_, kernel_, [this](const std::string &org) { return live_.plan_of(org); });
+    add_battery_commands(handlers_, kernel_.maps, kernel_.active_policy, batteries_);
+    add_unblock_command(handlers_, kernel_.maps, kernel_.clock);
+    add_token_commands(handlers_, identities_, kernel_.active_policy,
+                       [this](const std::string &org) { return live_.plan_of(org); });
 }
 
 } // namespace penstock

@@ -56,6 +56,7 @@ private:
 
     // Each part uses only those above it.
     Kernel kernel_;
+    Periodic clock_updater_;
     StartRollback rollback_;
     Attachment attachment_;
     Database database_;

@@ -26,7 +26,8 @@ CountedBalance CountedBalance::at(__u64 now_us) const {
     return later;
 }
 
-BucketReader::BucketReader(const Kernel &kernel) : maps_(kernel.maps()), generation_(kernel.generation()) {
+BucketReader::BucketReader(const Maps &maps, const ActivePolicy &active_policy)
+    : maps_(maps), generation_(active_policy.generation()) {
     const std::vector<Limit> &limits = generation_->policy.limits;
     for (std::size_t i = 0; i < limits.size(); i++) {
         limits_.emplace(limits[i].id, LimitInForce{limits[i], generation_->block->limits[i], {}});

@@ -5,7 +5,8 @@
 #include <unordered_map>
 
 #include "daemon/balances/keys.h"
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/maps.h"
 
 namespace penstock {
 
@@ -28,7 +29,7 @@ public:
         std::unordered_map<__u16, shared::params> hidden_params;
     };
 
-    explicit BucketReader(const Kernel &kernel);
+    explicit BucketReader(const Maps &maps, const ActivePolicy &active_policy);
 
     const Generation &generation() const { return *generation_; }
     const LimitInForce *limit_of(const shared::bucket_key &key) const; // null if it is gone

@@ -5,20 +5,24 @@
 #include <cstdint>
 #include <set>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/support/periodic.h"
 
 namespace penstock {
 
-class Kernel;
 struct Generation;
 
 // How many buckets the limit at `index` has, of a kind that its ledger counts.
-std::int64_t buckets_in_use(const Kernel &kernel, const Generation &generation, std::size_t index, int kind);
+std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std::size_t index, int kind);
 
 // Works on a thread of its own.
 class Evictor {
 public:
-    explicit Evictor(Kernel &kernel);
+    explicit Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control,
+                     const ActivePolicy &active_policy);
 
 private:
     using LimitIds = std::set<std::uint32_t>;
@@ -28,7 +32,10 @@ private:
     LimitIds crowded_limits() const;
     LimitIds limits_in_force() const;
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
+    const ActivePolicy &active_policy_;
     LimitIds limits_; // as of the last look
     std::uint64_t swept_at_us_;
     std::chrono::steady_clock::time_point rested_at_;

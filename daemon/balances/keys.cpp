@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/identity/names.h"
 #include "daemon/policy/names.h"
 #include "daemon/policy/normal_forms.h"

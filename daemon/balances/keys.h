@@ -11,7 +11,7 @@
 
 namespace penstock {
 
-struct Maps;
+class Maps;
 
 struct KeyHash {
     std::size_t operator()(const shared::bucket_key &key) const { return shared::key_hash(&key); }

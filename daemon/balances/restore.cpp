@@ -20,8 +20,9 @@ BucketKeySet refilled_keys(DatabaseReader &reader) {
 class Restorer {
 public:
     // Had the earlier boot gone on, its clock would now read `old_now_us_`. It never runs backwards.
-    Restorer(Kernel &kernel, const shared::instant &saved_at)
-        : kernel_(kernel), reader_(kernel), now_(kernel.now()),
+    Restorer(const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
+             const shared::instant &saved_at)
+        : maps_(maps), reader_(maps, active_policy), now_(clock.now()),
           old_now_us_(std::max(static_cast<__s64>(saved_at.now_us),
                                static_cast<__s64>(now_.now_us) + now_.wall_offset_us - saved_at.wall_offset_us)) {}
 
@@ -35,7 +36,7 @@ public:
         const shared::bucket bucket{.params = counted.params.id,
                                     .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
                                     .balance = counted.balance};
-        if (shared::is_overflow(&saved.key)) return kernel_.maps().buckets.set(saved.key, bucket);
+        if (shared::is_overflow(&saved.key)) return maps_.buckets.set(saved.key, bucket);
         if (!take_from_budget(limit->compiled, saved.key)) {
             left_out_++;
             return;
@@ -47,7 +48,7 @@ public:
     }
 
     void flush() {
-        kernel_.maps().buckets.set_all(keys_, buckets_);
+        maps_.buckets.set_all(keys_, buckets_);
         restored_ += keys_.size();
         keys_.clear();
         buckets_.clear();
@@ -63,22 +64,22 @@ public:
 
 private:
     bool take_from_budget(const shared::limit &limit, const shared::bucket_key &key) {
-        if (restored_ + keys_.size() == kernel_.maps().buckets.capacity()) return false;
-        __s64 &used = kernel_.limit_stats()[limit.slot].buckets[key.kind];
+        if (restored_ + keys_.size() == maps_.buckets.capacity()) return false;
+        __s64 &used = maps_.limit_stats[limit.slot].buckets[key.kind];
         if (used >= limit.bucket_budget[key.kind]) return false;
         used++;
         return true;
     }
 
     void keep_long_name(const SavedBalance &saved) {
-        if (long_names_ == kernel_.maps().long_names.capacity()) return;
+        if (long_names_ == maps_.long_names.capacity()) return;
         shared::long_name name{};
         saved.long_name.copy(name.text, sizeof(name.text) - 1);
-        kernel_.maps().long_names.set(saved.key, name);
+        maps_.long_names.set(saved.key, name);
         long_names_++;
     }
 
-    Kernel &kernel_;
+    const Maps &maps_;
     BucketReader reader_;
     shared::instant now_;
     __u64 old_now_us_;
@@ -89,11 +90,12 @@ private:
 
 } // namespace
 
-void restore_balances(Kernel &kernel, Database &database) {
+void restore_balances(const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
+                      Database &database) {
     DatabaseReader reader(database);
-    Statement clock = reader.prepare("SELECT now_us, wall_offset_us FROM balances_clock");
-    if (!clock.next()) return;
-    Restorer restorer(kernel, {static_cast<__u64>(clock.integer(0)), clock.integer(1)});
+    Statement saved_at = reader.prepare("SELECT now_us, wall_offset_us FROM balances_clock");
+    if (!saved_at.next()) return;
+    Restorer restorer(maps, clock, active_policy, {static_cast<__u64>(saved_at.integer(0)), saved_at.integer(1)});
     const BucketKeySet refilled = refilled_keys(reader);
 
     for (Statement chunks = reader.prepare("SELECT digest, parcel FROM balances"); chunks.next();) {

@@ -58,9 +58,8 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
         refilled_since_snapshot_.clear();
     }
     const std::unordered_set<std::int64_t> stored = stored_digests(database_);
-    BucketReader reader(kernel_);
-    Snapshot snapshot{.time = kernel_.now()};
-    const Maps &maps = kernel_.maps();
+    BucketReader reader(maps_, active_policy_);
+    Snapshot snapshot{.time = clock_.now()};
 
     SnapshotChunk chunk;
     const auto end_parcel = [&] {
@@ -72,12 +71,12 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
         }
         chunk = {};
     };
-    maps.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
+    maps_.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const auto counted = reader.read(key, bucket);
         if (!counted || shared::kind_has(counted->params.kind, shared::HOLDS_SLOTS) ||
             counted->is_full_at(snapshot.time.now_us))
             return;
-        chunk.add({key, shared::is_shortened(&key) ? key_text(maps, key) : "", *counted});
+        chunk.add({key, shared::is_shortened(&key) ? key_text(maps_, key) : "", *counted});
         if (shared::key_hash(&key) % usual_chunk_size == 0 || chunk.size() == SnapshotChunk::balances_max) end_parcel();
     });
     if (chunk.size()) end_parcel();
@@ -107,14 +106,14 @@ void BalanceSaver::refill(std::span<const shared::bucket_key> keys) {
         orders.push_back({.key = key});
         refilled_since_snapshot_.push_back(key);
     }
-    order_buckets(kernel_, shared::OPERATION_REFILL, orders);
+    order_buckets(control_, shared::OPERATION_REFILL, orders);
 }
 
 // An open connection may yet get a refund, which no counter shows.
 void BalanceSaver::save_unless_idle() {
-    const shared::counters counters = kernel_.counters();
-    const __u32 generation = kernel_.generation()->block->generation;
-    const __s64 wall_offset_us = kernel_.now().wall_offset_us;
+    const shared::counters counters = maps_.total_counters();
+    const __u32 generation = active_policy_.generation()->block->generation;
+    const __s64 wall_offset_us = clock_.now().wall_offset_us;
     const bool clock_was_set = std::abs(wall_offset_us - wall_offset_us_) > static_cast<__s64>(SECOND_US);
     const bool idle = counters.flows_opened == counters.flows_closed && generation == generation_ && !clock_was_set &&
                       std::memcmp(&counters, &counters_, sizeof(counters)) == 0;

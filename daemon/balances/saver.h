@@ -6,13 +6,16 @@
 #include <unordered_set>
 #include <vector>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/support/periodic.h"
 #include "penstock/state.h"
 
 namespace penstock {
 
 class Database;
-class Kernel;
 
 // Any thread may refill. Only one may save at a time, so stop() comes before save().
 class BalanceSaver {
@@ -24,7 +27,9 @@ public:
         std::vector<std::pair<std::int64_t, std::string>> changed;
     };
 
-    BalanceSaver(Kernel &kernel, Database &database) : kernel_(kernel), database_(database) {}
+    BalanceSaver(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy,
+                 Database &database)
+        : maps_(maps), clock_(clock), control_(control), active_policy_(active_policy), database_(database) {}
 
     // Begins to save every few seconds. Each save replaces the last, so restore_balances() comes first.
     void start();
@@ -41,7 +46,10 @@ public:
 private:
     void save_unless_idle();
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
+    const ActivePolicy &active_policy_;
     Database &database_;
     std::mutex refills_mutex_;
     std::vector<shared::bucket_key> refilled_since_snapshot_;

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/commands/commands.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/state/batteries.h"
 #include "daemon/support/unix_time.h"
 
@@ -12,11 +11,11 @@ namespace {
 using nlohmann::json;
 
 // What has come is applied before more is waited for, so a feed that never ends takes effect as it goes.
-std::size_t apply_input(Exchange &exchange, const Kernel &kernel, Batteries &batteries) {
+std::size_t apply_input(Exchange &exchange, const ActivePolicy &active_policy, Batteries &batteries) {
     std::size_t applied = 0;
     ListReader reader(battery_list_format());
     for (std::string text; !(text = exchange.read_input()).empty();) {
-        const auto generation = kernel.generation();
+        const auto generation = active_policy.generation();
         std::vector<BatteryReport> reports;
         for (const ListRow &row : reader.read(text)) {
             try {
@@ -31,16 +30,17 @@ std::size_t apply_input(Exchange &exchange, const Kernel &kernel, Batteries &bat
     return applied;
 }
 
-void set_levels(Exchange &exchange, const Kernel &kernel, Batteries &batteries) {
+void set_levels(Exchange &exchange, const ActivePolicy &active_policy, Batteries &batteries) {
     const json &arguments = exchange.arguments();
     std::size_t applied = 1;
     if (arguments.contains("device")) {
         const std::string device = arguments.at("device");
-        batteries.report({{battery_report(device, arguments.at("percent"), kernel.generation()->policy)}});
+        batteries.report({{battery_report(device, arguments.at("percent"), active_policy.generation()->policy)}});
     } else {
-        applied = apply_input(exchange, kernel, batteries);
+        applied = apply_input(exchange, active_policy, batteries);
     }
-    const bool guarded = std::ranges::count(kernel.generation()->policy.limits, shared::LIMIT_BATTERY, &Limit::kind);
+    const bool guarded =
+        std::ranges::count(active_policy.generation()->policy.limits, shared::LIMIT_BATTERY, &Limit::kind);
     exchange.send({{"applied", applied}, {"guarded", guarded}});
 }
 
@@ -56,19 +56,20 @@ void list_levels(Exchange &exchange, const Batteries &batteries) {
     });
 }
 
-json status_section(const Kernel &kernel, const Batteries &batteries) {
+json status_section(const Maps &maps, const Batteries &batteries) {
     if (!batteries.overflowed()) return nullptr;
     return {{"warnings",
-             {"more than " + std::to_string(kernel.maps().low_batteries.capacity()) +
+             {"more than " + std::to_string(maps.low_batteries.capacity()) +
               " devices are low at once, and the rest are not guarded; shorten max_age, or report current levels"}}};
 }
 
 } // namespace
 
-void add_battery_commands(Handlers &handlers, const Kernel &kernel, Batteries &batteries) {
-    handlers.commands["battery set"] = [&](Exchange &exchange) { set_levels(exchange, kernel, batteries); };
+void add_battery_commands(Handlers &handlers, const Maps &maps, const ActivePolicy &active_policy,
+                          Batteries &batteries) {
+    handlers.commands["battery set"] = [&](Exchange &exchange) { set_levels(exchange, active_policy, batteries); };
     handlers.commands["battery list"] = [&](Exchange &exchange) { list_levels(exchange, batteries); };
-    handlers.status_sections["batteries"] = [&] { return status_section(kernel, batteries); };
+    handlers.status_sections["batteries"] = [&] { return status_section(maps, batteries); };
 }
 
 } // namespace penstock

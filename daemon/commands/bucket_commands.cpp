@@ -41,8 +41,9 @@ std::string json_escaped(std::string_view printable_text) {
 
 class BucketListing {
 public:
-    BucketListing(Exchange &exchange, const Kernel &kernel, const Fleet &fleet)
-        : exchange_(exchange), fleet_(fleet), maps_(kernel.maps()), reader_(kernel), now_us_(kernel.now().now_us) {
+    BucketListing(Exchange &exchange, const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
+                  const Fleet &fleet)
+        : exchange_(exchange), fleet_(fleet), maps_(maps), reader_(maps, active_policy), now_us_(clock.now().now_us) {
         const json &arguments = exchange.arguments();
         as_rows_ = arguments.value("as_rows", false);
         if (arguments.contains("limit"))
@@ -112,13 +113,14 @@ private:
     bool has_read_fleet_ = false;
 };
 
-void list_buckets(Exchange &exchange, const Kernel &kernel, const Fleet &fleet) {
-    BucketListing listing(exchange, kernel, fleet);
+void list_buckets(Exchange &exchange, const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
+                  const Fleet &fleet) {
+    BucketListing listing(exchange, maps, clock, active_policy, fleet);
     exchange.arguments().contains("key") ? listing.send_those_of(exchange.arguments().at("key")) : listing.send_all();
 }
 
-void reset(Exchange &exchange, const Kernel &kernel, RuntimeSettings &runtime_settings) {
-    const auto generation = kernel.generation();
+void reset(Exchange &exchange, const Maps &maps, const ActivePolicy &active_policy, RuntimeSettings &runtime_settings) {
+    const auto generation = active_policy.generation();
     const Limit &limit = limit_with_buckets(generation->policy, exchange.arguments().at("limit"));
     const std::string typed = exchange.arguments().at("key");
     const std::vector<shared::bucket_key> keys = keys_meant(limit, typed, generation->policy.strip_suffixes);
@@ -130,7 +132,7 @@ void reset(Exchange &exchange, const Kernel &kernel, RuntimeSettings &runtime_se
     bool known = generation->policy.fleet.has_value(); // another host may have it
     std::vector<RuntimeSetting> resets;
     for (const shared::bucket_key &key : keys) {
-        known |= kernel.maps().buckets.find(key).has_value();
+        known |= maps.buckets.find(key).has_value();
         resets.push_back({SettingKind::reset, std::string(reinterpret_cast<const char *>(&key), sizeof(key)), ""});
     }
     runtime_settings.announce(resets);
@@ -150,12 +152,15 @@ void refill(std::span<const RuntimeSetting> resets, BalanceSaver &saver) {
 
 } // namespace
 
-void add_bucket_commands(Handlers &handlers, const Kernel &kernel, RuntimeSettings &runtime_settings,
-                         BalanceSaver &saver, const Fleet &fleet) {
+void add_bucket_commands(Handlers &handlers, const Maps &maps, const LimitClock &clock,
+                         const ActivePolicy &active_policy, RuntimeSettings &runtime_settings, BalanceSaver &saver,
+                         const Fleet &fleet) {
     runtime_settings.observe(SettingKind::reset,
                              [&](std::span<const RuntimeSetting> resets) { refill(resets, saver); });
-    handlers.commands["buckets"] = [&](Exchange &exchange) { list_buckets(exchange, kernel, fleet); };
-    handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, kernel, runtime_settings); };
+    handlers.commands["buckets"] = [&](Exchange &exchange) {
+        list_buckets(exchange, maps, clock, active_policy, fleet);
+    };
+    handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, maps, active_policy, runtime_settings); };
 }
 
 } // namespace penstock

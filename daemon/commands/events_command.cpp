@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/policy/normal_forms.h"
 #include "daemon/policy/suffixes.h"
 #include "daemon/rpc/exchange.h"
@@ -20,8 +19,8 @@ constexpr std::chrono::milliseconds follow_interval(100);
 // Picks the events whose key, one part of whose key, or whose address is the one that was asked for.
 class KeyFilter {
 public:
-    KeyFilter(const std::string &key, const Kernel &kernel)
-        : key_(printable(key)), as_capture_(normal_segment(key)), generation_(kernel.generation()) {
+    KeyFilter(const std::string &key, const ActivePolicy &active_policy)
+        : key_(printable(key)), as_capture_(normal_segment(key)), generation_(active_policy.generation()) {
         stripped_ = normal_segment(without_suffix(key, generation_->policy.strip_suffixes));
         if (const auto address = parse_address(key)) address_ = address_text(*address);
     }
@@ -63,9 +62,9 @@ nlohmann::json event_json(const Event &event) {
 
 } // namespace
 
-void send_events(Exchange &exchange, EventFeed &feed, const Kernel &kernel) {
+void send_events(Exchange &exchange, EventFeed &feed, const ActivePolicy &active_policy) {
     const nlohmann::json &arguments = exchange.arguments();
-    const KeyFilter filter(arguments.value("key", ""), kernel);
+    const KeyFilter filter(arguments.value("key", ""), active_policy);
     const auto send = [&](const Event &event) {
         if (filter.accepts(event)) exchange.send(event_json(event));
     };

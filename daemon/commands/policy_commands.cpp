@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/commands/commands.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/identity/names.h"
 #include "daemon/policy/overrides.h"
 #include "daemon/policy/params.h"
@@ -56,14 +55,14 @@ json why_ignored(const Policy &policy, const TimedOverride &timed) {
     }
 }
 
-void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+void set_override(Exchange &exchange, const LimitClock &clock, const ActivePolicy &active_policy, LivePolicy &live) {
     const json &arguments = exchange.arguments();
     TimedOverride timed{{arguments.at("limit"), org_in(arguments), params_in(arguments)}};
     if (arguments.contains("for")) {
-        timed.ends_us = unix_us(kernel.now()) + parse_duration(arguments.at("for").get<std::string>()).count();
+        timed.ends_us = unix_us(clock.now()) + parse_duration(arguments.at("for").get<std::string>()).count();
     }
     const auto [replaced, underneath] = live.set_override(timed);
-    const auto generation = kernel.generation();
+    const auto generation = active_policy.generation();
     std::string sentence = whose(timed.change.limit, timed.change.org) + " now has " + terms_of(timed);
     for (const TimedOverride &next : underneath) {
         if (why_ignored(generation->policy, next).is_null()) sentence += "; then " + terms_of(next);
@@ -74,11 +73,11 @@ void set_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
     acknowledge(exchange, sentence);
 }
 
-void remove_override(Exchange &exchange, const Kernel &kernel, LivePolicy &live) {
+void remove_override(Exchange &exchange, const ActivePolicy &active_policy, LivePolicy &live) {
     const std::string limit = exchange.arguments().at("limit");
     const std::string org = org_in(exchange.arguments());
     if (live.remove_overrides(limit, org)) return acknowledge(exchange, whose(limit, org) + " is no longer overridden");
-    const auto generation = kernel.generation();
+    const auto generation = active_policy.generation();
     if (!generation->policy.find_limit(limit)) throw std::invalid_argument(no_such_limit(generation->policy, limit));
     exchange.send(whose(limit, org) + " had no override");
 }
@@ -96,8 +95,8 @@ json to_item(const Policy &policy, const TimedOverride &timed) {
     return item;
 }
 
-void list_overrides(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
-    const auto generation = kernel.generation();
+void list_overrides(Exchange &exchange, const ActivePolicy &active_policy, const LivePolicy &live) {
+    const auto generation = active_policy.generation();
     json above; // the last one that was not ignored
     for (const TimedOverride &timed : live.overrides()) {
         json item = to_item(generation->policy, timed);
@@ -122,8 +121,8 @@ void remove_plan(Exchange &exchange, LivePolicy &live) {
     exchange.send(in_quotes(org) + " had no plan set by command");
 }
 
-void list_plans(Exchange &exchange, const Kernel &kernel, const LivePolicy &live) {
-    const auto generation = kernel.generation();
+void list_plans(Exchange &exchange, const ActivePolicy &active_policy, const LivePolicy &live) {
+    const auto generation = active_policy.generation();
     for (const auto &[org, plan] : live.plans()) {
         const json ignored = generation->policy.plans.contains(plan) ? json() : json("the policy has no such plan");
         exchange.send({{"org", org}, {"plan", plan}, {"ignored", ignored}});
@@ -132,14 +131,15 @@ void list_plans(Exchange &exchange, const Kernel &kernel, const LivePolicy &live
 
 } // namespace
 
-void add_policy_commands(Handlers &handlers, const Kernel &kernel, LivePolicy &live) {
+void add_policy_commands(Handlers &handlers, const LimitClock &clock, const ActivePolicy &active_policy,
+                         LivePolicy &live) {
     handlers.commands["mode"] = [&](Exchange &exchange) { set_mode(exchange, live); };
-    handlers.commands["limit set"] = [&](Exchange &exchange) { set_override(exchange, kernel, live); };
-    handlers.commands["limit unset"] = [&](Exchange &exchange) { remove_override(exchange, kernel, live); };
-    handlers.commands["limit list"] = [&](Exchange &exchange) { list_overrides(exchange, kernel, live); };
+    handlers.commands["limit set"] = [&](Exchange &exchange) { set_override(exchange, clock, active_policy, live); };
+    handlers.commands["limit unset"] = [&](Exchange &exchange) { remove_override(exchange, active_policy, live); };
+    handlers.commands["limit list"] = [&](Exchange &exchange) { list_overrides(exchange, active_policy, live); };
     handlers.commands["plan set"] = [&](Exchange &exchange) { set_plan(exchange, live); };
     handlers.commands["plan unset"] = [&](Exchange &exchange) { remove_plan(exchange, live); };
-    handlers.commands["plan list"] = [&](Exchange &exchange) { list_plans(exchange, kernel, live); };
+    handlers.commands["plan list"] = [&](Exchange &exchange) { list_plans(exchange, active_policy, live); };
 }
 
 } // namespace penstock

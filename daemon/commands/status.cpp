@@ -9,7 +9,6 @@
 #include "daemon/balances/evictor.h"
 #include "daemon/datapath/attachment.h"
 #include "daemon/datapath/flow_sweeper.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/state/live_policy.h"
 #include "daemon/support/log.h"
 #include "daemon/support/version.h"
@@ -66,12 +65,13 @@ json by_reason(const auto &counts) {
 
 class StatusReport {
 public:
-    explicit StatusReport(const Kernel &kernel)
-        : kernel_(kernel), generation_(kernel.generation()), policy_(generation_->policy), counters_(kernel.counters()),
-          report_{{"name", policy_.name},
-                  {"version", version},
-                  {"policy", policy_.file.string()},
-                  {"warnings", json::array()}} {}
+    explicit StatusReport(const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                          const ActivePolicy &active_policy)
+        : maps_(maps), settings_(settings), clock_(clock), generation_(active_policy.generation()),
+          policy_(generation_->policy), counters_(maps.total_counters()), report_{{"name", policy_.name},
+                                                                                  {"version", version},
+                                                                                  {"policy", policy_.file.string()},
+                                                                                  {"warnings", json::array()}} {}
 
     void add_health(const Health &health);
     void add_mode(const LivePolicy &live);
@@ -93,7 +93,9 @@ private:
         if (count) warn(fmt::format("{} {}{} {}", count, noun, count == 1 ? "" : "s", rest));
     }
 
-    const Kernel &kernel_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const LimitClock &clock_;
     std::shared_ptr<const Generation> generation_;
     const Policy &policy_;
     shared::counters counters_;
@@ -134,7 +136,7 @@ void StatusReport::add_mode(const LivePolicy &live) {
 json StatusReport::port_entry(const InterfaceStatus &interface, std::uint16_t port) {
     shared::listener_counters sum{};
     for (const __u16 decider : {shared::DECIDER_KERNEL, shared::DECIDER_DAEMON}) {
-        add_counters(sum, kernel_.maps().listeners.sum({interface.index, port, decider}));
+        add_counters(sum, maps_.listeners.sum({interface.index, port, decider}));
     }
     if (sum.tls_connections) {
         warn(fmt::format("on {}, {}", interface.name, tls_warning(port)));
@@ -181,8 +183,8 @@ void StatusReport::add_requests() {
     report_["requests"]["unmetered"] = total(counters_.unmetered);
     report_["requests"]["rejected"] = total(counters_.rejected);
     add_rejections();
-    report_["decided"] = {{"kernel", total(kernel_.counters(shared::DECIDER_KERNEL).results)},
-                          {"daemon", total(kernel_.counters(shared::DECIDER_DAEMON).results)}};
+    report_["decided"] = {{"kernel", total(maps_.total_counters(shared::DECIDER_KERNEL).results)},
+                          {"daemon", total(maps_.total_counters(shared::DECIDER_DAEMON).results)}};
     report_["unmetered"] = by_reason(counters_.unmetered);
     report_["unvouched"] = counters_.unvouched;
     report_["redirected"] = counters_.redirected;
@@ -207,7 +209,7 @@ void StatusReport::add_proxies() {
     warn_of(counters_.proxied_without_client, "request",
             "from a trusted proxy named no client, so all such callers share the proxy's own bucket; have the proxy "
             "set X-Forwarded-For or send the PROXY protocol, and give its health checks a route with limits = []");
-    const shared::address forwarder = kernel_.settings().last_forwarder;
+    const shared::address forwarder = settings_.last_forwarder;
     const bool is_trusted = shared::roles_of(generation_->block.get(), &forwarder) & shared::ROLE_TRUSTED;
     if (is_trusted || 2 * counters_.proxied_by_one_forwarder < counters_.proxied + 1) return;
     warn(fmt::format("most requests have {} last in X-Forwarded-For with other addresses before it, and so share one "
@@ -217,9 +219,9 @@ void StatusReport::add_proxies() {
 }
 
 void StatusReport::add_connections() {
-    const FlowCensus census = count_flows(kernel_);
+    const FlowCensus census = count_flows(maps_);
     report_["connections"] = {{"open", census.open},
-                              {"max", kernel_.maps().flows.capacity()},
+                              {"max", maps_.flows.capacity()},
                               {"unlimited", census.open - census.by_reason[shared::UNMETERED_NO]},
                               {"unlimited_by_reason", by_reason(census.by_reason)},
                               {"turned_away", counters_.flow_table_full},
@@ -249,11 +251,11 @@ void StatusReport::add_limits() {
     std::int64_t all_buckets = 0;
     for (std::size_t i = 0; i < policy_.limits.size(); i++) {
         const shared::limit &limit = generation_->block->limits[i];
-        const shared::limit_counters counters = kernel_.limit_counters(limit.slot);
+        const shared::limit_counters counters = maps_.counters_of_limit(limit.slot);
         std::int64_t buckets = 0;
         bool is_full = false;
         for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
-            const std::int64_t used = buckets_in_use(kernel_, *generation_, i, kind);
+            const std::int64_t used = buckets_in_use(maps_, *generation_, i, kind);
             buckets += used;
             is_full |= used && used >= limit.bucket_budget[kind];
         }
@@ -267,21 +269,21 @@ void StatusReport::add_limits() {
                              policy_.limits[i].name, is_full ? "has used" : "has at times used", counters.overflowed));
         }
     }
-    report_["buckets"] = {{"used", all_buckets}, {"max", std::min(policy_.max_buckets, kernel_.bucket_capacity())}};
+    report_["buckets"] = {{"used", all_buckets}, {"max", std::min(policy_.max_buckets, maps_.buckets.capacity())}};
 }
 
 void StatusReport::add_blocks() {
     json &entries = report_["blocks"] = json::array();
-    const std::uint64_t now_us = kernel_.now().now_us;
+    const std::uint64_t now_us = clock_.now().now_us;
     std::size_t count = 0;
-    kernel_.maps().blocks.for_each([&](const shared::address &address, const shared::block &block) {
+    maps_.blocks.for_each([&](const shared::address &address, const shared::block &block) {
         if (block.until_us <= now_us || ++count > blocks_shown_max) return;
         entries.push_back({{"address", subscriber_text(address)},
                            {"seconds_left", shared::whole_seconds(block.until_us - now_us)},
                            {"dropped_packets", block.dropped_packets}});
     });
     report_["blocked"] = count;
-    if (count >= kernel_.maps().blocks.capacity())
+    if (count >= maps_.blocks.capacity())
         warn("the table of blocked addresses is full, so further ones are only refused; raise max_connections");
 }
 
@@ -305,10 +307,11 @@ bool is_attached(const Attachment &attachment) {
     return any_attached;
 }
 
-void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live,
+void add_status_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                        const ActivePolicy &active_policy, const Attachment &attachment, const LivePolicy &live,
                         HealthCheck health) {
     handlers.commands["status"] = [&, health = std::move(health)](Exchange &exchange) {
-        StatusReport status(kernel);
+        StatusReport status(maps, settings, clock, active_policy);
         status.add_health(health());
         status.add_mode(live);
         status.add_interfaces(attachment);
@@ -322,11 +325,11 @@ void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachme
     };
 }
 
-TlsLookout::TlsLookout(const Kernel &kernel)
-    : kernel_(kernel), periodic_("cannot look for TLS", std::chrono::milliseconds(500), [this] { look(); }) {}
+TlsLookout::TlsLookout(const Maps &maps)
+    : maps_(maps), periodic_("cannot look for TLS", std::chrono::milliseconds(500), [this] { look(); }) {}
 
 void TlsLookout::look() {
-    kernel_.maps().listeners.for_each([&](const shared::listener &listener, const shared::listener_counters &counters) {
+    maps_.listeners.for_each([&](const shared::listener &listener, const shared::listener_counters &counters) {
         if (counters.tls_connections && reported_.insert(listener.port).second) log_warning(tls_warning(listener.port));
     });
 }

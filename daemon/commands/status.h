@@ -3,6 +3,9 @@
 
 #include <set>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/rpc/exchange.h"
 #include "daemon/support/periodic.h"
 #include "daemon/telemetry/health.h"
@@ -10,11 +13,11 @@
 namespace penstock {
 
 class Attachment;
-class Kernel;
 class LivePolicy;
 
 // The report includes whatever is in handlers.status_sections when the command is run.
-void add_status_command(Handlers &handlers, const Kernel &kernel, const Attachment &attachment, const LivePolicy &live,
+void add_status_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                        const ActivePolicy &active_policy, const Attachment &attachment, const LivePolicy &live,
                         HealthCheck health);
 
 // One of several interfaces being away does not count against it.
@@ -23,12 +26,12 @@ bool is_attached(const Attachment &attachment);
 // Logs once for each limited port on which TLS turns up.
 class TlsLookout {
 public:
-    explicit TlsLookout(const Kernel &kernel);
+    explicit TlsLookout(const Maps &maps);
 
 private:
     void look();
 
-    const Kernel &kernel_;
+    const Maps &maps_;
     std::set<std::uint16_t> reported_;
     Periodic periodic_;
 };

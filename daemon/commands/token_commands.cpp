@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/commands/token_input.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/identity/identities.h"
 #include "daemon/policy/names.h"
 #include "daemon/rpc/exchange.h"
@@ -200,13 +199,16 @@ json status_section(const Identities &identities) {
 
 } // namespace
 
-void add_token_commands(Handlers &handlers, Identities &identities, const Kernel &kernel, AssignedPlan assigned_plan) {
+void add_token_commands(Handlers &handlers, Identities &identities, const ActivePolicy &active_policy,
+                        AssignedPlan assigned_plan) {
     RegisteredTokens &tokens = identities.registered();
-    handlers.commands["token add"] = [&](Exchange &exchange) { add(exchange, tokens, kernel.generation()->policy); };
+    handlers.commands["token add"] = [&](Exchange &exchange) {
+        add(exchange, tokens, active_policy.generation()->policy);
+    };
     handlers.commands["token remove"] = [&](Exchange &exchange) { remove(exchange, tokens); };
     handlers.commands["token list"] = [&](Exchange &exchange) { list(exchange, tokens); };
     handlers.commands["token show"] = [&, assigned_plan = std::move(assigned_plan)](Exchange &exchange) {
-        show(exchange, identities, kernel.generation()->policy, assigned_plan);
+        show(exchange, identities, active_policy.generation()->policy, assigned_plan);
     };
     handlers.status_sections["identity"] = [&] { return status_section(identities); };
 }

@@ -4,15 +4,17 @@
 #include <functional>
 #include <string>
 
+#include "daemon/datapath/active_policy.h"
+
 namespace penstock {
 
 class Identities;
-class Kernel;
 struct Handlers;
 
 // Gives the plan that `penstock plan set` assigned to an organisation, or an empty name.
 using AssignedPlan = std::function<std::string(const std::string &org)>;
 
-void add_token_commands(Handlers &handlers, Identities &identities, const Kernel &kernel, AssignedPlan assigned_plan);
+void add_token_commands(Handlers &handlers, Identities &identities, const ActivePolicy &active_policy,
+                        AssignedPlan assigned_plan);
 
 } // namespace penstock

@@ -63,16 +63,17 @@ json row_json(const Row &row, const BucketReader &reader, const Maps &maps) {
 
 } // namespace
 
-void send_top(Exchange &exchange, EventFeed &feed, const Kernel &kernel) {
+void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const shared::settings &settings,
+              const LimitClock &clock, const ActivePolicy &active_policy) {
     const std::size_t wanted = std::clamp<std::size_t>(exchange.arguments().at("rows"), 1, rows_max);
-    const shared::instant now = kernel.now();
-    const shared::counters counters = kernel.counters();
-    BucketReader reader(kernel);
+    const shared::instant now = clock.now();
+    const shared::counters counters = maps.total_counters();
+    BucketReader reader(maps, active_policy);
     const Results results = late_results(feed, reader.generation().policy, now);
 
     std::multiset<Row> busiest;
     std::size_t buckets = 0;
-    kernel.maps().buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
+    maps.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const auto counted = reader.read(key, bucket);
         if (!counted) return;
         buckets++;
@@ -85,13 +86,13 @@ void send_top(Exchange &exchange, EventFeed &feed, const Kernel &kernel) {
     });
 
     json report{{"seconds", static_cast<double>(now.now_us) / SECOND_US},
-                {"observing", kernel.settings().observing},
+                {"observing", settings.observing},
                 {"buckets", buckets},
                 {"keys", json::array()}};
     for (int result = 0; result < shared::RESULTS; result++) {
         report["requests"][result_name(shared::result(result))] = counters.results[result];
     }
-    for (const Row &row : busiest) report["keys"].push_back(row_json(row, reader, kernel.maps()));
+    for (const Row &row : busiest) report["keys"].push_back(row_json(row, reader, maps));
     exchange.send(report);
 }
 

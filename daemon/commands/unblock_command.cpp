@@ -2,21 +2,20 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/commands/commands.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/support/log.h"
 
 namespace penstock {
 namespace {
 
-void unblock(Exchange &exchange, const Kernel &kernel) {
+void unblock(Exchange &exchange, const Maps &maps, const LimitClock &clock) {
     const shared::address address = parse_subscriber(exchange.arguments().at("address").get<std::string>()).value();
-    const auto block = kernel.maps().blocks.find(address);
+    const auto block = maps.blocks.find(address);
 
     // Strikes go first, or its next refusal could block it again at once.
-    KeySet<shared::address>(kernel.map_descriptor("strikes")).erase(address);
-    kernel.maps().blocks.erase(address);
+    KeySet<shared::address>(maps.descriptor("strikes")).erase(address);
+    maps.blocks.erase(address);
 
-    const bool was_blocked = block && block->until_us > kernel.now().now_us;
+    const bool was_blocked = block && block->until_us > clock.now().now_us;
     const std::string sentence =
         subscriber_text(address) + (was_blocked ? " is no longer blocked" : " was not blocked");
     if (was_blocked) log_info(sentence);
@@ -25,8 +24,8 @@ void unblock(Exchange &exchange, const Kernel &kernel) {
 
 } // namespace
 
-void add_unblock_command(Handlers &handlers, const Kernel &kernel) {
-    handlers.commands["unblock"] = [&](Exchange &exchange) { unblock(exchange, kernel); };
+void add_unblock_command(Handlers &handlers, const Maps &maps, const LimitClock &clock) {
+    handlers.commands["unblock"] = [&](Exchange &exchange) { unblock(exchange, maps, clock); };
 }
 
 } // namespace penstock

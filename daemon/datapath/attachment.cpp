@@ -19,7 +19,9 @@ namespace penstock {
 
 class Attachment::Implementation {
 public:
-    explicit Implementation(Kernel &kernel) : coverage(kernel) {}
+    explicit Implementation(const Programs &programs, const Maps &maps, shared::settings &settings,
+                            ControlProgram &control)
+        : coverage(programs, maps, settings, control) {}
     ~Implementation() { ::eventfd_write(stop_.get(), 1); }
 
     std::mutex mutex;
@@ -66,7 +68,8 @@ private:
     std::jthread watcher_{[this] { watch(); }};
 };
 
-Attachment::Attachment(Kernel &kernel) : implementation_(std::make_unique<Implementation>(kernel)) {}
+Attachment::Attachment(const Programs &programs, const Maps &maps, shared::settings &settings, ControlProgram &control)
+    : implementation_(std::make_unique<Implementation>(programs, maps, settings, control)) {}
 
 Attachment::~Attachment() = default;
 

@@ -5,9 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
+#include "daemon/datapath/programs.h"
+
 namespace penstock {
 
-class Kernel;
 struct Policy;
 
 struct InterfaceStatus {
@@ -21,7 +24,8 @@ struct InterfaceStatus {
 // Any thread may use it. Destroying it leaves the programs attached.
 class Attachment {
 public:
-    explicit Attachment(Kernel &kernel);
+    explicit Attachment(const Programs &programs, const Maps &maps, shared::settings &settings,
+                        ControlProgram &control);
     ~Attachment();
 
     // Throws if an interface of the policy is missing or unfit, or if another instance limits one of the ports there.

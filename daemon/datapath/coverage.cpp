@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <atomic>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/datapath/other_instances.h"
 #include "daemon/datapath/programs.h"
 #include "daemon/datapath/tcx_link.h"
 #include "daemon/datapath/xdp_links.h"
 #include "daemon/net/loopback_firewall.h"
+#include "daemon/policy/policy.h"
 #include "daemon/support/log.h"
 #include "daemon/support/strings.h"
 
@@ -85,9 +85,9 @@ void Coverage::configure(const Policy &policy) {
         for (auto &[index, attached] : attached_) attached.moves = 0;
         cover(named_interfaces(), OnFailure::stop);
     } catch (const std::exception &) {
-        if (!configured_ && kernel_.is_fresh()) {
-            remove_programs(kernel_.programs().pins());
-            kernel_.programs().pins().remove_all();
+        if (!configured_ && programs_.is_fresh()) {
+            remove_programs(programs_.pins());
+            programs_.pins().remove_all();
         }
         throw;
     }
@@ -124,12 +124,12 @@ void Coverage::repair() {
     if (any_vanished || attached_.size() != count) place_xdp();
 }
 
-TcPrograms Coverage::programs_on(const Interface &interface) const { return {kernel_.programs().pins(), interface}; }
+TcPrograms Coverage::programs_on(const Interface &interface) const { return {programs_.pins(), interface}; }
 
 void Coverage::check_interface(const Interface &interface, const Ports &ports) const {
     const TcPrograms programs = programs_on(interface);
     programs.check_place();
-    check_other_instances(kernel_, interface, programs.all_at_ingress(), ports);
+    check_other_instances(programs_, interface, programs.all_at_ingress(), ports);
 }
 
 Coverage::Interfaces Coverage::named_interfaces() const {
@@ -148,15 +148,14 @@ bool Coverage::should_move(const Attached &attached) const {
 
 // Puts this daemon's programs wherever an earlier one left its own.
 void Coverage::take_over() {
-    shared::settings &settings = kernel_.settings();
-    kernel_.programs().pin_maps();
-    settings.network_namespace = current_network_namespace();
+    programs_.pin_maps();
+    settings_.network_namespace = current_network_namespace();
     for (const Interface &interface : list_interfaces()) {
         const TcPrograms programs = programs_on(interface);
         if (!programs.exist()) continue;
         const bool had_gap =
-            !programs.are_complete() || std::ranges::count(settings.leaving_interfaces, interface.index);
-        programs.attach(kernel_.programs());
+            !programs.are_complete() || std::ranges::count(settings_.leaving_interfaces, interface.index);
+        programs.attach(programs_);
         attached_[interface.index] = {.interface = interface, .leaving = had_gap};
     }
 }
@@ -173,12 +172,11 @@ bool Coverage::forget_vanished() {
         return !are_complete;
     });
     // A link outlasts its interface, and stays on one that moves to another network namespace.
-    TcxLink::remove_except(kernel_.programs().pins(), in_use);
+    TcxLink::remove_except(programs_.pins(), in_use);
     return vanished;
 }
 
 void Coverage::cover(const Interfaces &wanted, OnFailure on_failure) {
-    shared::settings &settings = kernel_.settings();
     std::set<unsigned> overtaken;
     for (auto &[index, attached] : attached_) {
         const bool has_rested = std::chrono::steady_clock::now() > attached.moved_at + moves_forgotten_after;
@@ -192,13 +190,13 @@ void Coverage::cover(const Interfaces &wanted, OnFailure on_failure) {
     // or where another program may have hidden their handshakes.
     Ports unlisted = ports_;
     if (std::ranges::all_of(wanted, is_covered)) {
-        std::erase_if(unlisted, [&](uint16_t port) { return settings.ports[port] == shared::PORT_LIMITED; });
+        std::erase_if(unlisted, [&](uint16_t port) { return settings_.ports[port] == shared::PORT_LIMITED; });
     }
-    set_ports(settings, unlisted, shared::PORT_PICKING_UP);
+    set_ports(settings_, unlisted, shared::PORT_PICKING_UP);
     for (const shared::port_state state : {shared::PORT_PICKING_UP, shared::PORT_LIMITED}) {
-        Ports removed = ports_in(settings, state);
+        Ports removed = ports_in(settings_, state);
         std::erase_if(removed, [&](uint16_t port) { return ports_.contains(port); });
-        set_ports(settings, removed, shared::PORT_LEAVING);
+        set_ports(settings_, removed, shared::PORT_LEAVING);
     }
 
     for (const auto &[index, interface] : wanted) {
@@ -216,7 +214,7 @@ void Coverage::cover(const Interfaces &wanted, OnFailure on_failure) {
 }
 
 void Coverage::attach(const Interface &interface) {
-    programs_on(interface).attach(kernel_.programs());
+    programs_on(interface).attach(programs_);
     attached_[interface.index] = {.interface = interface};
     failures_.erase(interface.index);
     log_info("attached to " + interface.name);
@@ -229,7 +227,7 @@ void Coverage::move_to_front(Attached &attached) {
     attached.moved_at = std::chrono::steady_clock::now();
     try {
         log_warning("on " + attached.interface.name + ", " + programs.obstacle() + "; moving ahead of it");
-        programs.move_forward(kernel_.programs());
+        programs.move_forward(programs_);
     } catch (const std::runtime_error &failure) {
         log_error(failure.what());
     }
@@ -245,13 +243,13 @@ void Coverage::adopt(const Ports &ports) {
         if (!attached.leaving) limited.push_back(attached.interface);
     }
     if (ports.empty() || limited.empty()) return;
-    pick_up_open_connections(kernel_, ports, limited);
-    set_ports(kernel_.settings(), ports, shared::PORT_LIMITED);
+    pick_up_open_connections(maps_, ports, limited);
+    set_ports(settings_, ports, shared::PORT_LIMITED);
 }
 
 // Any beyond the few that fit stay limited until their turn comes.
 void Coverage::mark_leaving_interfaces() {
-    const std::span marks(kernel_.settings().leaving_interfaces);
+    const std::span marks(settings_.leaving_interfaces);
     for (uint32_t &mark : marks) {
         if (!attached_.contains(mark) || !attached_[mark].leaving) std::atomic_ref{mark} = 0;
     }
@@ -265,14 +263,14 @@ void Coverage::mark_leaving_interfaces() {
 
 // Where there is no XDP program, the TC program drops the packets of blocked addresses. Loopback is never blocked.
 void Coverage::place_xdp() {
-    const Pins &pins = kernel_.programs().pins();
+    const Pins &pins = programs_.pins();
     std::set<unsigned> shedding;
     bool blocks_in_tc = false;
     for (auto &[index, attached] : attached_) {
         attached.sheds = false;
         if (!has_penalty_ || attached.leaving || attached.interface.is_loopback) continue;
         try {
-            attach_xdp(pins, attached.interface, kernel_.program_descriptor("drop_blocked"));
+            attach_xdp(pins, attached.interface, programs_.program_descriptor("drop_blocked"));
             attached.sheds = true;
             shedding.insert(index);
         } catch (const std::runtime_error &reason) {
@@ -280,33 +278,33 @@ void Coverage::place_xdp() {
             log_info("on " + attached.interface.name + ", [penalty] blocks at TC and not at XDP: " + reason.what());
         }
     }
-    std::atomic_ref(kernel_.settings().blocks_in_tc) = blocks_in_tc;
+    std::atomic_ref(settings_.blocks_in_tc) = blocks_in_tc;
     remove_xdp_except(pins, shedding);
 }
 
 void Coverage::release_drained() {
-    Ports ports = ports_in(kernel_.settings(), shared::PORT_LEAVING);
+    Ports ports = ports_in(settings_, shared::PORT_LEAVING);
     std::set<unsigned> indexes;
     for (const auto &[index, attached] : attached_) {
         if (attached.leaving) indexes.insert(index);
     }
     if (!configured_ || (ports.empty() && indexes.empty())) return;
 
-    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+    maps_.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         if (!needs_programs(flow.record.tracking)) return;
         ports.erase(ntohs(key.server_port));
         indexes.erase(flow.record.tracking.ifindex);
     });
     if (ports.empty() && indexes.empty()) return;
 
-    set_ports(kernel_.settings(), ports, shared::PORT_IGNORED);
+    set_ports(settings_, ports, shared::PORT_IGNORED);
     for (const unsigned index : indexes) {
         programs_on(attached_[index].interface).remove();
         log_info("detached from " + attached_[index].interface.name);
         attached_.erase(index);
     }
     mark_leaving_interfaces();
-    abandon_flows(kernel_, [&](const shared::flow_key &key, const shared::flow_tracking &state) {
+    abandon_flows(maps_, control_, [&](const shared::flow_key &key, const shared::flow_tracking &state) {
         // An adopted flow's interface is only a guess, so that one is left to the sweeper.
         return ports.contains(ntohs(key.server_port)) ||
                (indexes.contains(state.ifindex) && state.state != shared::FLOW_PREEXISTING);
@@ -355,9 +353,9 @@ std::vector<std::string> Coverage::warnings() const {
         if (!attached.interface.is_loopback) continue;
         if (auto fault = loopback_firewall_fault(ports_)) all.push_back(std::move(*fault));
     }
-    if (max_buckets_ > kernel_.bucket_capacity())
-        all.push_back(keeps_its_size("max_buckets", max_buckets_, kernel_.bucket_capacity()));
-    if (const uint32_t room = kernel_.maps().flows.capacity(); max_connections_ != room) {
+    if (max_buckets_ > maps_.buckets.capacity())
+        all.push_back(keeps_its_size("max_buckets", max_buckets_, maps_.buckets.capacity()));
+    if (const uint32_t room = maps_.flows.capacity(); max_connections_ != room) {
         all.push_back(keeps_its_size("max_connections", max_connections_, room));
     }
     return all;

@@ -5,14 +5,18 @@
 #include <map>
 
 #include "daemon/datapath/attachment.h"
+#include "daemon/datapath/control_program.h"
 #include "daemon/datapath/flows.h"
+#include "daemon/datapath/maps.h"
+#include "daemon/datapath/programs.h"
 #include "daemon/datapath/tc_programs.h"
 
 namespace penstock {
 
 class Coverage {
 public:
-    explicit Coverage(Kernel &kernel) : kernel_(kernel) {}
+    explicit Coverage(const Programs &programs, const Maps &maps, shared::settings &settings, ControlProgram &control)
+        : programs_(programs), maps_(maps), settings_(settings), control_(control) {}
 
     void check(const Policy &policy) const;
     void configure(const Policy &policy);
@@ -54,7 +58,10 @@ private:
     void mark_leaving_interfaces();
     void place_xdp();
 
-    Kernel &kernel_;
+    const Programs &programs_;
+    const Maps &maps_;
+    shared::settings &settings_;
+    ControlProgram &control_;
     bool configured_ = false;
     std::vector<std::string> names_;
     Ports ports_;

@@ -14,40 +14,40 @@ namespace {
 
 constexpr std::chrono::milliseconds closing_interval(50);
 
-void stop_tracking(Kernel &kernel) {
-    kernel.stop_serving();
-    for (shared::port_state &port : kernel.settings().ports) {
+void stop_tracking(shared::settings &settings) {
+    std::atomic_ref(settings.serving) = false;
+    for (shared::port_state &port : settings.ports) {
         if (port != shared::PORT_IGNORED) std::atomic_ref{port} = shared::PORT_LEAVING;
     }
 }
 
 // Returns how many it found open.
-size_t close_idle_flows(Kernel &kernel) {
+size_t close_idle_flows(const Maps &maps, ControlProgram &control) {
     size_t open = 0;
-    kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+    maps.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         if (!shared::is_edited(&state)) return;
         open++;
-        if (kernel.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id)) {
-            kernel.run(shared::OPERATION_FORGET, key, state.id); // a pooling client may keep its own end open for long
+        if (control.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id)) {
+            control.run(shared::OPERATION_FORGET, key, state.id); // a pooling client may keep its own end open for long
         }
     });
     return open;
 }
 
-void end_edited_flows(Kernel &kernel, std::chrono::microseconds wait, Detached &result) {
+void end_edited_flows(const Maps &maps, ControlProgram &control, std::chrono::microseconds wait, Detached &result) {
     const auto deadline = std::chrono::steady_clock::now() + wait;
     // The relay's sockets went with the daemon, and a dropped flow has none in the app.
-    const size_t lost = abandon_flows(kernel, [](const auto &, const shared::flow_tracking &state) {
+    const size_t lost = abandon_flows(maps, control, [](const auto &, const shared::flow_tracking &state) {
         return shared::is_split(&state) || state.state == shared::FLOW_DROPPED;
     });
-    const size_t edited = close_idle_flows(kernel);
+    const size_t edited = close_idle_flows(maps, control);
     for (size_t open = edited; open && std::chrono::steady_clock::now() < deadline;) {
         std::this_thread::sleep_for(closing_interval);
-        open = close_idle_flows(kernel);
+        open = close_idle_flows(maps, control);
     }
     const size_t late =
-        abandon_flows(kernel, [](const auto &, const auto &state) { return shared::is_edited(&state); });
+        abandon_flows(maps, control, [](const auto &, const auto &state) { return shared::is_edited(&state); });
     result.closed = edited - std::min(edited, late);
     result.reset = lost + late;
 }
@@ -64,14 +64,14 @@ Detached detach_instance(const std::string &instance, std::chrono::microseconds 
     if (result.had_pins) {
         try {
             Kernel kernel({.name = instance});
-            stop_tracking(kernel);
-            if (enter_network_namespace(kernel.settings().network_namespace)) {
-                end_edited_flows(kernel, wait, result);
+            stop_tracking(kernel.settings);
+            if (enter_network_namespace(kernel.settings.network_namespace)) {
+                end_edited_flows(kernel.maps, kernel.control, wait, result);
             } else {
                 result.warning = "the instance's network namespace has gone or cannot be seen from here; if it still "
                                  "exists, run `penstock detach` inside it too";
             }
-            remove_everything(kernel.programs().pins(), result);
+            remove_everything(kernel.programs.pins(), result);
             return result;
         } catch (const IncompatibleState &) {
             result.warning = "another version made this instance's state, so the connections that it edited could not "

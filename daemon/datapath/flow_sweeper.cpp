@@ -6,9 +6,9 @@
 
 namespace penstock {
 
-FlowCensus count_flows(const Kernel &kernel) {
+FlowCensus count_flows(const Maps &maps) {
     FlowCensus census;
-    kernel.maps().flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
+    maps.flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         // An adopted flow that its client has reset stays in the table for a while, with only that end finished.
         const bool adopted = state.state == shared::FLOW_PREEXISTING;
@@ -21,14 +21,20 @@ FlowCensus count_flows(const Kernel &kernel) {
 
 class FlowSweeper::Implementation {
 public:
-    explicit Implementation(Kernel &kernel) : sweep_(kernel) { sweep_.reset_flows_of_earlier_daemons(); }
+    explicit Implementation(const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                            ControlProgram &control)
+        : sweep_(maps, settings, clock, control) {
+        sweep_.reset_flows_of_earlier_daemons();
+    }
 
 private:
     Sweep sweep_;
     Periodic periodic_{"sweeping connections", std::chrono::seconds(Sweep::interval), [this] { sweep_.run(); }};
 };
 
-FlowSweeper::FlowSweeper(Kernel &kernel) : implementation_(std::make_unique<Implementation>(kernel)) {}
+FlowSweeper::FlowSweeper(const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                         ControlProgram &control)
+    : implementation_(std::make_unique<Implementation>(maps, settings, clock, control)) {}
 
 FlowSweeper::~FlowSweeper() = default;
 

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <memory>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "penstock/flow.h"
 
 namespace penstock {
-
-class Kernel;
 
 struct FlowCensus {
     uint64_t open = 0;
@@ -17,12 +18,13 @@ struct FlowCensus {
 };
 
 // Counts the open connections now. It reads the whole table.
-FlowCensus count_flows(const Kernel &kernel);
+FlowCensus count_flows(const Maps &maps);
 
 // Works on a thread of its own. Make it once the programs are attached.
 class FlowSweeper {
 public:
-    explicit FlowSweeper(Kernel &kernel);
+    explicit FlowSweeper(const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                         ControlProgram &control);
     ~FlowSweeper();
 
 private:

@@ -3,24 +3,22 @@
 
 #include <algorithm>
 
-#include "daemon/datapath/kernel.h"
-
 namespace penstock {
 
-void pick_up_open_connections(const Kernel &kernel, const Ports &ports, const std::vector<Interface> &interfaces) {
+void pick_up_open_connections(const Maps &maps, const Ports &ports, const std::vector<Interface> &interfaces) {
     FlowKeys connections = list_open_connections(ports);
     const auto loopback = std::ranges::find_if(interfaces, &Interface::is_loopback);
     if (loopback == interfaces.end()) drop_local_clients(connections);
 
     shared::flow flow{};
     shared::pick_up(&flow.record.tracking);
-    const KeySet<shared::flow_key> handshakes(kernel.map_descriptor("handshakes"));
+    const KeySet<shared::flow_key> handshakes(maps.descriptor("handshakes"));
     try {
         for (const shared::flow_key &key : connections) {
             if (handshakes.contains(key)) continue; // it began under the programs, which will limit it
             flow.tag = shared::flow_tag(&key);
             flow.record.tracking.ifindex = (shared::is_loopback(&key.client) ? *loopback : interfaces.front()).index;
-            kernel.maps().flows.insert(key, flow);
+            maps.flows.insert(key, flow);
         }
     } catch (const std::system_error &failure) {
         if (failure.code() != std::errc::argument_list_too_long) throw;
@@ -34,15 +32,15 @@ bool needs_programs(const shared::flow_tracking &state) {
     return shared::is_edited(&state) || state.response.phase == shared::PHASE_HEAD;
 }
 
-size_t abandon_flows(Kernel &kernel, const FlowChoice &is_chosen) {
+size_t abandon_flows(const Maps &maps, ControlProgram &control, const FlowChoice &is_chosen) {
     size_t resets = 0;
-    kernel.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+    maps.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         if (!is_chosen(key, state)) return;
         if (shared::is_edited(&state)) {
-            resets += kernel.run(shared::OPERATION_RESET, key, state.id);
+            resets += control.run(shared::OPERATION_RESET, key, state.id);
         } else {
-            kernel.run(shared::OPERATION_FORGET, key, state.id);
+            control.run(shared::OPERATION_FORGET, key, state.id);
         }
     });
     return resets;

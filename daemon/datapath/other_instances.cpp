@@ -6,7 +6,7 @@
 #include <cstring>
 #include <thread>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/clock.h"
 #include "daemon/datapath/loaded_program.h"
 #include "daemon/datapath/programs.h"
 #include "daemon/support/printable.h"
@@ -64,9 +64,9 @@ void check_ports(const LoadedProgram &program, const std::string &settings, cons
 
 } // namespace
 
-void check_other_instances(const Kernel &kernel, const Interface &interface, const std::vector<TcHook::Entry> &attached,
-                           const Ports &ports) {
-    const uint32_t own_settings = describe_map(kernel.map_descriptor(settings_pin)).id;
+void check_other_instances(const Programs &programs, const Interface &interface,
+                           const std::vector<TcHook::Entry> &attached, const Ports &ports) {
+    const uint32_t own_settings = describe_map(programs.map_descriptor(settings_pin)).id;
     for (const TcHook::Entry &entry : attached) {
         const LoadedProgram program(entry.program_id);
         const Descriptor settings = program.is_penstock() ? program.open_map(settings_pin) : Descriptor();
@@ -76,7 +76,7 @@ void check_other_instances(const Kernel &kernel, const Interface &interface, con
         if (!entry.is_ours) {
             check_ports(program, only_value_of(settings), interface, ports);
         } else if (has_daemon(settings)) { // otherwise it is our own filter, from before the pins were lost
-            throw std::runtime_error("another penstockd named " + in_quotes(kernel.name()) + " is running on " +
+            throw std::runtime_error("another penstockd named " + in_quotes(programs.name()) + " is running on " +
                                      interface.name + " with a BPF file system of its own; choose another name");
         }
     }

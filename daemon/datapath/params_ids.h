@@ -4,7 +4,8 @@
 #include <map>
 #include <tuple>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/maps.h"
+#include "daemon/policy/compile.h"
 
 namespace penstock {
 

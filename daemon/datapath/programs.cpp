@@ -14,9 +14,10 @@
 
 #include <penstock.skel.h>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/datapath/libbpf_options.h"
+#include "daemon/datapath/map.h"
 #include "daemon/datapath/requirements.h"
+#include "penstock/state.h"
 
 namespace penstock {
 namespace {
@@ -83,7 +84,7 @@ IncompatibleState::IncompatibleState(const Pins &pins, const std::string &differ
     : std::runtime_error("this version cannot use the state in " + pins.folder().string() + ": " + difference +
                          "; run `penstock detach`, best with the version that made it, and start again") {}
 
-Programs::Programs(const KernelOptions &options) : object_(open_object(), bpf_object__close) {
+Programs::Programs(const KernelOptions &options) : name_(options.name), object_(open_object(), bpf_object__close) {
     if (!options.name.empty()) fresh_ = !pins_.emplace(options.name).has(settings_pin);
     size_tables(options);
     if (!fresh_) reuse_pinned_maps();

@@ -14,7 +14,11 @@ struct bpf_object;
 
 namespace penstock {
 
-struct KernelOptions;
+struct KernelOptions {
+    std::string name; // of the instance; with none, nothing is pinned or locked
+    // These size the tables when they are made. Pinned tables keep their size.
+    uint32_t max_buckets = 4096, max_connections = 4096;
+};
 
 inline const std::string instance_name_map = "local_instance";
 
@@ -22,12 +26,15 @@ struct IncompatibleState : std::runtime_error {
     IncompatibleState(const Pins &pins, const std::string &difference);
 };
 
+// Thread-safe once the maps are shared, which the constructors of Kernel's members do.
 class Programs {
 public:
     // Uses the instance's pinned maps if there are any, and throws IncompatibleState if it cannot.
     explicit Programs(const KernelOptions &options);
     ~Programs();
 
+    const std::string &name() const { return name_; }
+    // Whether the maps are new, so that saved balances and tokens have to be put in.
     bool is_fresh() const { return fresh_; }
     const Pins &pins() const { return pins_.value(); }
     int map_descriptor(const std::string &map) const;
@@ -50,6 +57,7 @@ private:
     void reuse_pinned_maps();
     void *share_memory(const std::string &map);
 
+    std::string name_;
     std::optional<Pins> pins_;
     bool fresh_ = true;
     std::unique_ptr<bpf_object, void (*)(bpf_object *)> object_;

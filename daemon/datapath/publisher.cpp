@@ -36,21 +36,23 @@ void scale_bucket_budgets(std::span<shared::limit> limits, uint64_t available, u
 
 } // namespace
 
-Publisher::Publisher(const Kernel &kernel)
-    : kernel_(kernel), policies_(kernel.map_descriptor("policies")), params_ids_(kernel.maps()) {}
+Publisher::Publisher(const Programs &programs, const Maps &maps, const shared::settings &settings,
+                     const LimitClock &clock)
+    : programs_(programs), maps_(maps), settings_(settings), clock_(clock), policies_(maps.descriptor("policies")),
+      params_ids_(maps) {}
 
 uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active) {
     shared::policy &block = *compiled.block;
     const std::span limits(std::begin(block.limits), std::ranges::find(block.limits, 0U, &shared::limit::id));
     block.generation = active ? active->generation + 1 : 1;
     for (SpecialParams &special : compiled.special_params) special.key.generation = block.generation;
-    if (max_buckets > kernel_.bucket_capacity()) scale_bucket_budgets(limits, kernel_.bucket_capacity(), max_buckets);
+    if (max_buckets > maps_.buckets.capacity()) scale_bucket_budgets(limits, maps_.buckets.capacity(), max_buckets);
     assign_params_ids(compiled, limits, active);
     date_changes(limits, compiled.special_params, active);
     assign_slots(limits, active);
 
     // Storing the block waits for every running program, so after it none is still reading an older generation.
-    const uint32_t place = kernel_.settings().active_policy ^ 1;
+    const uint32_t place = settings_.active_policy ^ 1;
     store_block(block, place);
     store_special_params(compiled.special_params, active);
     for (const shared::limit &limit : limits) open_limit_stats(limit);
@@ -58,11 +60,11 @@ uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const 
 }
 
 std::unique_ptr<shared::policy> Publisher::read_active() const {
-    const auto id = policies_.find(kernel_.settings().active_policy);
+    const auto id = policies_.find(settings_.active_policy);
     if (!id) return nullptr;
     const Descriptor holder(checked(bpf_map_get_fd_by_id(*id), "cannot open the pinned policy"));
     if (describe_map(holder.get()).value_size != sizeof(shared::policy)) {
-        throw IncompatibleState(kernel_.programs().pins(), "its policy has another layout");
+        throw IncompatibleState(programs_.pins(), "its policy has another layout");
     }
     auto block = std::make_unique<shared::policy>();
     const uint32_t key = 0;
@@ -83,13 +85,13 @@ void Publisher::date_changes(std::span<shared::limit> limits, const std::vector<
     std::unordered_map<uint32_t, uint64_t> differences; // by limit; zero where its special figures are the same
     for (const auto &[key, params] : special) differences[key.key.limit] += digest_of(key, params);
     if (active) {
-        kernel_.maps().special_params.for_each([&](const shared::special_key &key, const shared::params &params) {
+        maps_.special_params.for_each([&](const shared::special_key &key, const shared::params &params) {
             if (key.generation == active->generation) differences[key.key.limit] -= digest_of(key, params);
         });
     }
 
     LimitsById earlier = limits_of(active);
-    const uint64_t now_us = kernel_.now().now_us;
+    const uint64_t now_us = clock_.now().now_us;
     for (shared::limit &limit : limits) {
         const shared::limit *before = earlier[limit.id];
         const bool unchanged = before && before->params.id == limit.params.id && differences[limit.id] == 0;
@@ -99,7 +101,7 @@ void Publisher::date_changes(std::span<shared::limit> limits, const std::vector<
 
 // A removed limit keeps its ledger for as long as there are others to spare, since its buckets may still be there.
 void Publisher::assign_slots(std::span<shared::limit> limits, const shared::policy *active) const {
-    const auto limit_stats = kernel_.limit_stats();
+    const auto limit_stats = maps_.limit_stats;
     std::unordered_set<uint32_t> wanted;
     for (const shared::limit &limit : limits) wanted.insert(limit.id);
 
@@ -123,10 +125,10 @@ void Publisher::assign_slots(std::span<shared::limit> limits, const shared::poli
 }
 
 void Publisher::open_limit_stats(const shared::limit &limit) const {
-    shared::limit_stats &stats = kernel_.limit_stats()[limit.slot];
+    shared::limit_stats &stats = maps_.limit_stats[limit.slot];
     if (stats.limit == limit.id) return;
     for (uint32_t decider = 0; decider < shared::DECIDERS; decider++) {
-        kernel_.maps().limit_counters.zero(limit.slot * shared::DECIDERS + decider);
+        maps_.limit_counters.zero(limit.slot * shared::DECIDERS + decider);
     }
     stats = {.limit = limit.id};
     std::ranges::copy(limit.name, stats.name);
@@ -142,7 +144,7 @@ void Publisher::store_block(const shared::policy &block, uint32_t place) const {
 }
 
 void Publisher::store_special_params(const std::vector<SpecialParams> &special, const shared::policy *active) const {
-    const auto &table = kernel_.maps().special_params;
+    const auto &table = maps_.special_params;
     std::vector<shared::special_key> keys;
     table.for_each([&](const shared::special_key &key, const auto &) {
         if (!active || key.generation != active->generation) keys.push_back(key);

@@ -1,14 +1,18 @@
 // Puts a compiled policy into the maps, beside the active one, keeping what must stay the same between generations.
 #pragma once
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/datapath/params_ids.h"
+#include "daemon/datapath/programs.h"
 
 namespace penstock {
 
 // For one thread at a time.
 class Publisher {
 public:
-    explicit Publisher(const Kernel &kernel);
+    explicit Publisher(const Programs &programs, const Maps &maps, const shared::settings &settings,
+                       const LimitClock &clock);
 
     // Completes `compiled` and stores it where the programs do not look yet. Returns its place in `policies`.
     uint32_t stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active);
@@ -25,7 +29,10 @@ private:
     void store_block(const shared::policy &block, uint32_t place) const;
     void store_special_params(const std::vector<SpecialParams> &special, const shared::policy *active) const;
 
-    const Kernel &kernel_;
+    const Programs &programs_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const LimitClock &clock_;
     Map<uint32_t, uint32_t> policies_; // takes descriptors and gives ids
     ParamsIds params_ids_;
 };

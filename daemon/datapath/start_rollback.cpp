@@ -12,19 +12,19 @@ bool is_limited(shared::port_state state) { return state == shared::PORT_LIMITED
 
 } // namespace
 
-StartRollback::StartRollback(Kernel &kernel)
-    : kernel_(kernel), policy_(kernel.read_active_policy()),
-      settings_(std::make_unique<shared::settings>(kernel.settings())) {}
+StartRollback::StartRollback(shared::settings &settings, ActivePolicy &active_policy)
+    : settings_(settings), active_policy_(active_policy), policy_(active_policy.read()),
+      earlier_settings_(std::make_unique<shared::settings>(settings)) {}
 
 StartRollback::~StartRollback() {
-    if (!settings_ || !kernel_.generation()) return;
+    if (!earlier_settings_ || !active_policy_.generation()) return;
     if (!policy_.block) {
-        kernel_.stop_serving();
+        std::atomic_ref(settings_.serving) = false;
         return;
     }
     try {
         restore_settings();
-        kernel_.reinstate(std::move(policy_));
+        active_policy_.reinstate(std::move(policy_));
     } catch (const std::exception &failure) {
         log_error(std::string("cannot put the earlier policy back in force: ") + failure.what());
     }
@@ -32,23 +32,22 @@ StartRollback::~StartRollback() {
 
 void StartRollback::cancel() {
     policy_ = {};
-    settings_.reset();
+    earlier_settings_.reset();
 }
 
 void StartRollback::restore_settings() const {
-    shared::settings &now = kernel_.settings();
-    std::atomic_ref(now.serving) = settings_->serving;
-    std::atomic_ref(now.observing) = settings_->observing;
-    std::atomic_ref(now.resets_when_daemon_down) = settings_->resets_when_daemon_down;
-    std::atomic_ref(now.fleet_hosts) = settings_->fleet_hosts;
-    for (size_t i = 0; i < std::size(now.leaving_interfaces); i++) {
-        std::atomic_ref(now.leaving_interfaces[i]) = settings_->leaving_interfaces[i];
+    std::atomic_ref(settings_.serving) = earlier_settings_->serving;
+    std::atomic_ref(settings_.observing) = earlier_settings_->observing;
+    std::atomic_ref(settings_.resets_when_daemon_down) = earlier_settings_->resets_when_daemon_down;
+    std::atomic_ref(settings_.fleet_hosts) = earlier_settings_->fleet_hosts;
+    for (size_t i = 0; i < std::size(settings_.leaving_interfaces); i++) {
+        std::atomic_ref(settings_.leaving_interfaces[i]) = earlier_settings_->leaving_interfaces[i];
     }
     // Connections may have been opened or edited meanwhile, so a port goes back by the state that spares them.
     for (size_t port = 0; port < shared::PORTS; port++) {
-        const bool was_limited = is_limited(settings_->ports[port]);
-        if (was_limited == is_limited(now.ports[port])) continue;
-        std::atomic_ref(now.ports[port]) = was_limited ? shared::PORT_PICKING_UP : shared::PORT_LEAVING;
+        const bool was_limited = is_limited(earlier_settings_->ports[port]);
+        if (was_limited == is_limited(settings_.ports[port])) continue;
+        std::atomic_ref(settings_.ports[port]) = was_limited ? shared::PORT_PICKING_UP : shared::PORT_LEAVING;
     }
 }
 

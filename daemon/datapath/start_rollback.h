@@ -1,14 +1,14 @@
 // Puts back the policy that an earlier daemon left in the kernel, if this one's start fails.
 #pragma once
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/active_policy.h"
 
 namespace penstock {
 
 // Make it before anything that publishes or attaches, so that it is destroyed after their threads have ended.
 class StartRollback {
 public:
-    explicit StartRollback(Kernel &kernel);
+    explicit StartRollback(shared::settings &settings, ActivePolicy &active_policy);
     ~StartRollback();
 
     // The start has succeeded.
@@ -17,9 +17,10 @@ public:
 private:
     void restore_settings() const;
 
-    Kernel &kernel_;
+    shared::settings &settings_;
+    ActivePolicy &active_policy_;
     CompiledPolicy policy_;
-    std::unique_ptr<const shared::settings> settings_;
+    std::unique_ptr<const shared::settings> earlier_settings_;
 };
 
 } // namespace penstock

@@ -9,13 +9,13 @@
 namespace penstock {
 
 void Sweep::run() {
-    tick_ = std::atomic_ref(kernel_.settings().tick);
+    tick_ = clock_.tick();
     apps_.before = std::exchange(apps_.now, {});
     clients_.before = std::exchange(clients_.now, {});
 
     const bool lists = tick_ - listed_at_ >= listing_interval;
     FlowKeys adopted;
-    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+    maps_.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         if (state.state != shared::FLOW_PREEXISTING) {
             inspect(key, state);
@@ -26,15 +26,15 @@ void Sweep::run() {
     if (lists) forget_closed(adopted);
 
     erase_stale_heads();
-    const uint64_t now_us = kernel_.now().now_us;
-    kernel_.maps().blocks.erase_if([&](const auto &, const shared::block &block) { return block.until_us <= now_us; });
+    const uint64_t now_us = clock_.now().now_us;
+    maps_.blocks.erase_if([&](const auto &, const shared::block &block) { return block.until_us <= now_us; });
 }
 
 void Sweep::reset_flows_of_earlier_daemons() {
-    kernel_.maps().flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
+    maps_.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
-        if (shared::is_split(&state) && state.daemon_id != kernel_.settings().daemon_id) {
-            kernel_.run(shared::OPERATION_RESET, key, state.id, shared::REJECTED_RELAY_FAILED);
+        if (shared::is_split(&state) && state.daemon_id != settings_.daemon_id) {
+            control_.run(shared::OPERATION_RESET, key, state.id, shared::REJECTED_RELAY_FAILED);
         }
     });
 }
@@ -43,7 +43,7 @@ uint32_t Sweep::silent_for(const shared::end &end) const { return tick_ - std::m
 
 void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &state) {
     if (state.state == shared::FLOW_DROPPED) {
-        if (silent_for(state.client) >= dropped_silence) kernel_.run(shared::OPERATION_FORGET, key, state.id);
+        if (silent_for(state.client) >= dropped_silence) control_.run(shared::OPERATION_FORGET, key, state.id);
         return;
     }
     if (state.holds_slots && silent_for(state.client) >= client_silence) {
@@ -66,12 +66,12 @@ void Sweep::probe(shared::operation operation, const shared::flow_key &key, cons
     }
 
     if (silence.probes < (of_app ? app_probes_max : client_probes_max)) {
-        silence.probes += kernel_.run(operation, key, state.id);
+        silence.probes += control_.run(operation, key, state.id);
         probed.now[key] = silence;
     } else {
-        const bool only_watched = kernel_.settings().observing && !shared::is_edited(&state);
-        kernel_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
-                    shared::REJECTED_UNRESPONSIVE);
+        const bool only_watched = settings_.observing && !shared::is_edited(&state);
+        control_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
+                     shared::REJECTED_UNRESPONSIVE);
     }
 }
 
@@ -87,7 +87,7 @@ void Sweep::forget_closed(const FlowKeys &adopted) {
     for (const shared::flow_key &key : adopted) {
         if (open.contains(key)) continue;
         if (unlisted_before.contains(key)) {
-            kernel_.run(shared::OPERATION_FORGET, key, 0); // an adopted flow has no id
+            control_.run(shared::OPERATION_FORGET, key, 0); // an adopted flow has no id
         } else {
             unlisted_.insert(key);
         }
@@ -96,9 +96,9 @@ void Sweep::forget_closed(const FlowKeys &adopted) {
 
 // They may hold tokens.
 void Sweep::erase_stale_heads() const {
-    const KeySet<shared::flow_key> heads(kernel_.map_descriptor("partial_heads"));
+    const KeySet<shared::flow_key> heads(maps_.descriptor("partial_heads"));
     for (const shared::flow_key &key : heads.keys()) {
-        const auto flow = kernel_.maps().flows.find(key);
+        const auto flow = maps_.flows.find(key);
         if (!flow || (!flow->record.tracking.gathered && silent_for(flow->record.tracking.client) >= interval))
             heads.erase(key);
     }

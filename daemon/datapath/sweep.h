@@ -3,7 +3,9 @@
 
 #include <map>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/net/open_connections.h"
 
 namespace penstock {
@@ -17,7 +19,8 @@ public:
     static constexpr uint32_t dropped_silence = 120;
     static constexpr uint32_t listing_interval = 30;
 
-    explicit Sweep(Kernel &kernel) : kernel_(kernel) {}
+    explicit Sweep(const Maps &maps, const shared::settings &settings, const LimitClock &clock, ControlProgram &control)
+        : maps_(maps), settings_(settings), clock_(clock), control_(control) {}
 
     // Takes the time from settings.tick.
     void run();
@@ -40,7 +43,10 @@ private:
     void forget_closed(const FlowKeys &adopted);
     void erase_stale_heads() const;
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
     uint32_t tick_ = 0, listed_at_ = 0;
     Probed apps_, clients_;
     FlowKeys unlisted_; // adopted flows that the last listing lacked

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/decide/forwarded.h"
 #include "daemon/decide/request_attributes.h"
 #include "daemon/fleet/fleet.h"
@@ -25,11 +24,10 @@ Decision bad_request(shared::instant now) {
 }
 
 // Whether the policy no longer names the connection's port or interface.
-bool is_leaving(const Kernel &kernel, const Peer &peer) {
-    const shared::settings &settings = kernel.settings();
+bool is_leaving(const Maps &maps, const shared::settings &settings, const Peer &peer) {
     if (settings.ports[ntohs(peer.flow.server_port)] == shared::PORT_LEAVING) return true;
     return std::ranges::any_of(settings.leaving_interfaces, [&](uint32_t index) {
-        const auto flow = index ? kernel.maps().flows.find(peer.flow) : std::nullopt;
+        const auto flow = index ? maps.flows.find(peer.flow) : std::nullopt;
         return flow && flow->record.tracking.ifindex == index;
     });
 }
@@ -61,14 +59,16 @@ std::optional<Decision> decision_from(const shared::policy &policy, const shared
 
 } // namespace
 
-Decider::Decider(Kernel &kernel, Identities &identities, Fleet &fleet)
-    : kernel_(kernel), identities_(identities), fleet_(fleet) {}
+Decider::Decider(const Maps &maps, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
+                 const ActivePolicy &active_policy, Identities &identities, Fleet &fleet)
+    : maps_(maps), settings_(settings), clock_(clock), control_(control), active_policy_(active_policy),
+      identities_(identities), fleet_(fleet) {}
 
 Terms Decider::terms_for(const Peer &peer) const {
-    const auto generation = kernel_.generation();
+    const auto generation = active_policy_.generation();
     return {.trusted_proxy = is_trusted_proxy(*generation->block, peer.flow.client),
             .passes_http2 = generation->block->passes_http2,
-            .clock = [this] { return kernel_.now(); }};
+            .clock = [this] { return clock_.now(); }};
 }
 
 void Decider::decide(const Head &head, const Peer &peer, std::function<void(Decision)> done) {
@@ -76,28 +76,28 @@ void Decider::decide(const Head &head, const Peer &peer, std::function<void(Deci
 }
 
 void Decider::decide(const Head &head, const Peer &peer, bool has_flow, std::function<void(Decision)> done) {
-    if (const bool serving = kernel_.settings().serving; !serving || is_leaving(kernel_, peer)) {
+    if (const bool serving = settings_.serving; !serving || is_leaving(maps_, settings_, peer)) {
         count_unmetered(peer, serving ? shared::UNMETERED_LEFT_POLICY : shared::UNMETERED_STOPPED);
         return done({});
     }
-    const auto generation = kernel_.generation();
+    const auto generation = active_policy_.generation();
     std::optional<RequestAttributes> attributes = read_request_attributes(*generation->block, head, peer);
     if (attributes) {
         identify(*generation->block, std::move(*attributes),
                  [this, has_flow, done = std::move(done)](const RequestAttributes &known) {
                      conclude(known, has_flow, done);
                  });
-    } else if (!has_flow || kernel_.settings().observing) {
+    } else if (!has_flow || settings_.observing) {
         count_would_reject(peer, shared::REJECTED_AMBIGUOUS);
         done({});
     } else {
-        kernel_.run(shared::OPERATION_COUNT_REJECTED, peer.flow, peer.flow_id, shared::REJECTED_AMBIGUOUS);
-        done(bad_request(kernel_.now()));
+        control_.run(shared::OPERATION_COUNT_REJECTED, peer.flow, peer.flow_id, shared::REJECTED_AMBIGUOUS);
+        done(bad_request(clock_.now()));
     }
 }
 
 void Decider::prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done) {
-    const auto generation = kernel_.generation();
+    const auto generation = active_policy_.generation();
     std::optional<RequestAttributes> attributes = read_request_attributes(*generation->block, head_bytes, peer);
     if (!attributes) return done();
     identify(*generation->block, std::move(*attributes),
@@ -111,11 +111,11 @@ void Decider::observe(std::string_view head_bytes, const Peer &peer) {
 }
 
 void Decider::count_would_reject(const Peer &peer, shared::rejection reason) {
-    kernel_.run(shared::OPERATION_COUNT_WOULD_REJECT, peer.flow, peer.flow_id, reason);
+    control_.run(shared::OPERATION_COUNT_WOULD_REJECT, peer.flow, peer.flow_id, reason);
 }
 
 void Decider::count_unmetered(const Peer &peer, shared::unmetered reason) {
-    kernel_.run(shared::OPERATION_COUNT_UNMETERED, peer.flow, peer.flow_id, reason);
+    control_.run(shared::OPERATION_COUNT_UNMETERED, peer.flow, peer.flow_id, reason);
 }
 
 void Decider::identify(const shared::policy &policy, RequestAttributes attributes,
@@ -155,17 +155,17 @@ std::optional<Decision> Decider::charge(const RequestAttributes &attributes, boo
     };
     auto read = [&](const shared::command &command) {
         verdict = command.verdict;
-        generation = kernel_.generation();
+        generation = active_policy_.generation();
     };
-    if (!kernel_.run(shared::OPERATION_DECIDE, fill, read)) {
-        kernel_.run(has_flow ? shared::OPERATION_COUNT_REJECTED : shared::OPERATION_COUNT_WOULD_REJECT,
-                    attributes.peer.flow, attributes.peer.flow_id, shared::REJECTED_RELAY_FAILED);
+    if (!control_.run(shared::OPERATION_DECIDE, fill, read)) {
+        control_.run(has_flow ? shared::OPERATION_COUNT_REJECTED : shared::OPERATION_COUNT_WOULD_REJECT,
+                     attributes.peer.flow, attributes.peer.flow_id, shared::REJECTED_RELAY_FAILED);
         return Decision{.action = Action::drop};
     }
     // The mode may have changed since the connection was split.
-    if (kernel_.settings().observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
+    if (settings_.observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
         return Decision{.receipt = verdict.receipt, .holds_slots = verdict.holds_slots};
-    return decision_from(*generation->block, verdict, attributes, kernel_.now());
+    return decision_from(*generation->block, verdict, attributes, clock_.now());
 }
 
 } // namespace penstock

@@ -4,6 +4,10 @@
 #include <functional>
 #include <string_view>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/decide/decision.h"
 #include "daemon/decide/peer.h"
 #include "daemon/http/head.h"
@@ -14,14 +18,14 @@ namespace penstock {
 
 class Fleet;
 class Identities;
-class Kernel;
 struct RequestAttributes;
 
 // Thread-safe, and never blocks. A callback runs exactly once: before the call returns if nothing need be waited for,
 // otherwise later and on any thread. No argument has to outlive its call.
 class Decider : public Observer::Listener {
 public:
-    Decider(Kernel &kernel, Identities &identities, Fleet &fleet);
+    Decider(const Maps &maps, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
+            const ActivePolicy &active_policy, Identities &identities, Fleet &fleet);
 
     Terms terms_for(const Peer &peer) const override;
 
@@ -47,7 +51,11 @@ private:
     // Nothing if the fleet must be asked first.
     std::optional<Decision> charge(const RequestAttributes &attributes, bool has_flow);
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
+    const ActivePolicy &active_policy_;
     Identities &identities_;
     Fleet &fleet_;
 };

@@ -5,28 +5,29 @@
 #include <iterator>
 #include <utility>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/clock.h"
 #include "daemon/support/log.h"
 #include "daemon/support/printable.h"
 
 namespace penstock {
 
-ConnectionState::ConnectionState(shared::settings &settings, unsigned hosts) : settings_(settings) {
-    settings_.fleet_is_up = false;
+ConnectionState::ConnectionState(FleetFlags &flags, unsigned hosts) : flags_(flags) {
+    flags_.set_up(false);
     set_hosts(hosts);
 }
 
 ConnectionState::~ConnectionState() {
-    settings_.fleet_is_up = false;
+    flags_.set_up(false);
     release(waiting());
 }
 
-void ConnectionState::set_hosts(unsigned hosts) { settings_.fleet_hosts = std::max(hosts, 1U); }
+void ConnectionState::set_hosts(unsigned hosts) { flags_.set_hosts(std::max(hosts, 1U)); }
 
 void ConnectionState::set_up() {
     const std::lock_guard lock(mutex_);
     if (is_up_) return;
-    settings_.fleet_is_up = is_up_ = has_tried_ = true;
+    flags_.set_up(true);
+    is_up_ = has_tried_ = true;
     problem_.clear();
     changed_.notify_all();
     log_info("fleet: sharing limits through Redis");
@@ -35,7 +36,8 @@ void ConnectionState::set_up() {
 void ConnectionState::set_down(const std::string &problem) {
     std::unique_lock lock(mutex_);
     const bool must_log = is_up_ || !has_tried_;
-    settings_.fleet_is_up = is_up_ = false;
+    flags_.set_up(false);
+    is_up_ = false;
     has_tried_ = true;
     problem_ = printable(problem);
     changed_.notify_all();
@@ -43,7 +45,7 @@ void ConnectionState::set_down(const std::string &problem) {
 
     release(waiting());
     if (!must_log) return;
-    log_warning("fleet: " + problem + "; limiting alone on a share of 1/" + std::to_string(settings_.fleet_hosts));
+    log_warning("fleet: " + problem + "; limiting alone on a share of 1/" + std::to_string(flags_.hosts()));
 }
 
 bool ConnectionState::is_up() const {

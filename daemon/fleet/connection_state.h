@@ -9,16 +9,14 @@
 #include <string>
 #include <vector>
 
-namespace penstock {
+#include "daemon/datapath/fleet_flags.h"
 
-namespace shared {
-struct settings;
-}
+namespace penstock {
 
 // Thread-safe. The state is down at first, and the destructor tells the kernel that it is down again.
 class ConnectionState {
 public:
-    ConnectionState(shared::settings &settings, unsigned hosts);
+    ConnectionState(FleetFlags &flags, unsigned hosts);
     ~ConnectionState();
 
     void set_hosts(unsigned hosts);
@@ -44,7 +42,7 @@ private:
         std::uint64_t since_us;
     };
 
-    shared::settings &settings_;
+    FleetFlags &flags_;
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     bool is_up_ = false, has_tried_ = false;

@@ -5,7 +5,6 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/fleet/lease_client.h"
 #include "daemon/fleet/membership.h"
 #include "daemon/fleet/replicator.h"
@@ -43,10 +42,12 @@ std::optional<RedisAddress> address_in(const Policy &policy) {
 
 // Everything that exists only while the policy names a Redis.
 struct Link {
-    Link(RedisAddress redis, Kernel &kernel, Database &database, RuntimeSettings &runtime_settings,
-         RegisteredTokens &tokens)
-        : address(std::move(redis)), membership(kernel, database), merger(database, runtime_settings, tokens),
-          replicator(database, membership, merger), client(kernel, address, longest_wait(), membership, replicator) {}
+    Link(RedisAddress redis, const Maps &maps, const LimitClock &clock, ControlProgram &control,
+         const ActivePolicy &active_policy, FleetFlags &fleet_flags, Database &database,
+         RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
+        : address(std::move(redis)), membership(clock, database), merger(database, runtime_settings, tokens),
+          replicator(database, membership, merger),
+          client(maps, clock, control, active_policy, fleet_flags, address, longest_wait(), membership, replicator) {}
 
     void announce(std::span<const RuntimeSetting> runtime_settings) {
         for (const RuntimeSetting &setting : runtime_settings) {
@@ -74,7 +75,11 @@ struct Link {
 } // namespace
 
 struct Fleet::Parts {
-    Kernel &kernel;
+    const Maps &maps;
+    const LimitClock &clock;
+    ControlProgram &control;
+    const ActivePolicy &active_policy;
+    FleetFlags &fleet_flags;
     Database &database;
     RuntimeSettings &runtime_settings;
     RegisteredTokens &tokens;
@@ -95,10 +100,17 @@ struct Fleet::Parts {
     }
 };
 
-Fleet::Fleet(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
-    : parts_(
-          new Parts{.kernel = kernel, .database = database, .runtime_settings = runtime_settings, .tokens = tokens}) {
-    kernel.settings().fleet_is_up = false;
+Fleet::Fleet(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy,
+             FleetFlags &fleet_flags, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
+    : parts_(new Parts{.maps = maps,
+                       .clock = clock,
+                       .control = control,
+                       .active_policy = active_policy,
+                       .fleet_flags = fleet_flags,
+                       .database = database,
+                       .runtime_settings = runtime_settings,
+                       .tokens = tokens}) {
+    fleet_flags.set_up(false);
     runtime_settings.listen(
         [this](std::span<const RuntimeSetting> news) { parts_->with_link([&](Link &link) { link.announce(news); }); });
     tokens.listen([this](std::span<const Registration> news, RegisteredTokens::Origin origin) {
@@ -120,11 +132,12 @@ void Fleet::configure(const Policy &policy) {
 
     leave();
     if (!address) {
-        parts_->kernel.settings().fleet_hosts = 0;
+        parts_->fleet_flags.set_hosts(0);
         return;
     }
-    parts_->replace_link(
-        std::make_unique<Link>(*address, parts_->kernel, parts_->database, parts_->runtime_settings, parts_->tokens));
+    parts_->replace_link(std::make_unique<Link>(*address, parts_->maps, parts_->clock, parts_->control,
+                                                parts_->active_policy, parts_->fleet_flags, parts_->database,
+                                                parts_->runtime_settings, parts_->tokens));
     parts_->with_link([](Link &link) { link.client.state().await_first_attempt(link.address.timeout); });
 }
 

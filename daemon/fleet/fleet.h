@@ -6,6 +6,11 @@
 #include <optional>
 #include <string>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/fleet_flags.h"
+#include "daemon/datapath/maps.h"
 #include "penstock/bucket.h"
 #include "penstock/key.h"
 
@@ -13,7 +18,6 @@ namespace penstock {
 
 class Database;
 class RuntimeSettings;
-class Kernel;
 class RegisteredTokens;
 struct Policy;
 
@@ -32,7 +36,8 @@ public:
         std::function<void(const shared::bucket_key &, const shared::params &params, const shared::balance &balance)>;
 
     // Listens to `runtime_settings` and `tokens`, so it must be made before either is used, and outlast their use.
-    Fleet(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens);
+    Fleet(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy,
+          FleetFlags &fleet_flags, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens);
     ~Fleet();
 
     // Throws what configure() would.

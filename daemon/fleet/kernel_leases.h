@@ -4,20 +4,21 @@
 #include <functional>
 #include <memory>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/maps.h"
 #include "penstock/lease.h"
 
 struct ring_buffer;
 
 namespace penstock {
 
-class Kernel;
-
 // For one thread, and one instance at a time.
 class KernelLeases {
 public:
     using Listener = std::function<void(const shared::lease_call &)>;
 
-    explicit KernelLeases(Kernel &kernel);
+    explicit KernelLeases(const Maps &maps, const LimitClock &clock, ControlProgram &control);
 
     void run_order(shared::lease_order &order);
 
@@ -30,7 +31,9 @@ public:
     void for_each_estimate(const std::function<void(const shared::bucket_key &, std::uint32_t left)> &visit) const;
 
 private:
-    Kernel &kernel_;
+    const Maps &maps_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
     const Listener *listener_ = nullptr;
     std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> calls_;
 };

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <random>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/heartbeat.h"
 #include "daemon/fleet/host_lookup.h"
 #include "daemon/fleet/lease_planner.h"
 #include "daemon/fleet/membership.h"
@@ -197,7 +197,7 @@ private:
     // The kernel never asks Redis about a key whose estimate is empty. Such a key would go on refusing if the notice of
     // a reset or a refund was missed while the connection was down.
     void reconcile_refusing_estimates() {
-        const std::uint32_t cost = highest_cost(*client_.kernel_.generation());
+        const std::uint32_t cost = highest_cost(*client_.active_policy_.generation());
         client_.leases_.for_each_estimate([&](const shared::bucket_key &key, std::uint32_t left) {
             if (left < cost) planner_.reconcile(key, boot_clock_us());
             bound_backlog();
@@ -225,12 +225,12 @@ private:
     std::uint64_t heartbeat_us_ = 0, heard_us_ = boot_clock_us(), last_trip_us_ = 0;
 };
 
-LeaseClient::LeaseClient(Kernel &kernel, RedisAddress address, microseconds longest_wait, Membership &membership,
-                         Replicator &replicator)
-    : kernel_(kernel), address_(std::move(address)), longest_wait_us_(longest_wait.count()), membership_(membership),
-      replicator_(replicator), leases_(kernel), store_(random_host_name()),
-      state_(kernel.settings(), membership.hosts()),
-      thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
+LeaseClient::LeaseClient(const Maps &maps, const LimitClock &clock, ControlProgram &control,
+                         const ActivePolicy &active_policy, FleetFlags &fleet_flags, RedisAddress address,
+                         microseconds longest_wait, Membership &membership, Replicator &replicator)
+    : active_policy_(active_policy), address_(std::move(address)), longest_wait_us_(longest_wait.count()),
+      membership_(membership), replicator_(replicator), leases_(maps, clock, control), store_(random_host_name()),
+      state_(fleet_flags, membership.hosts()), thread_([this](const std::stop_token &stop) { keep_connected(stop); }) {}
 
 std::optional<RedisAddress> LeaseClient::connected_address() {
     const std::lock_guard lock(mutex_);

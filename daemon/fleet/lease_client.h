@@ -3,6 +3,11 @@
 
 #include <thread>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/fleet_flags.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/fleet/connection_state.h"
 #include "daemon/fleet/event_fd.h"
 #include "daemon/fleet/kernel_leases.h"
@@ -17,8 +22,9 @@ class Replicator;
 class LeaseClient {
 public:
     // A request waits at most `longest_wait` for Redis. `replicator` is told of each new connection.
-    LeaseClient(Kernel &kernel, RedisAddress address, std::chrono::microseconds longest_wait, Membership &membership,
-                Replicator &replicator);
+    LeaseClient(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy,
+                FleetFlags &fleet_flags, RedisAddress address, std::chrono::microseconds longest_wait,
+                Membership &membership, Replicator &replicator);
 
     ConnectionState &state() { return state_; }
     // With the IP address in use in cursor of a name. Nothing while this host is alone.
@@ -36,7 +42,7 @@ private:
     void run_session(const RedisAddress &address, const std::stop_token &stop);
     void report_failure(const std::string &cause);
 
-    Kernel &kernel_;
+    const ActivePolicy &active_policy_;
     const RedisAddress address_;
     const std::uint64_t longest_wait_us_;
     // A Redis that answers within this is never blamed for a delay, and is trusted again after one.

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/store/database.h"
 #include "daemon/support/log.h"
 
@@ -14,25 +13,25 @@ constexpr std::int64_t second_us = SECOND_US;
 
 std::int64_t since_boot_us() { return static_cast<std::int64_t>(boot_clock_us()); }
 
-std::int64_t host_time_us(const Kernel &kernel) {
-    const shared::instant now = kernel.now();
+std::int64_t host_time_us(const LimitClock &clock) {
+    const shared::instant now = clock.now();
     return static_cast<std::int64_t>(now.now_us) + now.wall_offset_us;
 }
 
 } // namespace
 
-Membership::Membership(const Kernel &kernel, Database &database) : kernel_(kernel), database_(database) {
+Membership::Membership(const LimitClock &clock, Database &database) : clock_(clock), database_(database) {
     DatabaseReader reader(database_);
     Statement row = reader.prepare("SELECT epoch, hosts, skew FROM fleet_membership");
     if (row.next()) saved_ = {row.integer(0), row.integer(1), row.integer(2)};
     epoch_ = saved_.epoch;
     hosts_ = last_count_ = static_cast<unsigned>(saved_.hosts);
-    time_at_boot_us_ = host_time_us(kernel_) + saved_.skew_s * second_us - since_boot_us();
+    time_at_boot_us_ = host_time_us(clock_) + saved_.skew_s * second_us - since_boot_us();
 }
 
 std::int64_t Membership::fleet_time_us() const { return time_at_boot_us_ + since_boot_us(); }
 
-std::int64_t Membership::skew_us() const { return fleet_time_us() - host_time_us(kernel_); }
+std::int64_t Membership::skew_us() const { return fleet_time_us() - host_time_us(clock_); }
 
 void Membership::update(unsigned hosts, std::int64_t fleet_time_us, std::uint64_t sent_us) {
     // The first host back after an outage counts only itself, so a lower count holds only once it is repeated.

@@ -5,15 +5,16 @@
 #include <cstdint>
 #include <mutex>
 
+#include "daemon/datapath/clock.h"
+
 namespace penstock {
 
 class Database;
-class Kernel;
 
 // Thread-safe.
 class Membership {
 public:
-    Membership(const Kernel &kernel, Database &database);
+    Membership(const LimitClock &clock, Database &database);
 
     unsigned hosts() const { return hosts_; }
     // The epoch of Redis that has been told of this host's balances; 0 for none.
@@ -36,7 +37,7 @@ private:
         bool operator==(const Saved &) const = default;
     };
 
-    const Kernel &kernel_;
+    const LimitClock &clock_;
     Database &database_;
     std::atomic<unsigned> hosts_ = 1, last_count_ = 1;
     std::atomic<std::int64_t> epoch_ = 0, time_at_boot_us_ = 0;

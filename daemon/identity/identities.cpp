@@ -22,8 +22,8 @@ constexpr size_t bytes_per_request = 1024; // besides the token
 } // namespace
 
 struct Identities::Parts {
-    Parts(Kernel &kernel, Database &database)
-        : cache(kernel), registered(database), resolver(kernel, cache, registered, worker) {}
+    Parts(const Maps &maps, const shared::settings &settings, const LimitClock &clock, Database &database)
+        : cache(maps, settings, clock), registered(database), resolver(clock, cache, registered, worker) {}
     ~Parts() { worker.stop(); }
 
     void withdraw(std::span<const Registration> changes);
@@ -52,7 +52,8 @@ std::string outage_warning(const SourceHealth &source) {
            "); until it is back, known tokens keep their organisation and those it cannot check are limited by address";
 }
 
-Identities::Identities(Kernel &kernel, Database &database) : parts_(std::make_unique<Parts>(kernel, database)) {
+Identities::Identities(const Maps &maps, const shared::settings &settings, const LimitClock &clock, Database &database)
+    : parts_(std::make_unique<Parts>(maps, settings, clock, database)) {
     // The database may not be as it was when an earlier daemon made these entries.
     parts_->cache.make_stale(
         [](const shared::provenance &entry) { return SourceKind{entry.source} == SourceKind::registered; });

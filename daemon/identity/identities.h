@@ -7,13 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/identity/names.h"
 #include "daemon/identity/registered_tokens.h"
 
 namespace penstock {
 
 class Database;
-class Kernel;
 struct Policy;
 
 struct SourceHealth {
@@ -38,7 +39,7 @@ class Identities {
 public:
     using Callback = std::function<void(const shared::identity &)>;
 
-    Identities(Kernel &kernel, Database &database);
+    Identities(const Maps &maps, const shared::settings &settings, const LimitClock &clock, Database &database);
     ~Identities();
 
     // For the start and each reload. If a file that the policy names cannot be used, throws and changes nothing.

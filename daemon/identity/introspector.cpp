@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/identity/claims.h"
 #include "daemon/support/small_file.h"
 
@@ -17,9 +16,9 @@ Budget::Terms call_terms() {
 
 } // namespace
 
-Introspector::Introspector(const IdentityPolicy &policy, Kernel &kernel, Worker &worker)
+Introspector::Introspector(const IdentityPolicy &policy, const LimitClock &clock, Worker &worker)
     : Source(SourceKind::introspection, call_terms()), settings_(*policy.introspection),
-      cache_us_(policy.cache.count()), kernel_(kernel), secret_(read_client_secret()), fetcher_(worker) {}
+      cache_us_(policy.cache.count()), clock_(clock), secret_(read_client_secret()), fetcher_(worker) {}
 
 std::string Introspector::read_client_secret() const {
     return settings_.client_secret_file.empty() ? "" : read_secret(settings_.client_secret_file);
@@ -49,7 +48,7 @@ void Introspector::call(const Question &question, const Fetcher::Callback &done)
 void Introspector::ask(const Question &question, Reply reply) {
     call(question, [this, reply = std::move(reply)](const FetchResult &result) {
         Answer answer = interpret(result);
-        answer.fresh_until_us = std::min(answer.fresh_until_us, kernel_.now().now_us + cache_us_);
+        answer.fresh_until_us = std::min(answer.fresh_until_us, clock_.now().now_us + cache_us_);
         failure_ = answer.kind == Answer::Kind::unavailable ? answer.reason : "";
         reply(answer);
     });
@@ -63,7 +62,7 @@ Answer Introspector::interpret(const FetchResult &result) const {
         return Answer::unavailability("the service's answer is not JSON with \"active\" true or false");
     }
     if (!active->get<bool>()) return Answer::rejection("it is not active");
-    return read_claims(body, settings_.org_field, settings_.plan_field, kernel_.now());
+    return read_claims(body, settings_.org_field, settings_.plan_field, clock_.now());
 }
 
 SourceHealth Introspector::health() const { return {source_name(kind), failure_.empty(), failure_}; }

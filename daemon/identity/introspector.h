@@ -1,6 +1,7 @@
 // Asks an OAuth introspection endpoint (RFC 7662) about tokens.
 #pragma once
 
+#include "daemon/datapath/clock.h"
 #include "daemon/identity/fetcher.h"
 #include "daemon/identity/source.h"
 #include "daemon/policy/policy.h"
@@ -10,7 +11,7 @@ namespace penstock {
 class Introspector : public Source {
 public:
     // This and reload() throw if the client's secret cannot be read.
-    Introspector(const IdentityPolicy &policy, Kernel &kernel, Worker &worker);
+    Introspector(const IdentityPolicy &policy, const LimitClock &clock, Worker &worker);
 
     void ask(const Question &question, Reply reply) override;
     void reload() override { secret_ = read_client_secret(); }
@@ -24,7 +25,7 @@ private:
 
     IntrospectionSource settings_;
     __u64 cache_us_;
-    Kernel &kernel_;
+    const LimitClock &clock_;
     std::string secret_;
     bool encodes_credentials_ = true;
     std::string failure_; // of the last call

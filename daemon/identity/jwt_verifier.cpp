@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/identity/claims.h"
 #include "daemon/identity/token_cache.h"
 #include "daemon/support/log.h"
@@ -33,9 +32,9 @@ bool is_meant_for(const nlohmann::json &claims, const std::string &audience) {
 
 } // namespace
 
-JwtVerifier::JwtVerifier(const IdentityPolicy &policy, Kernel &kernel, const TokenCache &cache, Worker &worker)
+JwtVerifier::JwtVerifier(const IdentityPolicy &policy, const LimitClock &clock, const TokenCache &cache, Worker &worker)
     : Source(SourceKind::jwt, signature_terms()), settings_(*policy.jwt), refresh_interval_us_(policy.cache.count()),
-      kernel_(kernel), cache_(cache), early_refreshes_(early_refresh_burst, early_refresh_interval_us) {
+      clock_(clock), cache_(cache), early_refreshes_(early_refresh_burst, early_refresh_interval_us) {
     if (settings_.jwks_is_url) fetcher_.emplace(worker);
     refresh();
     if (!fetcher_ && keys_.empty()) throw std::runtime_error(unusable_jwks_error(settings_.jwks, failure_));
@@ -50,7 +49,7 @@ Answer JwtVerifier::judge_claims(const Jwt &jwt) const {
     if (!settings_.audience.empty() && !is_meant_for(claims, settings_.audience)) {
         return Answer::rejection("its audience is not " + settings_.audience);
     }
-    return read_claims(claims, settings_.org_claim, settings_.plan_claim, kernel_.now());
+    return read_claims(claims, settings_.org_claim, settings_.plan_claim, clock_.now());
 }
 
 std::optional<Answer> JwtVerifier::screen(const Question &question) const {
@@ -74,7 +73,7 @@ Answer JwtVerifier::unverified() const {
     if (!failure_.empty())
         return Answer::unavailability("its signature cannot be checked: the JWKS is down: " + failure_);
     return Answer::rejection("no key of the JWKS verifies its signature",
-                             kernel_.now().now_us + early_refresh_interval_us);
+                             clock_.now().now_us + early_refresh_interval_us);
 }
 
 void JwtVerifier::ask(const Question &question, Reply reply) {

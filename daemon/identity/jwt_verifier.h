@@ -1,6 +1,7 @@
 // Vouches for JWTs that a key of the JWKS signed, and keeps that JWKS up to date.
 #pragma once
 
+#include "daemon/datapath/clock.h"
 #include "daemon/identity/fetcher.h"
 #include "daemon/identity/jwks.h"
 #include "daemon/identity/source.h"
@@ -13,7 +14,7 @@ class TokenCache;
 class JwtVerifier : public Source {
 public:
     // Throws if the JWKS is a file that cannot be used.
-    JwtVerifier(const IdentityPolicy &policy, Kernel &kernel, const TokenCache &cache, Worker &worker);
+    JwtVerifier(const IdentityPolicy &policy, const LimitClock &clock, const TokenCache &cache, Worker &worker);
 
     std::optional<Answer> screen(const Question &question) const override;
     void ask(const Question &question, Reply reply) override;
@@ -33,7 +34,7 @@ private:
 
     JwtSource settings_;
     __u64 refresh_interval_us_;
-    Kernel &kernel_;
+    const LimitClock &clock_;
     const TokenCache &cache_;
 
     Jwks keys_;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/identity/introspector.h"
 #include "daemon/identity/jwt_verifier.h"
 #include "daemon/identity/worker.h"
@@ -62,8 +61,8 @@ struct Resolver::Lookup {
     std::vector<Waiter> waiters;
 };
 
-Resolver::Resolver(Kernel &kernel, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker)
-    : kernel_(kernel), cache_(cache), registered_(registered), worker_(worker) {
+Resolver::Resolver(const LimitClock &clock, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker)
+    : clock_(clock), cache_(cache), registered_(registered), worker_(worker) {
     worker_.repeat(1s, [this] { maintain(); });
 }
 
@@ -76,10 +75,10 @@ void Resolver::configure(const IdentityPolicy &policy) {
         return;
     }
     std::unique_ptr<Source> introspector;
-    if (policy.introspection) introspector = std::make_unique<Introspector>(policy, kernel_, worker_);
+    if (policy.introspection) introspector = std::make_unique<Introspector>(policy, clock_, worker_);
     std::vector<std::unique_ptr<Source>> sources;
     // Last of what can fail, since loading its keys withdraws the tokens that others signed.
-    if (policy.jwt) sources.push_back(std::make_unique<JwtVerifier>(policy, kernel_, cache_, worker_));
+    if (policy.jwt) sources.push_back(std::make_unique<JwtVerifier>(policy, clock_, cache_, worker_));
     if (introspector) sources.push_back(std::move(introspector));
 
     sources_ = std::move(sources);

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "daemon/datapath/clock.h"
 #include "daemon/identity/source.h"
 #include "daemon/identity/token_cache.h"
 
@@ -16,7 +17,7 @@ class Resolver {
 public:
     using Waiter = std::function<void(const shared::identity &, const TokenReport &)>;
 
-    Resolver(Kernel &kernel, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker);
+    Resolver(const LimitClock &clock, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker);
     ~Resolver();
 
     void configure(const IdentityPolicy &policy);
@@ -45,7 +46,7 @@ private:
     void review_budgets_soon();
     void maintain();
 
-    Kernel &kernel_;
+    const LimitClock &clock_;
     const TokenCache &cache_;
     const RegisteredTokens &registered_;
     Worker &worker_;

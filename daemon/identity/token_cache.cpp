@@ -4,7 +4,6 @@
 #include <cstring>
 #include <system_error>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/sha256.h"
 
@@ -29,7 +28,7 @@ bool try_to_set(const Map<TokenCache::Key, Entry> &map, const TokenCache::Key &k
 } // namespace
 
 TokenCache::Key TokenCache::key_of(std::string_view token) const {
-    Key key = kernel_.settings().token_secret;
+    Key key = settings_.token_secret;
     if (token.size() > shared::TEXT_MAX) { // only the daemon ever looks for these
         const std::string secret(reinterpret_cast<const char *>(&key), sizeof(key));
         std::memcpy(&key, sha256(secret + std::string(token)).data(), sizeof(key));
@@ -42,76 +41,75 @@ TokenCache::Key TokenCache::key_of(std::string_view token) const {
 }
 
 std::optional<shared::known_token> TokenCache::known(const Key &key) const {
-    const auto entry = kernel_.maps().tokens.find(key);
-    return entry && kernel_.now().now_us < entry->expires_us ? entry : std::nullopt;
+    const auto entry = maps_.tokens.find(key);
+    return entry && clock_.now().now_us < entry->expires_us ? entry : std::nullopt;
 }
 
 std::optional<shared::identity> TokenCache::fresh(const Key &key) const {
-    const __u64 now_us = kernel_.now().now_us;
+    const __u64 now_us = clock_.now().now_us;
     if (const auto entry = known(key); entry && now_us < entry->fresh_until_us) return entry->identity;
-    const auto unknown_token = kernel_.maps().unknown_tokens.find(key);
+    const auto unknown_token = maps_.unknown_tokens.find(key);
     if (unknown_token && now_us < unknown_token->fresh_until_us)
         return shared::identity{.fingerprint = unknown_token->fingerprint};
     return std::nullopt;
 }
 
 void TokenCache::keep_known(const Key &key, const shared::known_token &entry) const {
-    if (!try_to_set(kernel_.maps().tokens, key, entry)) {
+    if (!try_to_set(maps_.tokens, key, entry)) {
         find_place_for_bucket(key);
-        try_to_set(kernel_.maps().tokens, key, entry);
+        try_to_set(maps_.tokens, key, entry);
     }
-    kernel_.maps().unknown_tokens.erase(key);
+    maps_.unknown_tokens.erase(key);
 }
 
 // Keys are random, so this erases a random share. Reading the whole map is too slow to do for each newcomer.
 void TokenCache::find_place_for_bucket(const Key &newcomer) const {
-    kernel_.maps().tokens.erase_if([&](const Key &key, const shared::known_token &) {
+    maps_.tokens.erase_if([&](const Key &key, const shared::known_token &) {
         return key.words[0] % eviction_shares == newcomer.words[1] % eviction_shares;
     });
 }
 
 void TokenCache::keep_unknown_token(const Key &key, const shared::unknown_token &entry) const {
-    try_to_set(kernel_.maps().unknown_tokens, key, entry);
+    try_to_set(maps_.unknown_tokens, key, entry);
     forget(key);
 }
 
-void TokenCache::forget(const Key &key) const { kernel_.maps().tokens.erase(key); }
+void TokenCache::forget(const Key &key) const { maps_.tokens.erase(key); }
 
 shared::identity TokenCache::postpone(const Key &key, __u64 fingerprint, __u64 grace_us) const {
-    const __u64 now_us = kernel_.now().now_us;
+    const __u64 now_us = clock_.now().now_us;
     if (auto entry = known(key)) {
         entry->fresh_until_us = std::min(entry->expires_us, std::max(entry->fresh_until_us, now_us + grace_us));
-        if (kernel_.maps().tokens.replace(key, *entry)) return entry->identity; // unless it was just withdrawn
+        if (maps_.tokens.replace(key, *entry)) return entry->identity; // unless it was just withdrawn
     }
-    try_to_set(kernel_.maps().unknown_tokens, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
+    try_to_set(maps_.unknown_tokens, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
     return {.fingerprint = fingerprint};
 }
 
 void TokenCache::forget_known(const Selection &is_selected) const {
-    kernel_.maps().tokens.erase_if(
-        [&](const Key &, const shared::known_token &entry) { return is_selected(entry.provenance); });
+    maps_.tokens.erase_if([&](const Key &, const shared::known_token &entry) { return is_selected(entry.provenance); });
 }
 
 void TokenCache::make_stale(const Selection &is_selected) const {
-    const __u64 now_us = kernel_.now().now_us;
-    kernel_.maps().tokens.for_each([&](const Key &key, shared::known_token entry) {
+    const __u64 now_us = clock_.now().now_us;
+    maps_.tokens.for_each([&](const Key &key, shared::known_token entry) {
         if (entry.fresh_until_us <= now_us || !is_selected(entry.provenance)) return;
         entry.fresh_until_us = now_us;
-        kernel_.maps().tokens.replace(key, entry);
+        maps_.tokens.replace(key, entry);
     });
 }
 
 void TokenCache::forget_unknown_tokens() const {
-    kernel_.maps().unknown_tokens.erase_if([](const Key &, const shared::unknown_token &) { return true; });
+    maps_.unknown_tokens.erase_if([](const Key &, const shared::unknown_token &) { return true; });
 }
 
 void TokenCache::sweep() const {
-    const __u64 now_us = kernel_.now().now_us;
-    kernel_.maps().tokens.erase_if([now_us](const Key &, const shared::known_token &entry) {
+    const __u64 now_us = clock_.now().now_us;
+    maps_.tokens.erase_if([now_us](const Key &, const shared::known_token &entry) {
         const __u64 stale_us = now_us - std::min(now_us, entry.fresh_until_us);
         return entry.expires_us <= now_us || stale_us > abandoned_after_us;
     });
-    kernel_.maps().unknown_tokens.erase_if(
+    maps_.unknown_tokens.erase_if(
         [now_us](const Key &, const shared::unknown_token &entry) { return entry.fresh_until_us <= now_us; });
 }
 

@@ -5,18 +5,19 @@
 #include <optional>
 #include <string_view>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/maps.h"
 #include "penstock/state.h"
 
 namespace penstock {
-
-class Kernel;
 
 // Thread-safe. An entry that the kernel has no memory for is logged and left out: its request still needs an answer.
 class TokenCache {
 public:
     using Key = shared::digest;
 
-    explicit TokenCache(Kernel &kernel) : kernel_(kernel) {}
+    explicit TokenCache(const Maps &maps, const shared::settings &settings, const LimitClock &clock)
+        : maps_(maps), settings_(settings), clock_(clock) {}
 
     Key key_of(std::string_view token) const;
 
@@ -46,7 +47,9 @@ public:
 private:
     void find_place_for_bucket(const Key &newcomer) const;
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const LimitClock &clock_;
 };
 
 } // namespace penstock

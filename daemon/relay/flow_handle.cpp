@@ -1,52 +1,50 @@
 #include "daemon/relay/flow_handle.h"
 
-#include "daemon/datapath/kernel.h"
-
 namespace penstock {
 namespace {
 
 template <typename Fill>
-bool run_on(Kernel &kernel, const FlowHandle &flow, shared::operation operation, const Fill &fill) {
+bool run_on(ControlProgram &control, const FlowHandle &flow, shared::operation operation, const Fill &fill) {
     const auto address_and_fill = [&](shared::command &command) {
         command.flow = flow.key();
         command.flow_id = flow.id();
         fill(command);
     };
-    return kernel.run(operation, address_and_fill, [](const shared::command &) {});
+    return control.run(operation, address_and_fill, [](const shared::command &) {});
 }
 
 } // namespace
 
-std::optional<shared::flow_record> FlowHandle::find(Kernel &kernel, const shared::flow_key &key) {
+std::optional<shared::flow_record> FlowHandle::find(ControlProgram &control, const shared::flow_key &key) {
     shared::flow_record record;
-    const bool found = kernel.run(
+    const bool found = control.run(
         shared::OPERATION_PEEK, [&](shared::command &command) { command.flow = key; },
         [&](const shared::command &command) { record = command.record; });
     return found ? std::optional(record) : std::nullopt;
 }
 
 bool FlowHandle::is_split() const {
-    const auto record = find(*kernel_, key_);
+    const auto record = find(*control_, key_);
     return record && record->tracking.id == id_ && shared::is_split(&record->tracking);
 }
 
 bool FlowHandle::run(shared::operation operation, uint32_t status) const {
-    return run_on(*kernel_, *this, operation, [&](shared::command &command) { command.status = status; });
+    return run_on(*control_, *this, operation, [&](shared::command &command) { command.status = status; });
 }
 
 void FlowHandle::settle(const shared::settlement &settlement) const {
-    run_on(*kernel_, *this, shared::OPERATION_SETTLE,
+    run_on(*control_, *this, shared::OPERATION_SETTLE,
            [&](shared::command &command) { command.settlement = settlement; });
 }
 
 bool FlowHandle::split(const shared::flow_tracking &state) const {
-    return run_on(*kernel_, *this, shared::OPERATION_SPLIT, [&](shared::command &command) {
+    return run_on(*control_, *this, shared::OPERATION_SPLIT, [&](shared::command &command) {
         command.positions = {state.client.next, state.client.acked, state.app.next, state.app.acked};
     });
 }
 
 void FlowHandle::offer(const Offer &offer) const {
-    run_on(*kernel_, *this, shared::OPERATION_OFFER, [&](shared::command &command) {
+    run_on(*control_, *this, shared::OPERATION_OFFER, [&](shared::command &command) {
         command.positions = offer.positions;
         command.record.proxy_source = offer.proxy_source.value_or(shared::address{});
         shared::flow_tracking &state = command.record.tracking;

@@ -4,11 +4,10 @@
 #include <cstdint>
 #include <optional>
 
+#include "daemon/datapath/control_program.h"
 #include "penstock/command.h"
 
 namespace penstock {
-
-class Kernel;
 
 // What the kernel is to know of a flow once it has it back.
 struct Offer {
@@ -21,10 +20,11 @@ struct Offer {
 // A later connection on the same ports has another id, and is out of a handle's reach.
 class FlowHandle {
 public:
-    FlowHandle(Kernel &kernel, const shared::flow_key &key, uint32_t id) : kernel_(&kernel), key_(key), id_(id) {}
+    FlowHandle(ControlProgram &control, const shared::flow_key &key, uint32_t id)
+        : control_(&control), key_(key), id_(id) {}
 
     // Whichever connection has these ports now.
-    static std::optional<shared::flow_record> find(Kernel &kernel, const shared::flow_key &key);
+    static std::optional<shared::flow_record> find(ControlProgram &control, const shared::flow_key &key);
 
     const shared::flow_key &key() const { return key_; }
     uint32_t id() const { return id_; }
@@ -37,7 +37,7 @@ public:
     void offer(const Offer &offer) const;
 
 private:
-    Kernel *kernel_;
+    ControlProgram *control_;
     shared::flow_key key_;
     uint32_t id_;
 };

@@ -14,7 +14,9 @@
 namespace penstock {
 
 struct Handover::Thread {
-    Thread(Kernel &kernel, Decider &decider) : relay(kernel, decider, loop), thread([this] { run(); }) {}
+    Thread(const Programs &programs, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
+           RelayHeartbeat &heartbeat, Decider &decider)
+        : relay(programs, settings, clock, control, heartbeat, decider, loop), thread([this] { run(); }) {}
 
     ~Thread() {
         loop->stop();
@@ -44,7 +46,9 @@ struct Handover::Thread {
     std::thread thread;
 };
 
-Handover::Handover(Kernel &kernel, Decider &decider) : thread_(std::make_unique<Thread>(kernel, decider)) {}
+Handover::Handover(const Programs &programs, const shared::settings &settings, const LimitClock &clock,
+                   ControlProgram &control, RelayHeartbeat &heartbeat, Decider &decider)
+    : thread_(std::make_unique<Thread>(programs, settings, clock, control, heartbeat, decider)) {}
 
 Handover::~Handover() { drain({}); }
 

@@ -8,10 +8,14 @@
 #include <memory>
 #include <string>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/heartbeat.h"
+#include "daemon/datapath/programs.h"
+
 namespace penstock {
 
 class Decider;
-class Kernel;
 
 class Handover {
 public:
@@ -25,7 +29,8 @@ public:
     };
 
     // Sets settings.relay_ifindex, from which on the programs may hold packets. A policy must have been published.
-    Handover(Kernel &kernel, Decider &decider);
+    Handover(const Programs &programs, const shared::settings &settings, const LimitClock &clock,
+             ControlProgram &control, RelayHeartbeat &heartbeat, Decider &decider);
     // Resets the connections that are still split.
     ~Handover();
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/decide/decider.h"
 #include "daemon/relay/loop.h"
 #include "daemon/relay/session.h"
@@ -46,17 +45,25 @@ size_t descriptor_limit() {
 
 } // namespace
 
-Relay::Relay(Kernel &kernel, Decider &decider, const std::shared_ptr<asio::io_context> &loop)
-    : context_{kernel, decider, loop, RelayNetwork(kernel.program_descriptor("relay_return"))},
+Relay::Relay(const Programs &programs, const shared::settings &settings, const LimitClock &clock,
+             ControlProgram &control, RelayHeartbeat &heartbeat, Decider &decider,
+             const std::shared_ptr<asio::io_context> &loop)
+    : context_{settings,
+               clock,
+               control,
+               heartbeat,
+               decider,
+               loop,
+               RelayNetwork(programs.program_descriptor("relay_return"))},
       frames_(context_.network), frames_ready_(*loop, checked(dup(frames_.descriptor()), "watch for held packets")),
       tidy_timer_(*loop), turn_timer_(*loop), pair_(context_.network), budget_(descriptor_limit()), observer_(decider) {
-    kernel.settings().relay_ifindex = context_.network.host_ifindex();
-    context_.kernel.beat(); // the pair is new, and requests may come before its first probe is back
+    heartbeat.set_relay(context_.network.host_ifindex());
+    context_.heartbeat.beat(); // the pair is new, and requests may come before its first probe is back
     await_frames();
     tidy();
 }
 
-Relay::~Relay() { context_.kernel.settings().relay_ifindex = 0; }
+Relay::~Relay() { context_.heartbeat.set_relay(0); }
 
 Handover::Stats Relay::stats() const {
     return {.relayed = sessions_.size(),
@@ -88,11 +95,11 @@ void Relay::read_frames() {
 void Relay::accept(HeldFrame frame) {
     const shared::frame_kind kind = frame.kind;
     if (kind == shared::FRAME_OBSERVED_MORE)
-        return observer_.follow(frame.flow, frame.seq, frame.payload(), context_.kernel.now().now_us);
+        return observer_.follow(frame.flow, frame.seq, frame.payload(), context_.clock.now().now_us);
     if (kind == shared::FRAME_OBSERVED || kind == shared::FRAME_OBSERVED_FIRST) {
-        const auto record = FlowHandle::find(context_.kernel, frame.flow);
+        const auto record = FlowHandle::find(context_.control, frame.flow);
         return observer_.begin(peer_of(frame.flow, record.value_or(shared::flow_record{})), frame.seq, frame.payload(),
-                               kind == shared::FRAME_OBSERVED_FIRST, context_.kernel.now().now_us);
+                               kind == shared::FRAME_OBSERVED_FIRST, context_.clock.now().now_us);
     }
     auto found = holds_.find(frame.flow);
     const bool is_new = found == holds_.end();
@@ -138,12 +145,12 @@ void Relay::wake(const HoldPointer &hold) {
 void Relay::park(const HoldPointer &hold) {
     leave_queue(*hold);
     attempt_later(hold); // in case a step below throws
-    const auto record = FlowHandle::find(context_.kernel, hold->key);
+    const auto record = FlowHandle::find(context_.control, hold->key);
     if (!record) return replay(hold, std::nullopt);
     std::string head;
     for (const HeldFrame &frame : hold->frames) head += frame.payload();
 
-    const FlowHandle flow(context_.kernel, hold->key, record->tracking.id);
+    const FlowHandle flow(context_.control, hold->key, record->tracking.id);
     context_.decider.prepare(head, peer_of(hold->key, *record),
                              [this, flow, weak = std::weak_ptr(hold), loop = context_.loop] {
                                  asio::post(*loop, [this, flow, weak] {
@@ -161,10 +168,10 @@ void Relay::park(const HoldPointer &hold) {
 
 void Relay::attempt(const HoldPointer &hold) {
     try {
-        const auto record = FlowHandle::find(context_.kernel, hold->key);
+        const auto record = FlowHandle::find(context_.control, hold->key);
         if (!record) return replay(hold, std::nullopt);
         const shared::flow_tracking &state = record->tracking;
-        const FlowHandle flow(context_.kernel, hold->key, state.id);
+        const FlowHandle flow(context_.control, hold->key, state.id);
 
         if (!shared::is_held(&state)) return replay(hold, flow);
         if (shared::needs_no_relay(&state)) {
@@ -294,8 +301,8 @@ void Relay::reset_all() {
     for (const auto &session : all_sessions()) session->abort(shared::REJECTED_RELAY_FAILED);
     while (!holds_.empty()) {
         const HoldPointer hold = holds_.begin()->second;
-        const auto record = FlowHandle::find(context_.kernel, hold->key);
-        const FlowHandle flow(context_.kernel, hold->key, record ? record->tracking.id : 0);
+        const auto record = FlowHandle::find(context_.control, hold->key);
+        const FlowHandle flow(context_.control, hold->key, record ? record->tracking.id : 0);
         flow.run(shared::OPERATION_RESUME);
         replay(hold, flow);
         flow.run(shared::OPERATION_STOP_QUEUEING);
@@ -309,10 +316,10 @@ void Relay::tidy() {
     });
     check_pair();
     count_lost_copies();
-    observer_.expire(context_.kernel.now().now_us);
+    observer_.expire(context_.clock.now().now_us);
     if (++tidy_count_ % tidies_per_sweep == 0) budget_.forget_idle(boot_clock_us());
     const HeadDeadlines &deadlines = context_.head_deadlines;
-    while (!deadlines.empty() && deadlines.begin()->first <= context_.kernel.now().now_us)
+    while (!deadlines.empty() && deadlines.begin()->first <= context_.clock.now().now_us)
         deadlines.begin()->second->time_out_head();
 }
 
@@ -320,16 +327,16 @@ void Relay::tidy() {
 void Relay::count_lost_copies() {
     uint64_t lost = frames_.drops();
     lost -= std::exchange(dropped_frames_, lost);
-    if (!context_.kernel.settings().observing) return;
+    if (!context_.settings.observing) return;
     while (lost-- > 0) context_.decider.count_unmetered({}, shared::UNMETERED_OBSERVED);
 }
 
 // The heartbeat tells the programs and `status` that the relay can serve, so it stops while the pair is broken.
 void Relay::check_pair() {
     const bool worked = std::exchange(pair_works_, pair_.check());
-    context_.kernel.settings().relay_ifindex = context_.network.host_ifindex();
+    context_.heartbeat.set_relay(context_.network.host_ifindex());
     if (!pair_works_) return;
-    context_.kernel.beat();
+    context_.heartbeat.beat();
     if (worked) return;
     // Wake-ups were lost meanwhile, and the programs may have reset flows.
     for (const auto &session : all_sessions()) session->review();

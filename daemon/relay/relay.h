@@ -8,6 +8,10 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/heartbeat.h"
+#include "daemon/datapath/programs.h"
 #include "daemon/net/open_connections.h"
 #include "daemon/relay/flow_handle.h"
 #include "daemon/relay/handover.h"
@@ -24,7 +28,8 @@ class Session;
 // For the relay thread only, once that has started.
 class Relay {
 public:
-    Relay(Kernel &kernel, Decider &decider, const std::shared_ptr<asio::io_context> &loop);
+    Relay(const Programs &programs, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
+          RelayHeartbeat &heartbeat, Decider &decider, const std::shared_ptr<asio::io_context> &loop);
     ~Relay();
 
     Handover::Stats stats() const;

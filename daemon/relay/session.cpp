@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "daemon/datapath/kernel.h"
+#include "daemon/datapath/clock.h"
 #include "daemon/decide/decider.h"
 #include "daemon/relay/loop.h"
 #include "daemon/support/log.h"
@@ -203,7 +203,7 @@ void Session::watch_head() {
     client_.acknowledge_now(); // the rest of the head may be waiting for it
     if (std::exchange(timed_head_, filter_.heads_begun()) == filter_.heads_begun() && head_deadline_) return;
     forget_head();
-    head_deadline_ = context_.head_deadlines.emplace(context_.kernel.now().now_us + head_time_max_us, this);
+    head_deadline_ = context_.head_deadlines.emplace(context_.clock.now().now_us + head_time_max_us, this);
 }
 
 void Session::forget_head() {

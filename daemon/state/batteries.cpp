@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include "daemon/balances/keys.h"
-#include "daemon/datapath/kernel.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/strings.h"
 #include "daemon/support/unix_time.h"
@@ -33,8 +32,8 @@ bool Batteries::Guard::refuses(const RuntimeSetting &setting, std::int64_t now_u
     return setting.time_us + max_age_us > now_us && finds_low(setting);
 }
 
-Batteries::Batteries(Kernel &kernel, RuntimeSettings &runtime_settings)
-    : kernel_(kernel), runtime_settings_(runtime_settings),
+Batteries::Batteries(const Maps &maps, const LimitClock &clock, RuntimeSettings &runtime_settings)
+    : maps_(maps), clock_(clock), runtime_settings_(runtime_settings),
       periodic_("cannot drop old battery reports", std::chrono::minutes(1), [this] { drop_old_reports(); }) {
     runtime_settings.observe(SettingKind::battery,
                              [this](std::span<const RuntimeSetting> changed) { enforce(changed); });
@@ -62,7 +61,7 @@ void Batteries::report(std::span<const BatteryReport> reports) {
     std::vector<RuntimeSetting> runtime_settings = runtime_settings_.find(SettingKind::battery, devices);
 
     const std::vector<Guard> in_force = guards();
-    const std::int64_t now_us = unix_us(kernel_.now());
+    const std::int64_t now_us = unix_us(clock_.now());
     for (const BatteryReport &report : reports) {
         RuntimeSetting &setting = *std::ranges::lower_bound(runtime_settings, report.device, {}, &RuntimeSetting::key);
         std::string value = fmt::format("{}", report.percent);
@@ -77,7 +76,7 @@ void Batteries::report(std::span<const BatteryReport> reports) {
 
 void Batteries::for_each(const std::function<void(const BatteryLevel &)> &visit) const {
     const std::vector<Guard> in_force = guards();
-    const std::int64_t now_us = unix_us(kernel_.now());
+    const std::int64_t now_us = unix_us(clock_.now());
     runtime_settings_.for_each(SettingKind::battery, [&](const RuntimeSetting &setting) {
         const bool is_low =
             std::ranges::any_of(in_force, [&](const Guard &guard) { return guard.refuses(setting, now_us); });
@@ -93,13 +92,13 @@ std::vector<Batteries::Guard> Batteries::guards() const {
 void Batteries::enforce(std::span<const RuntimeSetting> runtime_settings) {
     const std::lock_guard lock(mutex_);
     if (!guards_) return;
-    const shared::instant now = kernel_.now();
+    const shared::instant now = clock_.now();
     for (const Guard &guard : *guards_) {
         for (const RuntimeSetting &setting : runtime_settings) {
             if (guard.refuses(setting, unix_us(now))) {
                 mark_low(guard, setting, now);
             } else {
-                kernel_.maps().low_batteries.erase(key_of(guard.id, setting));
+                maps_.low_batteries.erase(key_of(guard.id, setting));
             }
         }
     }
@@ -108,7 +107,7 @@ void Batteries::enforce(std::span<const RuntimeSetting> runtime_settings) {
 void Batteries::mark_low(const Guard &guard, const RuntimeSetting &setting, const shared::instant &now) {
     const __u64 until_us = setting.time_us + guard.max_age_us - now.wall_offset_us;
     try {
-        kernel_.maps().low_batteries.set(key_of(guard.id, setting), {until_us});
+        maps_.low_batteries.set(key_of(guard.id, setting), {until_us});
     } catch (const std::system_error &failure) {
         if (failure.code() != std::errc::argument_list_too_long) throw;
         overflowed_ = true;
@@ -117,7 +116,7 @@ void Batteries::mark_low(const Guard &guard, const RuntimeSetting &setting, cons
 
 // A device that stays low is never out of the table, not even for a moment.
 void Batteries::rebuild() {
-    const shared::instant now = kernel_.now();
+    const shared::instant now = clock_.now();
     BucketKeySet low;
     overflowed_ = false;
     runtime_settings_.for_each(SettingKind::battery, [&](const RuntimeSetting &setting) {
@@ -127,14 +126,14 @@ void Batteries::rebuild() {
             low.insert(key_of(guard.id, setting));
         }
     });
-    kernel_.maps().low_batteries.erase_if(
+    maps_.low_batteries.erase_if(
         [&](const shared::bucket_key &key, const shared::low_battery &) { return !low.contains(key); });
 }
 
 void Batteries::drop_old_reports() {
     const std::lock_guard lock(mutex_);
-    const __u64 now_us = kernel_.now().now_us;
-    kernel_.maps().low_batteries.erase_if(
+    const __u64 now_us = clock_.now().now_us;
+    maps_.low_batteries.erase_if(
         [&](const shared::bucket_key &, const shared::low_battery &entry) { return entry.until_us <= now_us; });
     if (overflowed_) rebuild();
 }

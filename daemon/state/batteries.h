@@ -3,14 +3,14 @@
 
 #include <atomic>
 
+#include "daemon/datapath/clock.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/policy/policy.h"
 #include "daemon/state/battery_report.h"
 #include "daemon/state/runtime_settings.h"
 #include "daemon/support/periodic.h"
 
 namespace penstock {
-
-class Kernel;
 
 struct BatteryLevel {
     BatteryReport report;
@@ -21,7 +21,7 @@ struct BatteryLevel {
 // Thread-safe.
 class Batteries {
 public:
-    Batteries(Kernel &kernel, RuntimeSettings &runtime_settings);
+    Batteries(const Maps &maps, const LimitClock &clock, RuntimeSettings &runtime_settings);
 
     // For the start and each reload.
     void configure(const Policy &policy);
@@ -54,7 +54,8 @@ private:
     void rebuild();
     void drop_old_reports();
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const LimitClock &clock_;
     RuntimeSettings &runtime_settings_;
     std::mutex report_mutex_;  // a report builds on the one before
     mutable std::mutex mutex_; // for the guards and the kernel's table

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/policy/params.h"
 #include "daemon/policy/suggestion.h"
 #include "daemon/store/database.h"
@@ -54,8 +53,9 @@ void check_plan(const Policy &policy, const std::string &plan) {
 
 } // namespace
 
-LivePolicy::LivePolicy(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings)
-    : kernel_(kernel), database_(database), runtime_settings_(runtime_settings),
+LivePolicy::LivePolicy(const LimitClock &clock, ActivePolicy &active_policy, Database &database,
+                       RuntimeSettings &runtime_settings)
+    : clock_(clock), active_policy_(active_policy), database_(database), runtime_settings_(runtime_settings),
       periodic_("cannot clear away an override", std::chrono::milliseconds(200), [this] { end_overrides(); }) {
     DatabaseReader reader(database);
     Statement row = reader.prepare("SELECT observing FROM chosen_mode");
@@ -96,7 +96,7 @@ bool LivePolicy::mode_differs_from_file() const {
 // Only what is known to compile is stored, so that no command can keep the daemon from starting again.
 LivePolicy::OverrideChange LivePolicy::set_override(TimedOverride timed) {
     const std::lock_guard lock(overrides_mutex_);
-    const auto generation = kernel_.generation();
+    const auto generation = active_policy_.generation();
     check_override(generation->policy, timed.change);
     LiveState trial = state_with(overrides());
     trial.overrides.push_back(timed.change);
@@ -126,7 +126,7 @@ bool LivePolicy::remove_overrides(const std::string &limit, const std::string &o
 }
 
 std::vector<TimedOverride> LivePolicy::overrides() const {
-    const std::int64_t now_us = unix_us(kernel_.now());
+    const std::int64_t now_us = unix_us(clock_.now());
     std::vector<TimedOverride> overrides;
     runtime_settings_.for_each(SettingKind::limit_override, [&](const RuntimeSetting &setting) {
         if (!setting.time_us || setting.time_us > now_us) overrides.push_back(to_override(setting));
@@ -146,7 +146,7 @@ std::vector<TimedOverride> LivePolicy::overrides_of(const std::string &limit, co
 }
 
 void LivePolicy::set_plan(const std::string &org, const std::string &plan) {
-    const auto generation = kernel_.generation();
+    const auto generation = active_policy_.generation();
     check_plan(generation->policy, plan);
     LiveState trial = state_with(overrides());
     trial.plans[org] = plan;
@@ -194,7 +194,7 @@ void LivePolicy::publish(const Policy &policy, std::optional<Mode> chosen_mode) 
     LiveState state = state_with(running);
     state.hosts_down = hosts_down_;
     CompiledPolicy compiled = compile(in_force, state);
-    kernel_.publish(std::move(in_force), std::move(compiled));
+    active_policy_.publish(std::move(in_force), std::move(compiled));
     next_end_us_ = running.empty() ? INT64_MAX : end_of(std::ranges::min(running, {}, end_of));
 }
 
@@ -205,7 +205,7 @@ void LivePolicy::republish() {
 
 // An override ends on time even if its row cannot be deleted: the row is ignored, and goes with the next to end.
 void LivePolicy::end_overrides() {
-    const std::int64_t now_us = unix_us(kernel_.now());
+    const std::int64_t now_us = unix_us(clock_.now());
     if (next_end_us_ > now_us) return;
     republish();
     log_info("a live override has reached its end");

@@ -4,13 +4,13 @@
 #include <atomic>
 #include <mutex>
 
+#include "daemon/datapath/active_policy.h"
+#include "daemon/datapath/clock.h"
 #include "daemon/policy/compile.h"
 #include "daemon/state/runtime_settings.h"
 #include "daemon/support/periodic.h"
 
 namespace penstock {
-
-class Kernel;
 
 struct TimedOverride {
     Override change;
@@ -22,7 +22,8 @@ struct TimedOverride {
 class LivePolicy {
 public:
     // Publishes nothing before set_policy().
-    LivePolicy(Kernel &kernel, Database &database, RuntimeSettings &runtime_settings);
+    LivePolicy(const LimitClock &clock, ActivePolicy &active_policy, Database &database,
+               RuntimeSettings &runtime_settings);
 
     void set_policy(const Policy &policy);
     void set_hosts_down(std::set<std::string> urls);
@@ -56,7 +57,8 @@ private:
     void republish();
     void end_overrides();
 
-    Kernel &kernel_;
+    const LimitClock &clock_;
+    ActivePolicy &active_policy_;
     Database &database_;
     RuntimeSettings &runtime_settings_;
     std::mutex overrides_mutex_; // for one command at a time to read and change them

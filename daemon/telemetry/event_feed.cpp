@@ -3,7 +3,6 @@
 
 #include <bpf/libbpf.h>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/support/log.h"
 #include "daemon/support/system.h"
 #include "daemon/support/unix_time.h"
@@ -16,8 +15,8 @@ using namespace std::chrono_literals;
 // More than the kernel's ring holds, so that a follower who keeps up misses nothing.
 constexpr std::size_t recent_max = 4096;
 
-ring_buffer *open_ring(const Kernel &kernel, ring_buffer_sample_fn callback, void *context) {
-    ring_buffer *ring = ring_buffer__new(kernel.map_descriptor("events"), callback, context, nullptr);
+ring_buffer *open_ring(const Maps &maps, ring_buffer_sample_fn callback, void *context) {
+    ring_buffer *ring = ring_buffer__new(maps.descriptor("events"), callback, context, nullptr);
     checked(ring ? 0 : -1, "cannot read the kernel's events");
     return ring;
 }
@@ -26,9 +25,9 @@ ring_buffer *open_ring(const Kernel &kernel, ring_buffer_sample_fn callback, voi
 
 void EventFeed::FreeRing::operator()(ring_buffer *ring) const { ring_buffer__free(ring); }
 
-EventFeed::EventFeed(Kernel &kernel, Database &database)
-    : kernel_(kernel), history_(database), ring_(open_ring(kernel, on_event, this)),
-      totals_(kernel.map_descriptor("event_totals")), end_{.skipped = kernel.counters().events_skipped},
+EventFeed::EventFeed(const Maps &maps, const LimitClock &clock, Database &database)
+    : maps_(maps), clock_(clock), history_(database), ring_(open_ring(maps, on_event, this)),
+      totals_(maps.descriptor("event_totals")), end_{.skipped = maps.total_counters().events_skipped},
       draining_("reading events", 100ms, [this] { drain(false); }), saving_("saving events", 2s, [this] { save(); }) {}
 
 EventFeed::~EventFeed() {
@@ -48,7 +47,7 @@ int EventFeed::on_event(void *feed, void *bytes, std::size_t) {
 }
 
 void EventFeed::add(const shared::event &raw) {
-    Event event = decode_event(raw, kernel_.settings().wall_offset_us);
+    Event event = decode_event(raw, clock_.now().wall_offset_us);
     history_.add(event);
     if (recent_.size() == recent_max) recent_.pop_front();
     recent_.push_back(std::move(event));
@@ -57,7 +56,7 @@ void EventFeed::add(const shared::event &raw) {
 
 // The programs still add to the totals of the present second, so those stay, and only what is new in them is taken.
 void EventFeed::add_totals(bool of_present_second) {
-    const std::uint32_t tick = std::atomic_ref(kernel_.settings().tick);
+    const std::uint32_t tick = clock_.tick();
     if (!of_present_second && tick == totals_tick_) return;
     totals_tick_ = tick;
     totals_.for_each([&](const shared::event_total_key &key, shared::event total) {
@@ -76,14 +75,14 @@ void EventFeed::drain(bool wholly) {
     drained_ = 0;
     ring_buffer__consume(ring_.get());
     add_totals(wholly);
-    const std::uint64_t skipped = kernel_.counters().events_skipped;
-    if (skipped > end_.skipped) history_.add_skipped(skipped - end_.skipped, unix_us(kernel_.now()));
+    const std::uint64_t skipped = maps_.total_counters().events_skipped;
+    if (skipped > end_.skipped) history_.add_skipped(skipped - end_.skipped, unix_us(clock_.now()));
     end_.skipped = skipped;
 }
 
 void EventFeed::save() {
     drain(true);
-    history_.save(unix_us(kernel_.now()));
+    history_.save(unix_us(clock_.now()));
 }
 
 EventFeed::Cursor EventFeed::latest() {
@@ -104,7 +103,7 @@ EventFeed::Batch EventFeed::read(Cursor &cursor) {
 std::uint64_t EventFeed::read_history(std::chrono::microseconds length,
                                       const std::function<void(const Event &)> &visit) {
     drain(true);
-    return history_.read(unix_us(kernel_.now()) - length.count(), visit);
+    return history_.read(unix_us(clock_.now()) - length.count(), visit);
 }
 
 } // namespace penstock

@@ -5,15 +5,15 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/datapath/clock.h"
 #include "daemon/datapath/map.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/support/periodic.h"
 #include "daemon/telemetry/history.h"
 
 struct ring_buffer;
 
 namespace penstock {
-
-class Kernel;
 
 // Thread-safe. Nobody waits for a follower: one who falls behind is told how many events it missed.
 class EventFeed {
@@ -28,7 +28,7 @@ public:
         std::uint64_t skipped = 0;
     };
 
-    EventFeed(Kernel &kernel, Database &database);
+    EventFeed(const Maps &maps, const LimitClock &clock, Database &database);
     ~EventFeed();
 
     // A cursor for what happens from now on. A default one starts at the oldest event still in memory.
@@ -49,7 +49,8 @@ private:
     void drain(bool wholly);
     void save();
 
-    Kernel &kernel_;
+    const Maps &maps_;
+    const LimitClock &clock_;
     History history_;
 
     std::mutex mutex_;

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "daemon/datapath/kernel.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/identity/identities.h"
 #include "daemon/support/version.h"
@@ -52,30 +51,30 @@ double fill_ratio(std::int64_t used, std::uint32_t room) {
     return room ? std::clamp(static_cast<double>(used) / room, 0.0, 1.0) : 0;
 }
 
-void report_limits(Report &report, const Kernel &kernel, const Generation &generation) {
+void report_limits(Report &report, const Maps &maps, const Generation &generation) {
     Family &requests = report.counter("requests", "Requests that met a limit, by what became of them.");
     Family &overflowed = report.counter("overflowed", "Requests charged to a limit's overflow bucket.");
     Family &fill = report.gauge("limit_fill_ratio", "How much of its share of max_buckets a limit is using.");
     for (std::size_t i = 0; i < generation.policy.limits.size(); i++) {
         const std::string &name = generation.policy.limits[i].name;
         const shared::limit &limit = generation.block->limits[i];
-        const shared::limit_counters counters = kernel.limit_counters(limit.slot);
+        const shared::limit_counters counters = maps.counters_of_limit(limit.slot);
         for (int result = 0; result < shared::RESULTS; result++) {
             requests.add(counters.results[result], {{"limit", name}, {"result", result_name(shared::result(result))}});
         }
         overflowed.add(counters.overflowed, {{"limit", name}});
         for (const shared::key_kind kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
             if (!limit.bucket_budget[kind]) continue;
-            fill.add(fill_ratio(kernel.limit_stats()[limit.slot].buckets[kind], limit.bucket_budget[kind]),
+            fill.add(fill_ratio(maps.limit_stats[limit.slot].buckets[kind], limit.bucket_budget[kind]),
                      {{"keys", kind == shared::KEY_NAMED ? "named" : "address"}, {"limit", name}});
         }
     }
 }
 
-void report_decisions(Report &report, const Kernel &kernel) {
+void report_decisions(Report &report, const Maps &maps) {
     Family &decided = report.counter("decided", "Requests, each counted once, by who decided them and how.");
     for (const shared::decider decider : {shared::DECIDER_KERNEL, shared::DECIDER_DAEMON}) {
-        const shared::counters counters = kernel.counters(decider);
+        const shared::counters counters = maps.total_counters(decider);
         for (int result = 0; result < shared::RESULTS; result++) {
             decided.add(counters.results[result], {{"by", decider == shared::DECIDER_KERNEL ? "kernel" : "daemon"},
                                                    {"result", result_name(shared::result(result))}});
@@ -106,15 +105,15 @@ void report_traffic(Report &report, const shared::counters &counters) {
     report.counter("events_skipped", "Events that were not recorded, under load.").add(counters.events_skipped);
 }
 
-void report_tables(Report &report, const Kernel &kernel, const Policy &policy, const shared::counters &counters) {
+void report_tables(Report &report, const Maps &maps, const Policy &policy, const shared::counters &counters) {
     std::int64_t buckets = 0;
-    for (const shared::limit_stats &stats : kernel.limit_stats()) {
+    for (const shared::limit_stats &stats : maps.limit_stats) {
         buckets += stats.buckets[shared::KEY_NAMED] + stats.buckets[shared::KEY_ADDRESS];
     }
     const auto connections = static_cast<std::int64_t>(counters.flows_opened - counters.flows_closed);
     report.gauge("table_fill_ratio", "How full the tables of max_buckets and max_connections are.")
-        .add(fill_ratio(buckets, std::min(policy.max_buckets, kernel.bucket_capacity())), {{"table", "buckets"}})
-        .add(fill_ratio(connections, kernel.maps().flows.capacity()), {{"table", "connections"}});
+        .add(fill_ratio(buckets, std::min(policy.max_buckets, maps.buckets.capacity())), {{"table", "buckets"}})
+        .add(fill_ratio(connections, maps.flows.capacity()), {{"table", "connections"}});
 }
 
 void report_connections(Report &report, const FlowCensus &census) {
@@ -146,7 +145,7 @@ void report_sources(Report &report, const Fleet &fleet, const Identities &identi
 const FlowCensus &Metrics::census() {
     const auto now = std::chrono::steady_clock::now();
     if (census_.open <= connections_counted_each_time || now - census_taken_ >= census_lifetime) {
-        census_ = count_flows(kernel_);
+        census_ = count_flows(maps_);
         census_taken_ = now;
     }
     return census_;
@@ -154,17 +153,17 @@ const FlowCensus &Metrics::census() {
 
 std::string Metrics::text() {
     Report report;
-    const shared::counters counters = kernel_.counters();
-    if (const auto generation = kernel_.generation()) { // there is none while the daemon starts
-        report_limits(report, kernel_, *generation);
-        report_tables(report, kernel_, generation->policy, counters);
+    const shared::counters counters = maps_.total_counters();
+    if (const auto generation = active_policy_.generation()) { // there is none while the daemon starts
+        report_limits(report, maps_, *generation);
+        report_tables(report, maps_, generation->policy, counters);
     }
-    report_decisions(report, kernel_);
+    report_decisions(report, maps_);
     report_traffic(report, counters);
     report_connections(report, census());
     report_health(report, health_());
     report_sources(report, fleet_, identities_);
-    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(kernel_.settings().observing);
+    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(settings_.observing);
     report.gauge("build_info", "Always 1.").add(1, {{"version", version}});
     return report.text();
 }

@@ -4,27 +4,32 @@
 #include <chrono>
 #include <string>
 
+#include "daemon/datapath/active_policy.h"
 #include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/maps.h"
 #include "daemon/telemetry/health.h"
 
 namespace penstock {
 
 class Fleet;
 class Identities;
-class Kernel;
 
 // For one thread at a time.
 class Metrics {
 public:
-    Metrics(const Kernel &kernel, const Fleet &fleet, const Identities &identities, HealthCheck health)
-        : kernel_(kernel), fleet_(fleet), identities_(identities), health_(std::move(health)) {}
+    Metrics(const Maps &maps, const shared::settings &settings, const ActivePolicy &active_policy, const Fleet &fleet,
+            const Identities &identities, HealthCheck health)
+        : maps_(maps), settings_(settings), active_policy_(active_policy), fleet_(fleet), identities_(identities),
+          health_(std::move(health)) {}
 
     std::string text();
 
 private:
     const FlowCensus &census();
 
-    const Kernel &kernel_;
+    const Maps &maps_;
+    const shared::settings &settings_;
+    const ActivePolicy &active_policy_;
     const Fleet &fleet_;
     const Identities &identities_;
     HealthCheck health_;

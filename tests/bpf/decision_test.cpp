@@ -20,21 +20,21 @@ protected:
             c.request.identity.org_length = org.copy(c.request.identity.org, ORG_MAX);
             for (const std::string &path : paths) fill_normal_form(c.forms[c.count++], {METHOD_PUT, path}, false);
         };
-        kernel.run(OPERATION_DECIDE, fill, [&](const command &c) { result = c.verdict; });
+        kernel.control.run(OPERATION_DECIDE, fill, [&](const command &c) { result = c.verdict; });
         return result;
     }
 
     std::vector<bucket_order> all_buckets() const {
         std::vector<bucket_order> all;
-        const uint32_t slot = kernel.generation()->block->limits[0].slot;
-        kernel.maps().buckets.for_each(
+        const uint32_t slot = kernel.active_policy.generation()->block->limits[0].slot;
+        kernel.maps.buckets.for_each(
             [&](const bucket_key &key, const bucket &value) { all.push_back({key, value.balance, slot}); });
         return all;
     }
 
     uint32_t evict(const bucket_order &order) {
         uint32_t done = 0;
-        kernel.run(
+        kernel.control.run(
             OPERATION_EVICT, [&](command &c) { c.buckets[c.count++] = order; },
             [&](const command &c) { done = c.count; });
         return done;
@@ -139,8 +139,8 @@ TEST_F(Decisions, ABucketThatWasChargedSinceItWasReadIsNotEvicted) {
 
     EXPECT_EQ(evict(all_buckets().at(0)), 1u);
     EXPECT_TRUE(all_buckets().empty());
-    EXPECT_EQ(kernel.limit_stats()[stale.slot].buckets[KEY_NAMED], 0);
-    kernel.maps().long_names.for_each([](const auto &, const auto &) { ADD_FAILURE() << "its name is left"; });
+    EXPECT_EQ(kernel.maps.limit_stats[stale.slot].buckets[KEY_NAMED], 0);
+    kernel.maps.long_names.for_each([](const auto &, const auto &) { ADD_FAILURE() << "its name is left"; });
 }
 
 } // namespace

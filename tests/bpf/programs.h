@@ -8,6 +8,13 @@
 
 namespace penstock::lab {
 
+// Short names for what packet tests use most.
+struct TestKernel : Kernel {
+    shared::settings &settings() { return Kernel::settings; }
+    shared::counters counters() const { return maps.total_counters(); }
+    int program_descriptor(const std::string &program) const { return programs.program_descriptor(program); }
+};
+
 class ProgramsTest : public testing::Test {
 protected:
     ProgramsTest() {
@@ -19,13 +26,13 @@ protected:
 
     void publish(const std::string &text) {
         const Policy policy = parse_policy("interface = \"lo\"\nports = [8080]\n" + text);
-        kernel.publish(policy, compile(policy, {}));
+        kernel.active_policy.publish(policy, compile(policy, {}));
     }
 
     void advance_us(uint64_t time_us) { kernel.settings().supplied_now_us += time_us; }
 
     Sandbox sandbox; // the programs really send the clones that they make
-    Kernel kernel;
+    TestKernel kernel;
 };
 
 } // namespace penstock::lab

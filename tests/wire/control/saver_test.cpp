@@ -17,17 +17,17 @@ TEST(Saver, ReadsWithoutTheWriterAndDoesNotUndoAResetMadeMeanwhile) {
     const Sandbox sandbox;
     Kernel kernel;
     const Policy policy = parse_policy("interface = 'lo'\nports = [80]\n" + bucket_policy(10, "1/d"));
-    kernel.publish(policy, compile(policy));
-    const shared::limit &limit = kernel.generation()->block->limits[0];
+    kernel.active_policy.publish(policy, compile(policy));
+    const shared::limit &limit = kernel.active_policy.generation()->block->limits[0];
     const std::array keys{make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.1"),
                           make_key(limit.id, shared::KEY_ADDRESS, "192.0.2.2")};
     for (const shared::bucket_key &key : keys) {
-        kernel.maps().buckets.set(key, {.params = limit.params.id,
-                                        .tag = static_cast<__u16>(shared::key_hash(&key)),
-                                        .balance = {limit.params.token_units, kernel.now().now_us}});
+        kernel.maps.buckets.set(key, {.params = limit.params.id,
+                                      .tag = static_cast<__u16>(shared::key_hash(&key)),
+                                      .balance = {limit.params.token_units, kernel.clock.now().now_us}});
     }
     Database database("/var/lib/penstock/default.db");
-    BalanceSaver saver(kernel, database);
+    BalanceSaver saver(kernel.maps, kernel.clock, kernel.control, kernel.active_policy, database);
 
     std::optional<Transaction> another_writer(std::in_place, database);
     const BalanceSaver::Snapshot snapshot = saver.take_snapshot();
@@ -35,11 +35,11 @@ TEST(Saver, ReadsWithoutTheWriterAndDoesNotUndoAResetMadeMeanwhile) {
     saver.refill({keys.data(), 1});
     saver.store(snapshot);
 
-    const Map<shared::bucket_key, shared::bucket> table(kernel.map_descriptor("buckets"));
+    const Map<shared::bucket_key, shared::bucket> table(kernel.maps.descriptor("buckets"));
     for (const shared::bucket_key &key : keys) table.erase(key);
-    restore_balances(kernel, database);
-    EXPECT_FALSE(kernel.maps().buckets.find(keys[0]));
-    EXPECT_TRUE(kernel.maps().buckets.find(keys[1]));
+    restore_balances(kernel.maps, kernel.clock, kernel.active_policy, database);
+    EXPECT_FALSE(kernel.maps.buckets.find(keys[0]));
+    EXPECT_TRUE(kernel.maps.buckets.find(keys[1]));
 }
 
 } // namespace

@@ -17,21 +17,21 @@ protected:
         attachment.reset();
         kernel.reset();
         kernel.emplace(KernelOptions{.name = "default"});
-        attachment.emplace(*kernel);
+        attachment.emplace(kernel->programs, kernel->maps, kernel->settings, kernel->control);
     }
 
     const shared::policy &publish(const std::string &text, const LiveState &live = {}) {
         const Policy policy = parse_policy("interface = [\"eth0\", \"lo\"]\nports = [8080]\nmax_buckets = 4096\n"
                                            "max_connections = 4096\n" +
                                            text);
-        kernel->publish(policy, compile(policy, live));
-        return *kernel->generation()->block;
+        kernel->active_policy.publish(policy, compile(policy, live));
+        return *kernel->active_policy.generation()->block;
     }
 
     void attach(const std::string &text) {
         publish(text);
-        kernel->settings().serving = true;
-        attachment->configure(kernel->generation()->policy);
+        kernel->settings.serving = true;
+        attachment->configure(kernel->active_policy.generation()->policy);
     }
 
     template <typename Table>

@@ -29,13 +29,13 @@ TEST_F(Publishing, ALimitKeepsItsSlotAndEqualParametersShareAnId) {
     EXPECT_NE(after.limits[0].slot, before.slot);
     EXPECT_EQ(after.limits[0].params.id, before.params.id);
     EXPECT_NE(after.limits[2].params.id, before.params.id);
-    EXPECT_EQ(kernel->maps().params.find(after.limits[2].params.id)->capacity, 6U);
-    EXPECT_STREQ(kernel->limit_stats()[after.limits[2].slot].name, "c");
+    EXPECT_EQ(kernel->maps.params.find(after.limits[2].params.id)->capacity, 6U);
+    EXPECT_STREQ(kernel->maps.limit_stats[after.limits[2].slot].name, "c");
 }
 
 TEST_F(Publishing, OnlyChangedParametersGetANewDateEvenAcrossARestart) {
     const auto dates_at = [&](uint64_t now_us, const std::string &text, const LiveState &live) {
-        kernel->settings().supplied_now_us = now_us;
+        kernel->settings.supplied_now_us = now_us;
         const shared::policy &block = publish(text, live);
         return std::vector<uint64_t>{block.limits[0].changed_us, block.limits[1].changed_us};
     };
@@ -43,9 +43,9 @@ TEST_F(Publishing, OnlyChangedParametersGetANewDateEvenAcrossARestart) {
     EXPECT_EQ(dates_at(1, limits({{"a", 5}, {"b", 5}}), {}), (Dates{1, 1}));
     EXPECT_EQ(dates_at(2, limits({{"a", 6}, {"b", 5}}), {}), (Dates{2, 1}));
     EXPECT_EQ(dates_at(3, limits({{"a", 6}, {"b", 5}}), override_for("acme", 9)), (Dates{2, 3}));
-    attachment->configure(kernel->generation()->policy);
+    attachment->configure(kernel->active_policy.generation()->policy);
     restart();
-    EXPECT_FALSE(kernel->is_fresh());
+    EXPECT_FALSE(kernel->programs.is_fresh());
     EXPECT_EQ(dates_at(4, limits({{"a", 6}, {"b", 5}}), override_for("acme", 9)), (Dates{2, 3}));
     EXPECT_EQ(dates_at(5, limits({{"a", 6}, {"b", 5}}), override_for("other", 9)), (Dates{2, 5}));
     EXPECT_EQ(dates_at(6, limits({{"a", 6}, {"b", 5}}), {}), (Dates{2, 6}));
@@ -53,16 +53,17 @@ TEST_F(Publishing, OnlyChangedParametersGetANewDateEvenAcrossARestart) {
 
 TEST_F(Publishing, SpecialParametersOfOldGenerationsDoNotPileUp) {
     for (int round = 1; round <= 5; round++) publish(limits({{"b", 5}}), override_for("acme", 10 + round));
-    EXPECT_EQ(entries(kernel->maps().special_params), 2U);
-    EXPECT_EQ(kernel->maps().special_params.find(kernel->generation()->special_params.at(0).key)->capacity, 15U);
+    EXPECT_EQ(entries(kernel->maps.special_params), 2U);
+    EXPECT_EQ(kernel->maps.special_params.find(kernel->active_policy.generation()->special_params.at(0).key)->capacity,
+              15U);
 }
 
 TEST_F(Publishing, AReusedSlotStartsAtZero) {
     App app(lab.server);
     attach(bucket_policy(5));
     EXPECT_EQ(call(lab.client, lab.server.at(), get("/")).remaining(), 4);
-    const uint16_t slot = kernel->generation()->block->limits[0].slot;
-    ASSERT_EQ(kernel->limit_counters(slot).results[shared::RESULT_ALLOWED], 1U);
+    const uint16_t slot = kernel->active_policy.generation()->block->limits[0].slot;
+    ASSERT_EQ(kernel->maps.counters_of_limit(slot).results[shared::RESULT_ALLOWED], 1U);
 
     std::vector<std::pair<std::string, int>> as_many_as_fit;
     as_many_as_fit.reserve(shared::LIMITS_MAX);
@@ -70,8 +71,8 @@ TEST_F(Publishing, AReusedSlotStartsAtZero) {
         as_many_as_fit.emplace_back("other" + std::to_string(number), 5);
     }
     publish(limits(as_many_as_fit));
-    EXPECT_EQ(kernel->limit_counters(slot).results[shared::RESULT_ALLOWED], 0U);
-    EXPECT_EQ(kernel->limit_stats()[slot].buckets[shared::KEY_ADDRESS], 0);
+    EXPECT_EQ(kernel->maps.counters_of_limit(slot).results[shared::RESULT_ALLOWED], 0U);
+    EXPECT_EQ(kernel->maps.limit_stats[slot].buckets[shared::KEY_ADDRESS], 0);
 }
 
 TEST_F(Publishing, IdsOfParametersThatNothingUsesAreGivenOutAgain) {
@@ -83,24 +84,24 @@ TEST_F(Publishing, IdsOfParametersThatNothingUsesAreGivenOutAgain) {
         }
         publish(limits({{"b", 5}}), live);
     }
-    for (const auto &[key, params] : kernel->generation()->special_params) {
-        ASSERT_EQ(kernel->maps().params.find(params.id)->capacity, params.capacity);
+    for (const auto &[key, params] : kernel->active_policy.generation()->special_params) {
+        ASSERT_EQ(kernel->maps.params.find(params.id)->capacity, params.capacity);
     }
 }
 
 TEST_F(Publishing, SecretsAreDrawnOnceAndTheEpochGrows) {
     attach(bucket_policy(5));
-    const shared::digest secret = kernel->settings().token_secret;
-    const uint32_t daemon_id = kernel->settings().daemon_id;
+    const shared::digest secret = kernel->settings.token_secret;
+    const uint32_t daemon_id = kernel->settings.daemon_id;
     EXPECT_NE(secret.words[0], 0U);
-    EXPECT_NE(kernel->settings().checksum_secret[shared::CHECKSUM_KEY_WORDS - 1], 0U);
+    EXPECT_NE(kernel->settings.checksum_secret[shared::CHECKSUM_KEY_WORDS - 1], 0U);
     restart();
-    EXPECT_EQ(kernel->settings().token_secret.words[0], secret.words[0]);
-    EXPECT_EQ(kernel->settings().daemon_id, daemon_id + 1);
+    EXPECT_EQ(kernel->settings.token_secret.words[0], secret.words[0]);
+    EXPECT_EQ(kernel->settings.daemon_id, daemon_id + 1);
 }
 
 TEST_F(KernelTest, MapsAreReadAndErasedInBatches) {
-    const auto &params = kernel->maps().params;
+    const auto &params = kernel->maps.params;
     std::vector<uint32_t> even, all;
     for (uint32_t id = 0; id < 30000; id++) {
         all.push_back(id);

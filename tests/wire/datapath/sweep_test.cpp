@@ -34,7 +34,7 @@ protected:
 
     void pass(uint32_t seconds) {
         for (uint32_t gone = 0; gone < seconds; gone += Sweep::interval) {
-            kernel->settings().tick += Sweep::interval;
+            kernel->settings.tick += Sweep::interval;
             sweep.run();
             std::this_thread::sleep_for(1ms); // for the answers
         }
@@ -44,9 +44,9 @@ protected:
     void pass_while_clients_answer(uint32_t seconds) {
         const auto all_have_answered = [&] {
             uint32_t longest_silence = 0;
-            kernel->maps().flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
+            kernel->maps.flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
                 longest_silence =
-                    std::max(longest_silence, kernel->settings().tick - flow.record.tracking.client.heard_at);
+                    std::max(longest_silence, kernel->settings.tick - flow.record.tracking.client.heard_at);
             });
             return longest_silence < Sweep::client_silence;
         };
@@ -74,10 +74,10 @@ protected:
         end.close();
     }
 
-    size_t flows() const { return entries(kernel->maps().flows); }
+    size_t flows() const { return entries(kernel->maps.flows); }
 
     Descriptor listener = listen_on(lab.server, APP_PORT);
-    Sweep sweep{*kernel};
+    Sweep sweep{kernel->maps, kernel->settings, kernel->clock, kernel->control};
 };
 
 TEST_F(Sweeping, AnIdleConnectionIsNeverTimedOut) {
@@ -160,7 +160,7 @@ TEST_F(Sweeping, AnAdoptedConnectionIsForgottenOnlyOnceTheHostHasLostIt) {
     Connection app = accept();
     attach(bucket_policy(5));
     pass(600);
-    EXPECT_EQ(count_flows(*kernel).by_reason[shared::UNMETERED_OPENED_BEFORE], 1U);
+    EXPECT_EQ(count_flows(kernel->maps).by_reason[shared::UNMETERED_OPENED_BEFORE], 1U);
     EXPECT_EQ(exchange(client, app).limit(), -1);
 
     lab.server.firewall("input", {"tcp dport 8080 drop"});
@@ -185,17 +185,17 @@ TEST_F(Sweeping, ADroppedFlowIsForgottenOnceItsClientIsSilent) {
 }
 
 TEST_F(Sweeping, ExpiredBlocksAreErased) {
-    kernel->settings().supplied_now_us = 1000;
+    kernel->settings.supplied_now_us = 1000;
     const shared::address over = *parse_address("192.0.2.1"), running = *parse_address("192.0.2.2");
-    kernel->maps().blocks.set(over, {.until_us = 1000});
-    kernel->maps().blocks.set(running, {.until_us = 1001});
+    kernel->maps.blocks.set(over, {.until_us = 1000});
+    kernel->maps.blocks.set(running, {.until_us = 1001});
     sweep.run();
-    EXPECT_FALSE(kernel->maps().blocks.find(over));
-    EXPECT_TRUE(kernel->maps().blocks.find(running));
+    EXPECT_FALSE(kernel->maps.blocks.find(over));
+    EXPECT_TRUE(kernel->maps.blocks.find(running));
 }
 
 TEST_F(Sweeping, AHeadThatNoFlowOwnsIsErased) {
-    const int descriptor = kernel->map_descriptor("partial_heads");
+    const int descriptor = kernel->maps.descriptor("partial_heads");
     const shared::flow_key nobodys{.client_port = 1};
     const std::vector<char> head(describe_map(descriptor).value_size, 'x');
     ASSERT_EQ(bpf_map_update_elem(descriptor, &nobodys, head.data(), BPF_ANY), 0);

@@ -18,12 +18,12 @@ protected:
         cache.keep_known(cache.key_of(token), {.fresh_until_us = fresh_until_us, .expires_us = expires_us});
     }
     bool holds(const std::string &token) const {
-        return kernel.maps().tokens.find(cache.key_of(token)) || kernel.maps().unknown_tokens.find(cache.key_of(token));
+        return kernel.maps.tokens.find(cache.key_of(token)) || kernel.maps.unknown_tokens.find(cache.key_of(token));
     }
 
     lab::Sandbox sandbox;
     Kernel kernel;
-    TokenCache cache{kernel};
+    TokenCache cache{kernel.maps, kernel.settings, kernel.clock};
 };
 
 TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
@@ -34,7 +34,7 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
     cache.keep_unknown_token(cache.key_of("old stranger"), {.fresh_until_us = 99 * hour_us});
     cache.keep_unknown_token(cache.key_of("stranger"), {.fresh_until_us = 101 * hour_us});
 
-    kernel.settings().supplied_now_us = 100 * hour_us;
+    kernel.settings.supplied_now_us = 100 * hour_us;
     cache.sweep();
     for (const std::string token : {"stale", "fresh", "stranger"}) EXPECT_TRUE(holds(token)) << token;
     for (const std::string token : {"expired", "abandoned", "old stranger"}) EXPECT_FALSE(holds(token)) << token;
@@ -42,7 +42,7 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
 
 TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
     keep("known", forever_us, forever_us);
-    const __u64 capacity = kernel.maps().unknown_tokens.capacity();
+    const __u64 capacity = kernel.maps.unknown_tokens.capacity();
     for (__u64 i = 0; i < 2 * capacity; i++) cache.keep_unknown_token({{i, 0}}, {forever_us, i});
     EXPECT_TRUE(holds("known"));
 
@@ -54,8 +54,8 @@ TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
 }
 
 TEST_F(TokenCacheTest, AFullTableMakesRoomAndKeepsMost) {
-    const __u64 capacity = kernel.maps().tokens.capacity();
-    for (__u64 i = 0; i < capacity; i++) kernel.maps().tokens.set({{i, 0}}, {.expires_us = forever_us});
+    const __u64 capacity = kernel.maps.tokens.capacity();
+    for (__u64 i = 0; i < capacity; i++) kernel.maps.tokens.set({{i, 0}}, {.expires_us = forever_us});
     keep("newcomer", forever_us, forever_us);
     EXPECT_TRUE(holds("newcomer"));
     __u64 kept = 0;

@@ -46,14 +46,14 @@ TEST_F(Memory, ATableThatHasGrownKeepsItsEntriesOverARestart) {
     const KernelOptions smallest{.name = "default", .max_buckets = 4, .max_connections = 1};
     {
         const Kernel kernel(smallest);
-        kernel.programs().pin_maps();
+        kernel.programs.pin_maps();
         in_parallel(2, [&](int half) {
-            for (__u64 i = half; i < count; i += 2) kernel.maps().tokens.set({{i, 0}}, {.expires_us = i});
+            for (__u64 i = half; i < count; i += 2) kernel.maps.tokens.set({{i, 0}}, {.expires_us = i});
         });
     }
     const Kernel kernel(smallest);
     __u64 intact = 0;
-    kernel.maps().tokens.for_each([&](const shared::digest &key, const shared::known_token &token) {
+    kernel.maps.tokens.for_each([&](const shared::digest &key, const shared::known_token &token) {
         intact += key.words[0] == token.expires_us;
     });
     EXPECT_EQ(intact, count);

@@ -1,0 +1,46 @@
+// The policy that the programs enforce, and the step from one to the next.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "daemon/datapath/control_program.h"
+#include "daemon/datapath/publisher.h"
+
+namespace penstock {
+
+// One published policy, as the daemon and the kernel each read it.
+struct Generation {
+    Policy policy;
+    std::unique_ptr<const shared::policy> block; // with every slot, id and time filled in
+    std::vector<SpecialParams> special_params;   // likewise
+};
+
+// Thread-safe.
+class ActivePolicy {
+public:
+    // Throws IncompatibleState if an earlier daemon left a policy that this version cannot read. Changes nothing.
+    ActivePolicy(const Programs &programs, const Maps &maps, shared::settings &settings, const LimitClock &clock,
+                 ControlProgram &control);
+
+    // Makes a policy the active one in one step, its mode and when_daemon_down included. A failure changes nothing.
+    void publish(Policy policy, CompiledPolicy compiled);
+    // Null until the first publish(). It does not change during a ControlProgram::run().
+    std::shared_ptr<const Generation> generation() const;
+
+    // For StartRollback. The block is null if no policy is active. Nothing may be published after reinstate().
+    CompiledPolicy read() const;
+    void reinstate(CompiledPolicy earlier);
+
+private:
+    const Maps &maps_;
+    shared::settings &settings_;
+    ControlProgram &control_;
+    Publisher publisher_;
+
+    std::mutex publish_mutex_;
+    mutable std::mutex generation_mutex_;
+    std::shared_ptr<const Generation> generation_;
+};
+
+} // namespace penstock

@@ -1,0 +1,47 @@
+// Runs the `control` program.
+#include "daemon/datapath/control_program.h"
+
+#include <arpa/inet.h>
+#include <net/ethernet.h>
+
+#include <bpf/bpf.h>
+
+#include <array>
+#include <cstring>
+
+#include "daemon/datapath/libbpf_options.h"
+#include "daemon/datapath/programs.h"
+
+namespace penstock {
+
+ControlProgram::ControlProgram(Programs &programs)
+    : mailbox_(programs.share<shared::command>("local_mailbox")), program_(programs.program_descriptor("control")) {}
+
+bool ControlProgram::run(shared::operation operation, const shared::flow_key &flow, uint32_t flow_id, uint32_t status) {
+    const auto fill = [&](shared::command &command) {
+        command.flow = flow;
+        command.flow_id = flow_id;
+        command.status = status;
+    };
+    return run(operation, fill, [](const shared::command &) {});
+}
+
+shared::command &ControlProgram::begin_command(shared::operation operation) {
+    std::memset(mailbox_, 0, offsetof(shared::command, flow));
+    mailbox_->operation = operation;
+    return *mailbox_;
+}
+
+bool ControlProgram::run_command() {
+    std::array<char, shared::CONTROL_FRAME_SIZE> frame{};
+    const uint16_t type = htons(shared::is_ipv4(&mailbox_->flow.client) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+    std::memcpy(&frame[offsetof(ether_header, ether_type)], &type, sizeof(type));
+
+    auto options = libbpf_options<bpf_test_run_opts>();
+    options.data_in = frame.data();
+    options.data_size_in = frame.size();
+    if (bpf_prog_test_run_opts(program_, &options) < 0) checked(-1, "cannot run the control program");
+    return options.retval == 1;
+}
+
+} // namespace penstock

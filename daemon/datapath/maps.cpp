@@ -1,0 +1,36 @@
+// The programs' maps, with the C++ types of their keys and values.
+#include "daemon/datapath/maps.h"
+
+#include "daemon/datapath/programs.h"
+
+namespace penstock {
+
+Maps::Maps(Programs &programs)
+    : special_params(programs.map_descriptor("special_params"), 1 << 19),
+      params(programs.map_descriptor("params"), 1 << 16),
+      buckets(programs.map_descriptor("buckets"), programs.map_descriptor("overflow")),
+      long_names(programs.map_descriptor("long_names")),
+      low_batteries(programs.map_descriptor("low_batteries"), 1 << 18),
+      tokens(programs.map_descriptor("tokens"), 1 << 20), unknown_tokens(programs.map_descriptor("unknown_tokens")),
+      flows(programs.map_descriptor("flows")), blocks(programs.map_descriptor("blocks")),
+      counters(programs.map_descriptor("counters")), limit_counters(programs.map_descriptor("limit_counters")),
+      listeners(programs.map_descriptor("listeners")),
+      limit_stats(programs.share<shared::limit_stats>("limit_stats"), shared::LIMITS_MAX), programs_(programs) {}
+
+int Maps::descriptor(const std::string &map) const { return programs_.map_descriptor(map); }
+
+shared::counters Maps::total_counters() const {
+    shared::counters sum = total_counters(shared::DECIDER_KERNEL);
+    add_counters(sum, total_counters(shared::DECIDER_DAEMON));
+    return sum;
+}
+
+shared::limit_counters Maps::counters_of_limit(uint16_t slot) const {
+    shared::limit_counters sum{};
+    for (uint32_t decider = 0; decider < shared::DECIDERS; decider++) {
+        add_counters(sum, limit_counters.sum(slot * shared::DECIDERS + decider));
+    }
+    return sum;
+}
+
+} // namespace penstock

@@ -1,0 +1,45 @@
+// The programs' maps, with the C++ types of their keys and values.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "daemon/datapath/bucket_maps.h"
+#include "daemon/datapath/map.h"
+#include "penstock/command.h"
+
+namespace penstock {
+
+class Programs;
+
+// Thread-safe. Like a pointer, a const handle still lets its holder change the map's entries.
+class Maps {
+public:
+    explicit Maps(Programs &programs);
+
+    // For the maps of bpf/base/maps.h that have no member here.
+    int descriptor(const std::string &map) const;
+
+    shared::counters total_counters(shared::decider decider) const { return counters.sum(decider); }
+    shared::counters total_counters() const; // of both deciders
+    shared::limit_counters counters_of_limit(uint16_t slot) const;
+
+    Map<shared::special_key, shared::params> special_params;
+    Map<__u32, shared::params> params;
+    BucketMaps buckets;
+    Map<shared::bucket_key, shared::long_name> long_names;
+    Map<shared::bucket_key, shared::low_battery> low_batteries;
+    Map<shared::digest, shared::known_token> tokens;
+    Map<shared::digest, shared::unknown_token> unknown_tokens;
+    Map<shared::flow_key, shared::flow> flows;
+    Map<shared::address, shared::block> blocks;
+    CounterMap<__u32, shared::counters> counters;
+    CounterMap<__u32, shared::limit_counters> limit_counters;
+    CounterMap<shared::listener, shared::listener_counters> listeners;
+    std::span<shared::limit_stats, shared::LIMITS_MAX> limit_stats;
+
+private:
+    const Programs &programs_;
+};
+
+} // namespace penstock
