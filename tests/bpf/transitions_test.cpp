@@ -234,7 +234,7 @@ std::vector<Case> taken_cases() {
         {.transition = TRANSITION_GIVE_UP, .from = FLOW_TRACKED, .description = "half a response head with no daemon",
          .given = tracked + request + daemon_dies, .when = half_response, .verdict = passed, .becomes = half_response},
         // Only a race leads here: another CPU claims the flow after this one has chosen to give it up.
-        {.transition = TRANSITION_GIVE_UP, .from = FLOW_DECIDING, .description = "another CPU has just claimed the flow",
+        {.transition = TRANSITION_GIVE_UP, .from = FLOW_DECIDING, .description = "half a head with no daemon",
          .given = tracked + request + daemon_dies + another_cpu_claims, .when = half_response,
          .verdict = passed, .becomes = half_response},
         {.transition = TRANSITION_GIVE_UP, .from = FLOW_HELD, .description = "half a response head with no daemon",
