@@ -1,27 +1,19 @@
-// Turns a request head into a decision.
+// Turns a request into a verdict.
 #include "daemon/decide/decider.h"
 
 #include <arpa/inet.h>
 
 #include <algorithm>
 
-#include "daemon/decide/forwarded.h"
 #include "daemon/decide/request_attributes.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/identity/identities.h"
-#include "daemon/relay/replies.h"
 
 namespace penstock {
 namespace {
 
-using Action = Decision::Action;
-
-// Far more than the recall of other hosts' leases takes. Only a kernel that is out of memory comes this far.
+// Recalling other hosts' leases takes far fewer waits. A request uses them all only if the kernel is out of memory.
 constexpr int lease_waits_max = 500;
-
-Decision bad_request(shared::instant now) {
-    return {.action = Action::reply_and_close, .reply = rejection_reply(shared::REJECTED_AMBIGUOUS, now)};
-}
 
 // Whether the policy no longer names the connection's port or interface.
 bool is_leaving(const Maps &maps, const shared::settings &settings, const Peer &peer) {
@@ -32,31 +24,6 @@ bool is_leaving(const Maps &maps, const shared::settings &settings, const Peer &
     });
 }
 
-std::optional<RequestAttributes> read_request_attributes(const shared::policy &policy, std::string_view head_bytes,
-                                                         const Peer &peer) {
-    std::optional<Head> head = parse_head(head_bytes);
-    return head ? read_request_attributes(policy, *head, peer) : std::nullopt;
-}
-
-std::optional<Decision> decision_from(const shared::policy &policy, const shared::verdict &verdict,
-                                      const RequestAttributes &attributes, shared::instant now) {
-    switch (verdict.outcome) {
-    case shared::OUTCOME_PASS:
-        return Decision{
-            .rate_headers = verdict.rate_headers, .receipt = verdict.receipt, .holds_slots = verdict.holds_slots};
-    case shared::OUTCOME_DROP:
-        return Decision{.action = Action::drop};
-    case shared::OUTCOME_AMBIGUOUS:
-        return bad_request(now);
-    case shared::OUTCOME_NEEDS_DAEMON:
-        return std::nullopt;
-    default:
-        return Decision{.action = attributes.persistence == shared::PERSISTENCE_CLOSE ? Action::reply_and_close
-                                                                                      : Action::reply,
-                        .reply = reply_for(policy, verdict, attributes, now)};
-    }
-}
-
 } // namespace
 
 Decider::Decider(const Maps &maps, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
@@ -64,50 +31,47 @@ Decider::Decider(const Maps &maps, const shared::settings &settings, const Limit
     : maps_(maps), settings_(settings), clock_(clock), control_(control), active_policy_(active_policy),
       identities_(identities), fleet_(fleet) {}
 
-Terms Decider::terms_for(const Peer &peer) const {
-    const auto generation = active_policy_.generation();
-    return {.trusted_proxy = is_trusted_proxy(*generation->block, peer.flow.client),
-            .passes_http2 = generation->block->passes_http2,
-            .clock = [this] { return clock_.now(); }};
+std::shared_ptr<const shared::policy> Decider::policy() const {
+    auto generation = active_policy_.generation();
+    const shared::policy *policy = generation->block.get();
+    return {std::move(generation), policy};
 }
 
-void Decider::decide(const Head &head, const Peer &peer, std::function<void(Decision)> done) {
-    decide(head, peer, true, std::move(done));
+void Decider::decide(const Request &request, Callback done) { decide(request, true, std::move(done)); }
+
+void Decider::observe(const Request &request) {
+    decide(request, false, [](const Verdict &) {});
 }
 
-void Decider::decide(const Head &head, const Peer &peer, bool has_flow, std::function<void(Decision)> done) {
+void Decider::decide(const Request &request, bool is_relayed, Callback done) {
+    const Peer &peer = request.peer;
     if (const bool serving = settings_.serving; !serving || is_leaving(maps_, settings_, peer)) {
         count_unmetered(peer, serving ? shared::UNMETERED_LEFT_POLICY : shared::UNMETERED_STOPPED);
         return done({});
     }
-    const auto generation = active_policy_.generation();
-    std::optional<RequestAttributes> attributes = read_request_attributes(*generation->block, head, peer);
-    if (attributes) {
-        identify(*generation->block, std::move(*attributes),
-                 [this, has_flow, done = std::move(done)](const RequestAttributes &known) {
-                     conclude(known, has_flow, done);
+    const auto current = policy();
+    if (std::optional<RequestAttributes> attributes = read_request_attributes(*current, request)) {
+        identify(*current, std::move(*attributes),
+                 [this, is_relayed, done = std::move(done)](const RequestAttributes &identified) {
+                     charge(identified, is_relayed, done);
                  });
-    } else if (!has_flow || settings_.observing) {
+    } else if (!is_relayed || settings_.observing) {
         count_would_reject(peer, shared::REJECTED_AMBIGUOUS);
         done({});
     } else {
         control_.run(shared::OPERATION_COUNT_REJECTED, peer.flow, peer.flow_id, shared::REJECTED_AMBIGUOUS);
-        done(bad_request(clock_.now()));
+        done({.kernel = {.outcome = shared::OUTCOME_AMBIGUOUS},
+              .rejection = shared::REJECTED_AMBIGUOUS,
+              .decided_at = clock_.now()});
     }
 }
 
-void Decider::prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done) {
-    const auto generation = active_policy_.generation();
-    std::optional<RequestAttributes> attributes = read_request_attributes(*generation->block, head_bytes, peer);
+void Decider::prepare(const Request &request, std::function<void()> done) {
+    const auto current = policy();
+    std::optional<RequestAttributes> attributes = read_request_attributes(*current, request);
     if (!attributes) return done();
-    identify(*generation->block, std::move(*attributes),
+    identify(*current, std::move(*attributes),
              [this, done = std::move(done)](const RequestAttributes &) { fleet_.await_leases(done); });
-}
-
-void Decider::observe(std::string_view head_bytes, const Peer &peer) {
-    const std::optional<Head> head = parse_head(head_bytes);
-    if (!head) return count_would_reject(peer, shared::REJECTED_MALFORMED);
-    decide(*head, peer, false, [](const Decision &) {});
 }
 
 void Decider::count_would_reject(const Peer &peer, shared::rejection reason) {
@@ -126,46 +90,53 @@ void Decider::identify(const shared::policy &policy, RequestAttributes attribute
     auto resolved = [attributes = std::move(attributes),
                      then = std::move(then)](const shared::identity &found) mutable {
         shared::identity &identity = attributes.request.identity;
-        if (identity.org_length == 0) identity = found; // a trusted proxy's word comes first
+        if (identity.org_length == 0) identity = found; // an org that a trusted proxy names overrides the token's
         identity.fingerprint = found.fingerprint;
         then(attributes);
     };
     identities_.resolve(token, client, std::move(resolved));
 }
 
-void Decider::conclude(const RequestAttributes &attributes, bool has_flow, const std::function<void(Decision)> &done,
-                       int waits) {
-    if (std::optional<Decision> decision = charge(attributes, has_flow)) return done(std::move(*decision));
+void Decider::charge(const RequestAttributes &attributes, bool is_relayed, const Callback &done, int waits) {
+    if (std::optional<Verdict> verdict = try_charge(attributes, is_relayed)) return done(std::move(*verdict));
     if (waits == lease_waits_max) {
         count_unmetered(attributes.peer, shared::UNMETERED_NO_BALANCE);
         return done({});
     }
-    fleet_.await_leases([this, attributes, has_flow, done, waits] { conclude(attributes, has_flow, done, waits + 1); });
+    fleet_.await_leases(
+        [this, attributes, is_relayed, done, waits] { charge(attributes, is_relayed, done, waits + 1); });
 }
 
-std::optional<Decision> Decider::charge(const RequestAttributes &attributes, bool has_flow) {
-    shared::verdict verdict{};
-    std::shared_ptr<const Generation> generation; // the one that decided, which the reply must quote
+std::optional<Verdict> Decider::try_charge(const RequestAttributes &attributes, bool is_relayed) {
+    Verdict verdict;
     auto fill = [&](shared::command &command) {
-        command.has_flow = command.keeps_receipt = has_flow;
+        command.has_flow = command.keeps_receipt = is_relayed;
         command.flow = attributes.peer.flow;
         command.flow_id = attributes.peer.flow_id;
         command.request = attributes.request;
         for (const NormalForm &form : attributes.forms) attributes.fill(command.forms[command.count++], form);
     };
     auto read = [&](const shared::command &command) {
-        verdict = command.verdict;
-        generation = active_policy_.generation();
+        verdict.kernel = command.verdict;
+        // The policy cannot change while a command runs, so this is the one that decided.
+        if (command.verdict.outcome != shared::OUTCOME_PASS) verdict.policy = policy();
     };
     if (!control_.run(shared::OPERATION_DECIDE, fill, read)) {
-        control_.run(has_flow ? shared::OPERATION_COUNT_REJECTED : shared::OPERATION_COUNT_WOULD_REJECT,
+        control_.run(is_relayed ? shared::OPERATION_COUNT_REJECTED : shared::OPERATION_COUNT_WOULD_REJECT,
                      attributes.peer.flow, attributes.peer.flow_id, shared::REJECTED_RELAY_FAILED);
-        return Decision{.action = Action::drop};
+        return Verdict{.kernel = {.outcome = shared::OUTCOME_DROP}, .rejection = shared::REJECTED_RELAY_FAILED};
     }
-    // The mode may have changed since the connection was split.
-    if (settings_.observing && verdict.outcome != shared::OUTCOME_NEEDS_DAEMON)
-        return Decision{.receipt = verdict.receipt, .holds_slots = verdict.holds_slots};
-    return decision_from(*generation->block, verdict, attributes, clock_.now());
+    const shared::outcome outcome = verdict.kernel.outcome;
+    if (outcome == shared::OUTCOME_NEEDS_DAEMON) return std::nullopt;
+    // A connection that was split in enforce mode can still be here in observe mode, where every request passes.
+    if (settings_.observing)
+        return Verdict{.kernel = {.receipt = verdict.kernel.receipt, .holds_slots = verdict.kernel.holds_slots}};
+    if (outcome == shared::OUTCOME_PASS) return verdict;
+
+    if (outcome == shared::OUTCOME_AMBIGUOUS) verdict.rejection = shared::REJECTED_AMBIGUOUS;
+    verdict.cors_origin = attributes.cors_origin(*verdict.policy);
+    verdict.decided_at = clock_.now();
+    return verdict;
 }
 
 } // namespace penstock

@@ -1,18 +1,15 @@
-// Turns a request head into a decision: finds out who is calling, and has the kernel charge them.
+// Turns a request into a verdict: finds out who is calling, and has the kernel charge them.
 #pragma once
 
 #include <functional>
-#include <string_view>
+#include <memory>
 
 #include "daemon/datapath/active_policy.h"
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/control_program.h"
 #include "daemon/datapath/maps.h"
-#include "daemon/decide/decision.h"
-#include "daemon/decide/peer.h"
-#include "daemon/http/head.h"
-#include "daemon/relay/observer.h"
-#include "penstock/command.h"
+#include "daemon/decide/request.h"
+#include "daemon/decide/verdict.h"
 
 namespace penstock {
 
@@ -20,36 +17,40 @@ class Fleet;
 class Identities;
 struct RequestAttributes;
 
-// Thread-safe, and never blocks. A callback runs exactly once: before the call returns if nothing need be waited for,
+// Thread-safe, and never blocks. A callback runs exactly once: before the call returns if there is nothing to wait for,
 // otherwise later and on any thread. No argument has to outlive its call.
-class Decider : public Observer::Listener {
+class Decider {
 public:
+    using Callback = std::function<void(Verdict)>;
+
     Decider(const Maps &maps, const shared::settings &settings, const LimitClock &clock, ControlProgram &control,
             const ActivePolicy &active_policy, Identities &identities, Fleet &fleet);
 
-    Terms terms_for(const Peer &peer) const override;
+    // The policy that is in force.
+    std::shared_ptr<const shared::policy> policy() const;
 
-    // Every request is counted once: by the kernel if it is decided, and otherwise here.
-    void decide(const Head &head, const Peer &peer, std::function<void(Decision)> done);
+    // Every request is counted once: by the kernel if a limit decides it, and otherwise here.
+    void decide(const Request &request, Callback done);
 
-    // Finds out what the kernel lacks to decide a parked head by itself. Charges nothing.
-    void prepare(std::string_view head_bytes, const Peer &peer, std::function<void()> done);
+    // Resolves the token and waits for leases, so that the kernel can decide a parked request by itself. Charges
+    // nothing.
+    void prepare(const Request &request, std::function<void()> done);
 
-    // Charges a request of which observe mode has sent a copy.
-    void observe(std::string_view head_bytes, const Peer &peer) override;
-    void count_would_reject(const Peer &peer, shared::rejection reason) override;
-    void count_unmetered(const Peer &peer, shared::unmetered reason) override;
+    // Charges a request that has already passed in observe mode.
+    void observe(const Request &request);
+    void count_would_reject(const Peer &peer, shared::rejection reason);
+    void count_unmetered(const Peer &peer, shared::unmetered reason);
 
 private:
-    // Without `has_flow`, nothing is kept for the response.
-    void decide(const Head &head, const Peer &peer, bool has_flow, std::function<void(Decision)> done);
-    // Calls `then` once the caller is known as well as the request's routes need.
+    // `is_relayed` is false for observe mode's copies. We never see their responses, so they get no receipt.
+    void decide(const Request &request, bool is_relayed, Callback done);
+    // Resolves the token, if the request's routes depend on its owner, and then calls `then`.
     void identify(const shared::policy &policy, RequestAttributes attributes,
                   std::function<void(const RequestAttributes &)> then);
-    void conclude(const RequestAttributes &attributes, bool has_flow, const std::function<void(Decision)> &done,
-                  int waits = 0);
-    // Nothing if the fleet must be asked first.
-    std::optional<Decision> charge(const RequestAttributes &attributes, bool has_flow);
+    // Calls try_charge() until it gives a verdict, and waits for the fleet's leases in between.
+    void charge(const RequestAttributes &attributes, bool is_relayed, const Callback &done, int waits = 0);
+    // Returns nothing if the kernel lacks a balance for one of the request's buckets.
+    std::optional<Verdict> try_charge(const RequestAttributes &attributes, bool is_relayed);
 
     const Maps &maps_;
     const shared::settings &settings_;

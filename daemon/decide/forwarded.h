@@ -12,11 +12,11 @@ bool is_trusted_proxy(const shared::policy &policy, const shared::address &addre
 
 struct ForwardedClient {
     shared::address address;
-    bool is_not_first_hop = false; // there are entries before it
+    bool is_not_first_hop = false; // X-Forwarded-For has entries to the left of `address`
 };
 
-// Goes from `nearest` leftwards through the values of the X-Forwarded-For lines, to the first address that is not
-// trusted. If the entries run out first, or one is no address, the last trusted one stands for the client.
+// Starts at `nearest`, reads the X-Forwarded-For values from right to left, and returns the first address that is not
+// trusted. If the entries run out first, or one is not an address, the last trusted address is taken for the client.
 ForwardedClient client_behind_proxies(const shared::policy &policy, shared::address nearest,
                                       std::span<const std::string_view> forwarded_for);
 

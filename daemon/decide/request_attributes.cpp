@@ -1,4 +1,4 @@
-// All that a decision needs to know of a request, read from its head as a policy says.
+// Extracts from a request what the policy's limits depend on: the caller, the token and the normalised paths.
 #include "daemon/decide/request_attributes.h"
 
 #include <utility>
@@ -7,20 +7,21 @@
 #include "daemon/decide/scratch.h"
 #include "daemon/http/fields.h"
 #include "daemon/identity/names.h"
+#include "penstock/reply.h"
 #include "penstock/request_head.h"
 
 namespace penstock {
 namespace {
 
-// The values of the headers that bear on a decision.
-struct Said {
+// The values of the headers that a decision depends on.
+struct HeaderValues {
     std::string_view token, org, connection, origin;
     std::vector<std::string_view> forwarded_for, method_overrides;
     bool has_authorization = false, asks_for_method = false, accepts_stream = false;
     bool is_ambiguous = false;
 
     // A credential may be repeated, but only with the same value.
-    void keep(std::string_view &credential, std::string_view value) {
+    void set_credential(std::string_view &credential, std::string_view value) {
         if (value.empty()) return;
         is_ambiguous |= !credential.empty() && credential != value;
         credential = value;
@@ -38,38 +39,39 @@ std::optional<std::string_view> authorization_token(std::string_view value) {
     return std::nullopt;
 }
 
-// Some servers read '_' in a name as '-'.
+// Some servers treat '_' in a header's name as '-'.
 bool overrides_method(std::string_view name) {
     auto same = [](char given, char wanted) { return (given == '_' ? '-' : lower_cased(given)) == wanted; };
     auto is = [&](std::string_view wanted) { return std::ranges::equal(name, wanted, same); };
     return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
 }
 
-void note_proxy_field(Said &said, const shared::policy &policy, const Field &field) {
-    if (field.is(view_of(policy.org_header))) said.keep(said.org, field.value);
-    if (field.is(view_of(policy.connection_header))) said.connection = field.value;
-    if (field.is("x-forwarded-for")) said.forwarded_for.push_back(field.value);
+void read_proxy_field(HeaderValues &headers, const shared::policy &policy, const Field &field) {
+    if (field.is(view_of(policy.org_header))) headers.set_credential(headers.org, field.value);
+    if (field.is(view_of(policy.connection_header))) headers.connection = field.value;
+    if (field.is("x-forwarded-for")) headers.forwarded_for.push_back(field.value);
 }
 
-void note_field(Said &said, const shared::policy &policy, const Field &field) {
+void read_field(HeaderValues &headers, const shared::policy &policy, const Field &field) {
     std::optional<std::string_view> token;
     if (field.is("authorization")) {
-        said.is_ambiguous |= std::exchange(said.has_authorization, true);
+        headers.is_ambiguous |= std::exchange(headers.has_authorization, true);
         token = authorization_token(field.value);
     } else if (field.is("accept")) {
-        said.accepts_stream |= policy.has_stream_routes && asks_for_stream(field.value);
+        headers.accepts_stream |= policy.has_stream_routes && asks_for_stream(field.value);
     } else if (field.is("origin")) {
-        said.origin = field.value;
+        headers.origin = field.value;
     } else if (field.is("access-control-request-method")) {
-        said.asks_for_method = !field.value.empty();
+        headers.asks_for_method = !field.value.empty();
     } else if (overrides_method(field.name)) {
-        said.method_overrides.push_back(field.value);
+        headers.method_overrides.push_back(field.value);
     }
     if (!token && field.is(view_of(policy.token_header))) token = field.value;
-    if (token) said.keep(said.token, without_any_blanks(*token));
+    if (token) headers.set_credential(headers.token, without_any_blanks(*token));
 }
 
-// Returns false if the query has a token that differs from `token`. A '+' stays, since no token has a space.
+// Takes the token from the query parameter `name`. Returns false if the request already has a different one. A '+' is
+// not decoded to a space, since no token has a space.
 bool read_query_token(std::string &token, std::string_view target, std::string_view name) {
     if (name.empty()) return true;
     for (std::string_view parameter : query_parameters(target)) {
@@ -81,18 +83,20 @@ bool read_query_token(std::string &token, std::string_view target, std::string_v
     return true;
 }
 
-void describe_caller(shared::request &request, const shared::policy &policy, const Peer &peer, const Said &said) {
+void describe_caller(shared::request &request, const shared::policy &policy, const Peer &peer,
+                     const HeaderValues &headers) {
     if (!request.through_proxy) {
         request.client = peer.flow.client;
         shared::direct_connection_digest(&request.connection, &peer.flow, peer.flow_id);
         return;
     }
-    const auto client = client_behind_proxies(policy, peer.proxy_source.value_or(peer.flow.client), said.forwarded_for);
+    const auto client =
+        client_behind_proxies(policy, peer.proxy_source.value_or(peer.flow.client), headers.forwarded_for);
     request.client = client.address;
     request.is_not_first_hop = client.is_not_first_hop;
-    if (!said.org.empty()) set_org(request.identity, said.org);
-    if (!said.connection.empty()) {
-        const shared::text &name = scratch_text(said.connection);
+    if (!headers.org.empty()) set_org(request.identity, headers.org);
+    if (!headers.connection.empty()) {
+        const shared::text &name = scratch_text(headers.connection);
         shared::proxied_connection_digest(&request.connection, &peer.flow.client, &name, 0, name.length);
     }
 }
@@ -100,8 +104,8 @@ void describe_caller(shared::request &request, const shared::policy &policy, con
 } // namespace
 
 void RequestAttributes::fill(shared::normal_form &out, const NormalForm &form) const {
-    bool reads = form.method == shared::METHOD_GET || form.method == shared::METHOD_HEAD;
-    fill_normal_form(out, form, accepts_stream && reads);
+    bool is_get_or_head = form.method == shared::METHOD_GET || form.method == shared::METHOD_HEAD;
+    fill_normal_form(out, form, accepts_stream && is_get_or_head);
 }
 
 bool RequestAttributes::needs_identity(const shared::policy &policy) const {
@@ -118,31 +122,32 @@ bool RequestAttributes::needs_identity(const shared::policy &policy) const {
     });
 }
 
-std::optional<RequestAttributes> read_request_attributes(const shared::policy &policy, const Head &head,
-                                                         const Peer &peer) {
-    bool through_proxy = is_trusted_proxy(policy, peer.flow.client);
-    Said said;
-    std::string_view lines = head.field_lines();
-    while (auto field = take_field(lines)) {
-        note_field(said, policy, *field);
-        if (through_proxy) note_proxy_field(said, policy, *field);
-    }
-    bool is_preflight =
-        head.method == shared::METHOD_OPTIONS && !said.origin.empty() && said.asks_for_method && !head.has_body();
-    shared::method method = is_preflight ? shared::METHOD_PREFLIGHT : head.method;
+int RequestAttributes::cors_origin(const shared::policy &policy) const {
+    if (origin.empty()) return shared::NO_ORIGIN;
+    const shared::text &text = scratch_text(origin);
+    return shared::match_origin(&policy, &text, 0, text.length);
+}
 
-    RequestAttributes attributes{.peer = peer,
+std::optional<RequestAttributes> read_request_attributes(const shared::policy &policy, const Request &request) {
+    bool through_proxy = is_trusted_proxy(policy, request.peer.flow.client);
+    HeaderValues headers;
+    for (const Field &field : request.fields) {
+        read_field(headers, policy, field);
+        if (through_proxy) read_proxy_field(headers, policy, field);
+    }
+    bool is_preflight = request.method == shared::METHOD_OPTIONS && !headers.origin.empty() &&
+                        headers.asks_for_method && !request.has_body;
+    shared::method method = is_preflight ? shared::METHOD_PREFLIGHT : request.method;
+
+    RequestAttributes attributes{.peer = request.peer,
                                  .request = {.through_proxy = through_proxy, .can_reply = true, .has_waited = true},
-                                 .token = std::string(said.token),
-                                 .forms = normal_forms_of(policy, method, head.target(), said.method_overrides),
-                                 .accepts_stream = said.accepts_stream,
-                                 .target = std::string(head.target()),
-                                 .origin = std::string(said.origin),
-                                 .persistence = head.survives_refusal() ? head.persistence : shared::PERSISTENCE_CLOSE,
-                                 .head_only = head.method == shared::METHOD_HEAD};
-    if (said.is_ambiguous || attributes.forms.empty()) return std::nullopt;
-    if (!read_query_token(attributes.token, attributes.target, view_of(policy.token_query))) return std::nullopt;
-    describe_caller(attributes.request, policy, peer, said);
+                                 .token = std::string(headers.token),
+                                 .forms = normal_forms_of(policy, method, request.target, headers.method_overrides),
+                                 .accepts_stream = headers.accepts_stream,
+                                 .origin = std::string(headers.origin)};
+    if (headers.is_ambiguous || attributes.forms.empty()) return std::nullopt;
+    if (!read_query_token(attributes.token, request.target, view_of(policy.token_query))) return std::nullopt;
+    describe_caller(attributes.request, policy, request.peer, headers);
     return attributes;
 }
 

@@ -1,35 +1,32 @@
-// All that a decision needs to know of a request, read from its head as a policy says.
+// Extracts from a request what the policy's limits depend on: the caller, the token and the normalised paths.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "daemon/decide/peer.h"
-#include "daemon/http/head.h"
+#include "daemon/decide/request.h"
 #include "daemon/policy/normal_forms.h"
 
 namespace penstock {
 
+// Owns its data, so that it can wait for a token lookup or a lease.
 struct RequestAttributes {
     Peer peer;
-    shared::request request{}; // its identity has only what a trusted proxy says
+    shared::request request{}; // until the token is resolved, its identity has only a trusted proxy's org header
     std::string token;         // empty for none
     std::vector<NormalForm> forms;
     bool accepts_stream = false;
-
-    // For a reply of ours.
-    std::string target, origin;
-    shared::persistence persistence = shared::PERSISTENCE_IMPLIED;
-    bool head_only = false;
+    std::string origin; // the Origin header, for the CORS headers of a reply
 
     void fill(shared::normal_form &out, const NormalForm &form) const;
-    // Whether the decision depends on whose the token is.
+    // Whether the decision depends on who owns the token.
     bool needs_identity(const shared::policy &policy) const;
+    // Which of the policy's CORS origins the request came from, as shared::match_origin() gives it.
+    int cors_origin(const shared::policy &policy) const;
 };
 
-// Nothing if the request is ambiguous, which calls for a 400.
-std::optional<RequestAttributes> read_request_attributes(const shared::policy &policy, const Head &head,
-                                                         const Peer &peer);
+// Returns nothing if the request is ambiguous, as when it has two different tokens.
+std::optional<RequestAttributes> read_request_attributes(const shared::policy &policy, const Request &request);
 
 } // namespace penstock

@@ -7,7 +7,8 @@
 
 namespace penstock {
 
-// Holds as much of `content` as fits, until this thread's next call. It is too large to clear for each use.
+// Returns this thread's buffer, with as much of `content` as fits. The next call overwrites it. The buffer is reused
+// because it is too large to clear for each request.
 inline shared::text &scratch_text(std::string_view content = {}) {
     thread_local shared::text text;
     text.length = content.copy(text.bytes, shared::TEXT_MAX);

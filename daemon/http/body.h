@@ -14,11 +14,12 @@ class Body {
 public:
     static Body counted(uint64_t length);
     static Body chunked();
-    // For a request, whose size lines and trailers must leave the app no second way to read them.
+    // Also checks the grammar of chunk extensions and trailers, so that the app cannot find the end of a request's body
+    // at another place than we do.
     static Body strictly_chunked();
     static Body to_close();
 
-    // Returns how many of `bytes` belong to the body. At a fault, those before it.
+    // Returns how many of `bytes` belong to the body. After a syntax error, that is the bytes before the error.
     size_t take(std::string_view bytes);
 
     bool ended() const { return framing_.phase == shared::PHASE_IDLE; }
@@ -26,7 +27,7 @@ public:
 
 private:
     shared::framing framing_{};
-    std::optional<ChunkSyntax> syntax_; // if strict
+    std::optional<ChunkSyntax> syntax_; // only for strictly_chunked()
 };
 
 } // namespace penstock

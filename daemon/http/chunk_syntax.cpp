@@ -1,4 +1,4 @@
-// Holds a request's chunk extensions and trailers to the grammar of RFC 9112.
+// Checks a request's chunk extensions and trailers against the grammar of RFC 9112.
 #include "daemon/http/chunk_syntax.h"
 
 #include "daemon/http/fields.h"
@@ -20,14 +20,14 @@ bool ChunkSyntax::admits(shared::chunk_part part, char byte) {
     } else if (part == shared::CHUNK_TRAILER_START && byte != '\r') {
         state_ = is_token_byte(byte) ? State::trailer_name : State::fault;
     } else {
-        state_ = State::size; // the follower checks the rest
+        state_ = State::size; // penstock/chunks.h checks the other parts
     }
     return state_ != State::fault;
 }
 
 ChunkSyntax::State ChunkSyntax::in_size_line(char byte) const {
     using enum State;
-    // After a size, a name or a value: blanks, another extension, or the line's end if the grammar has it here.
+    // A size, a name or a value may be followed by blanks, by another extension or, if `may_end`, by the line's end.
     auto after_part = [byte](State blanks, bool may_end) {
         if (is_blank(byte)) return blanks;
         if (byte == ';') return before_name;
@@ -37,7 +37,7 @@ ChunkSyntax::State ChunkSyntax::in_size_line(char byte) const {
     case size:
         return is_token_byte(byte) ? size : after_part(after_size, true);
     case after_size:
-        return after_part(after_size, true); // beyond the grammar, but some senders pad their sizes
+        return after_part(after_size, true); // the RFC allows no blanks here, but some senders pad their sizes
     case before_name:
         if (is_blank(byte)) return before_name;
         return is_token_byte(byte) ? name : fault;

@@ -1,5 +1,6 @@
-// Holds a request's chunk extensions and trailers to the grammar of RFC 9112. The follower in penstock/chunks.h takes
-// any text there, and an app could read such text in another way: an open quote, say, as running on past its line.
+// Checks a request's chunk extensions and trailers against the grammar of RFC 9112. The parser in penstock/chunks.h
+// accepts any text there, but an app might not skip it as we do: it could let an unclosed quote run past the line's
+// end.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@ namespace penstock {
 
 class ChunkSyntax {
 public:
-    // Call with each byte that is not content, and the part in which the follower stands before it.
+    // Call with each byte that is not chunk data. `part` is where the parser in penstock/chunks.h is before that byte.
     bool admits(shared::chunk_part part, char byte);
 
 private:

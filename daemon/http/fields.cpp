@@ -1,4 +1,4 @@
-// The lines of a request or response head, and the lists in their values.
+// Helpers for reading header fields and the comma-separated lists in their values.
 #include "daemon/http/fields.h"
 
 namespace penstock {

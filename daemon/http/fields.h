@@ -1,4 +1,4 @@
-// The lines of a request or response head, and the lists in their values.
+// Helpers for reading header fields and the comma-separated lists in their values.
 #pragma once
 
 #include <optional>
@@ -9,20 +9,21 @@
 namespace penstock {
 
 struct Field {
-    std::string_view line;  // with its line end
+    std::string_view line;  // HTTP/1 only: the whole line, with its line end
     std::string_view name;  // empty if the line has no colon
     std::string_view value; // without the blanks around it
 
     bool is(std::string_view wanted) const { return name.size() == wanted.size() && equal_ignoring_case(name, wanted); }
 };
 
-// Removes the next line from `lines`. Nothing at the empty line that ends a head.
+// Removes the next line from `lines`. Returns nothing at the empty line that ends a head.
 std::optional<Field> take_field(std::string_view &lines);
 
 // What follows the first line of `head`.
 std::string_view after_first_line(std::string_view head);
 
-// How many bytes of `fresh` complete a head that begins with `held`, if any do.
+// Finds the empty line that ends a head, of which `held` came earlier and `fresh` has just arrived. Returns how many
+// bytes of `fresh` belong to the head, or nothing if the head is still unfinished.
 std::optional<size_t> head_remainder(std::string_view held, std::string_view fresh);
 
 // Some senders end a body with an empty line that its length does not count.
@@ -56,7 +57,7 @@ inline bool begins_like(std::string_view text, std::string_view prefix) {
     return equal_ignoring_case(text.substr(0, prefix.size()), prefix);
 }
 
-// Whether `text` begins with `prefix`, or may yet once more of it has arrived.
+// Whether `text` begins with `prefix`, or is the start of `prefix` and so may match when more arrives.
 inline bool may_begin_with(std::string_view text, std::string_view prefix) {
     return text.starts_with(prefix) || prefix.starts_with(text);
 }

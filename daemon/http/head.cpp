@@ -1,4 +1,4 @@
-// A request head that is known to be well formed.
+// An HTTP/1 request head (the request line and the header fields) that is known to be well formed.
 #include "daemon/http/head.h"
 
 #include "daemon/http/fields.h"
@@ -14,10 +14,6 @@ std::string_view Head::target() const {
 std::string_view Head::field_lines() const { return after_first_line(bytes); }
 
 bool Head::is_connect() const { return bytes.starts_with("CONNECT "); }
-
-bool Head::survives_refusal() const {
-    return persistence != shared::PERSISTENCE_CLOSE && !expects_continue && content_length <= refused_body_max;
-}
 
 std::string Head::without_http2_offer() const {
     std::string_view lines = field_lines();

@@ -1,4 +1,4 @@
-// A request head that is known to be well formed.
+// An HTTP/1 request head (the request line and the header fields) that is known to be well formed.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,6 @@
 namespace penstock {
 
 inline constexpr size_t head_size_max = 64 * 1024;
-inline constexpr uint64_t head_time_max_us = 30 * SECOND_US;
-// A refused body up to this size is read and thrown away, so that its connection stays usable.
-inline constexpr uint64_t refused_body_max = 1024 * 1024;
 
 struct Head {
     std::string bytes; // from the method to the empty line, as sent
@@ -29,7 +26,6 @@ struct Head {
     std::string_view field_lines() const;
     bool has_body() const { return chunked || content_length > 0; }
     bool is_connect() const;
-    bool survives_refusal() const;
     std::string without_http2_offer() const;
 };
 

@@ -1,5 +1,6 @@
-// Gathers one request head from its pieces and checks it. llhttp checks the grammar as the bytes arrive. Whatever it
-// lets through that two servers might read differently (folds, lone line ends, odd blanks) is refused here.
+// Collects one HTTP/1 request head as its bytes arrive, and checks it. llhttp checks the grammar. It accepts some
+// things that two servers might read differently (folded lines, lone line ends, odd blanks), and those are refused
+// here.
 #include "daemon/http/head_reader.h"
 
 #include <utility>
@@ -12,7 +13,7 @@ namespace {
 
 constexpr size_t npos = std::string_view::npos;
 constexpr size_t method_length_max = 32;
-// No route can name it, so only those for every method apply.
+// Stands for every method that shared::method has no value for.
 constexpr auto unlisted_method = static_cast<shared::method>(shared::METHOD_PREFLIGHT - 1);
 
 const llhttp_settings_t pause_after_head = {
@@ -30,8 +31,9 @@ bool is_plain(const Field &field) {
     return !field.name.empty() && std::ranges::all_of(field.name, is_visible) && ends_with_only_crlf(field.line);
 }
 
-// A host and an optional port, as in RFC 3986. Apps join it to the target to make a URL, so anything else could move
-// the path. So could an empty one: "http://" + "/x/paid" has the host x.
+// Whether `value` is a host and an optional port, as in RFC 3986. Apps join the Host header to the target to make a
+// URL, so any other text could change the path that they see. So could an empty value: "http://" + "/x/paid" has the
+// host x.
 bool is_host(std::string_view value) {
     bool has_brackets = value.starts_with('[');
     size_t end = has_brackets ? value.find(']') : std::min(value.find(':'), value.size());
@@ -79,7 +81,8 @@ bool HeadReader::check(size_t from, bool is_last) {
     return (llhttp_get_errno(&parser_) == HPE_PAUSED) == is_last && (!is_last || read_fields());
 }
 
-// llhttp knows a fixed list of methods, but an app may have others. So it is told only how the target is spelled.
+// llhttp accepts only a fixed list of methods, but an app may have others. So we check the method here, and give llhttp
+// GET in its place, or CONNECT, whose target has another grammar.
 bool HeadReader::check_method(size_t from) {
     std::string_view bytes = head_.bytes;
     size_t length = std::find_if_not(bytes.begin() + from, bytes.end(), is_method_byte) - bytes.begin();
@@ -113,7 +116,7 @@ bool HeadReader::parse(std::string_view bytes) {
 }
 
 bool HeadReader::read_fields() {
-    bool is_old = parser_.http_minor == 0;
+    bool is_http_1_0 = parser_.http_minor == 0;
     bool has_host = false, has_length = false, closes = false, keeps_alive = false;
     std::string_view lines = head_.field_lines();
     while (auto field = take_field(lines)) {
@@ -123,7 +126,7 @@ bool HeadReader::read_fields() {
         } else if (field->is("content-length")) {
             if (std::exchange(has_length, true) || field->value.empty()) return false;
         } else if (field->is("transfer-encoding")) {
-            if (std::exchange(head_.chunked, true) || is_old || !equal_ignoring_case(field->value, "chunked"))
+            if (std::exchange(head_.chunked, true) || is_http_1_0 || !equal_ignoring_case(field->value, "chunked"))
                 return false;
         } else if (field->is("connection")) {
             closes |= list_has(field->value, "close");
@@ -134,11 +137,11 @@ bool HeadReader::read_fields() {
             read_upgrade_offers(head_, field->value);
         }
     }
-    if (lines != "\r\n" || (has_length && head_.chunked) || (!has_host && !is_old)) return false;
+    if (lines != "\r\n" || (has_length && head_.chunked) || (!has_host && !is_http_1_0)) return false;
 
     head_.content_length = parser_.content_length;
     if (head_.is_connect() && head_.has_body()) return false; // servers take that body for the next request
-    if (is_old) head_.persistence = keeps_alive ? shared::PERSISTENCE_STATED : shared::PERSISTENCE_CLOSE;
+    if (is_http_1_0) head_.persistence = keeps_alive ? shared::PERSISTENCE_STATED : shared::PERSISTENCE_CLOSE;
     if (closes) head_.persistence = shared::PERSISTENCE_CLOSE;
     return true;
 }

@@ -1,4 +1,4 @@
-// Gathers one request head from its pieces and checks it.
+// Collects one HTTP/1 request head as its bytes arrive, and checks it.
 #pragma once
 
 #include <llhttp.h>

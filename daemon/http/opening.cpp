@@ -1,4 +1,4 @@
-// What can stand at the start of a connection in place of an HTTP/1 request.
+// Recognises a connection's opening (its first bytes): HTTP/1, HTTP/2's preface, TLS or a PROXY protocol header.
 #include "daemon/http/opening.h"
 
 #include <cstring>
@@ -28,8 +28,8 @@ size_t big_endian(std::string_view bytes) {
     return number;
 }
 
-// Some servers answer a line of nonsense with a 400, and then read on. Random bytes meet this about once in 10^9
-// hellos.
+// Some servers answer a line of nonsense with a 400 and then read on, so they would serve a request that is hidden in a
+// ClientHello. The random bytes of a real ClientHello match by chance about once in 10^9 connections.
 bool may_hold_request_line(std::string_view bytes) {
     constexpr auto version = "http/"sv, alpn_name = "\x08http/"sv;
     const std::string lower = lower_cased(bytes);
@@ -78,7 +78,7 @@ Opening read_proxy_v1(std::string_view bytes) {
     if (end == std::string_view::npos) return {bytes.size() < length_max ? Kind::undecided : Kind::malformed};
 
     std::string_view words = bytes.substr(proxy_v1_signature.size(), end - proxy_v1_signature.size());
-    // Nothing unread may pass: an app that expects no such header would take a second line for a request.
+    // An app that expects no PROXY header would take whatever follows a line end for a request, which we have not seen.
     if (words.find_first_of("\r\n") != std::string_view::npos) return {Kind::malformed};
     std::string_view family = take_element(words, ' ');
     if (family == "UNKNOWN") return {Kind::proxy_header, end + 2};
@@ -130,13 +130,14 @@ size_t settings_frame_length(std::string_view bytes) {
                                                                                                              : 0;
 }
 
-std::optional<bool> answers_in(shared::unmetered protocol, std::string_view bytes) {
-    if (protocol == shared::UNMETERED_TLS) {
-        if (bytes.size() < tls_handshake.size()) return std::nullopt;
-        return bytes.starts_with(tls_handshake) || bytes.starts_with(tls_alert);
-    }
+std::optional<bool> is_tls_answer(std::string_view bytes) {
+    if (bytes.size() < tls_handshake.size()) return std::nullopt;
+    return bytes.starts_with(tls_handshake) || bytes.starts_with(tls_alert);
+}
+
+std::optional<bool> is_http2_answer(std::string_view bytes) {
     if (bytes.size() < frame_header_length) return may_begin_with(bytes, "\0"sv) ? std::nullopt : std::optional(false);
-    // A server may have sent its SETTINGS before the client's preface came, so any frame about the connection will do.
+    // A server may have sent its SETTINGS before the client's preface came, so accept any frame on stream 0.
     char type = bytes[3];
     return bytes[0] == 0 && big_endian(bytes.substr(5, 4)) == 0 &&
            (type == settings_frame || type == ping_frame || type == goaway_frame || type == window_update_frame);

@@ -1,10 +1,10 @@
-// What can stand at the start of a connection in place of an HTTP/1 request.
+// Recognises a connection's opening (its first bytes): HTTP/1, HTTP/2's preface, TLS or a PROXY protocol header.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "penstock/flow.h"
+#include "penstock/address.h"
 
 namespace penstock {
 
@@ -13,7 +13,7 @@ struct Opening {
 
     Kind kind = Kind::undecided;
     size_t length = 0; // of a PROXY protocol header, HTTP/2's preface, or the records that hold a ClientHello
-    std::optional<shared::address> source{}; // a proxy's own health check names none
+    std::optional<shared::address> source{}; // from a PROXY header; a proxy's own health check has none
 };
 
 Opening read_opening(std::string_view bytes, bool may_be_proxy_header);
@@ -24,7 +24,8 @@ bool begins_like_tls(std::string_view bytes);
 // Otherwise 0.
 size_t settings_frame_length(std::string_view bytes);
 
-// Whether the app's first bytes are in `protocol`, which is TLS or HTTP/2. Nothing while they are too few to tell.
-std::optional<bool> answers_in(shared::unmetered protocol, std::string_view bytes);
+// Whether a server's first bytes are in that protocol. These return nothing while the bytes are too few to tell.
+std::optional<bool> is_tls_answer(std::string_view bytes);
+std::optional<bool> is_http2_answer(std::string_view bytes);
 
 } // namespace penstock

@@ -1,14 +1,16 @@
-// The HTTP side of one split connection: bytes in from either end, bytes out to either end, and no sockets.
+// The HTTP/1 logic of one split connection. It takes bytes from either end and gives bytes for either, with no sockets.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "daemon/decide/decision.h"
-#include "daemon/decide/peer.h"
+#include "daemon/decide/receipt.h"
+#include "daemon/decide/request.h"
+#include "daemon/decide/verdict.h"
 #include "daemon/http/body.h"
 #include "daemon/http/head.h"
 #include "daemon/relay/response.h"
@@ -17,12 +19,21 @@ namespace penstock {
 
 class HeadReader;
 
-// How much a client may still send after our last reply.
+inline constexpr uint64_t head_time_max_us = 30 * SECOND_US;
+// How many bytes of a refused body, or after our last reply, are discarded before the connection is reset.
 inline constexpr uint64_t discarded_max = 64 * 1024 * 1024;
 
-// Passes one request at a time to the app, unchanged, and adds only our headers or our reply. Single-threaded.
+// The parts of the policy that apply to a whole connection.
+struct ConnectionPolicy {
+    bool trusted_proxy = false;
+    bool passes_http2 = false;
+    std::function<shared::instant()> clock = [] { return shared::instant{}; }; // for the Date header of a rejection
+};
+
+// Passes one request at a time to the app, unchanged, and adds only rate headers or our own reply. Single-threaded.
 //
-// After every input, resume() included, the driver looks at aborted(), awaiting(), the two buffers and finished_with_*.
+// After every input, apply_verdict() included, the caller must check aborted(), head_to_decide(), the two output
+// buffers and finished_with_*().
 class Filter {
 public:
     // Called from inside the Filter's inputs, so it must not call back into the Filter.
@@ -32,7 +43,8 @@ public:
         virtual void settle(const shared::settlement &settlement) = 0;
         virtual void framing_lost() = 0;
         virtual void went_unmetered(shared::unmetered reason) = 0;
-        // Once for each request that gets no decision, and for a fault in a body that comes after its decision.
+        // Called for a request that gets no verdict, and for a syntax error in the body of one that has had its
+        // verdict.
         virtual void rejected(shared::rejection reason) = 0;
     };
 
@@ -41,15 +53,15 @@ public:
         shared::rate_headers rate_headers{};
         bool head_only = false;
         bool wants_upgrade = false;
-        uint64_t receipt = 0;
-        bool holds_slots = false;
+        Receipt receipt;
     };
 
+    // The state in which the kernel left the connection.
     struct Start {
         Peer peer;
-        Terms terms;              // from Decider::terms_for
-        bool first_bytes = false; // a PROXY header, TLS and the HTTP/2 preface are looked for
-        uint64_t body_left = 0;   // of a request that is already decided; these bytes pass by count
+        ConnectionPolicy policy;
+        bool first_bytes = false; // the client has sent nothing yet, so a PROXY header, TLS or HTTP/2 may come
+        uint64_t body_left = 0;   // bytes still to come of the body of a request that the kernel allowed
         std::optional<Pending> pending;
     };
 
@@ -63,39 +75,41 @@ public:
     void app_ended();
     void head_timed_out();
 
-    // The head that needs a decision, or null. It stays the same until resume(), after which there may be another.
-    const Head *awaiting() const;
-    void resume(const Decision &decision);
+    // The head that needs a verdict, or null. It stays the same until apply_verdict(), after which there may be
+    // another.
+    const Head *head_to_decide() const;
+    // For OUTCOME_DROP the caller ends the connection instead.
+    void apply_verdict(const Verdict &verdict);
 
-    // The driver sends these and erases what it has sent. It may also take their memory away when they are empty.
+    // The caller sends these and erases what it has sent. It may also free their memory when they are empty.
     std::string to_client, to_app;
 
     bool wants_client() const;
     bool wants_app() const;
 
-    // Nothing more will be added to that buffer: shut the direction down once it is empty. The client's bytes should
-    // still be fed in, so that it reads our last reply and no reset. Past a bound they abort the connection.
+    // Nothing more will be added to that buffer, so shut the direction down once it is empty. Go on feeding in the
+    // client's bytes: closing a socket with unread data sends a reset, which could destroy our last reply.
     bool finished_with_app() const { return finished_with_app_; }
     bool finished_with_client() const { return finished_with_client_; }
-    // Reset both ends.
+    // The caller must reset both ends.
     bool aborted() const { return stage_ == Stage::aborted; }
 
-    // Whether a request head has begun and is unfinished, and a number that tells it from the ones before. The opening
-    // of TLS or HTTP/2 counts as one until the app has answered it.
+    // Whether a request head has begun and is unfinished. The opening of TLS or HTTP/2 counts as such a head until the
+    // app has answered it, so that the same timeout applies.
     bool in_head() const;
+    // Changes whenever a new head begins, which restarts that timeout.
     uint64_t heads_begun() const { return exchanges_ + in_head(); }
 
-    // Between exchanges with nothing held back: the kernel could take over once both buffers are delivered.
+    // Whether no request or response is under way, so that the kernel could take over once both buffers are delivered.
     bool at_rest() const;
-    // Everything now passes untouched. The reason is UNMETERED_NO after an ordinary upgrade.
+    // Set once all bytes pass unread. The reason is UNMETERED_NO after an ordinary upgrade.
     std::optional<shared::unmetered> opaque() const { return opaque_; }
 
     // UNMETERED_TLS or UNMETERED_HTTP2 while the client's opening waits for the app to answer in the same protocol.
-    std::optional<shared::unmetered> proposed() const;
+    std::optional<shared::unmetered> unconfirmed_protocol() const;
 
-    // Start's peer, with the source from a PROXY header once that has been read. This is the one to give the Decider.
+    // Start::peer, with the source address from a PROXY header once that has been read.
     const Peer &peer() const { return peer_; }
-    const std::optional<shared::address> &proxy_source() const { return peer().proxy_source; }
     // How many requests have been decided.
     uint64_t exchanges() const { return exchanges_; }
 
@@ -103,8 +117,8 @@ private:
     // What becomes of the client's next bytes.
     enum class Stage {
         opening,
-        proposed, // they wait until the app shows that it speaks TLS or HTTP/2
-        head,     // they wait while a response is due
+        confirming_protocol, // they wait until the app shows that it speaks TLS or HTTP/2
+        head,                // they wait while a response is due
         deciding,
         body,
         refused_body,
@@ -116,48 +130,49 @@ private:
     // Each of these returns how many of `bytes` it used. The rest wait in the backlog.
     size_t take(std::string_view bytes);
     size_t take_some(std::string_view bytes);
-    size_t take_opening(std::string_view bytes);
-    size_t take_settings(std::string_view bytes);
     size_t take_head(std::string_view bytes);
     size_t take_body(std::string_view bytes);
     size_t take_refused_body(std::string_view bytes);
     size_t take_after_close(std::string_view bytes);
     size_t discard(std::string_view bytes);
 
-    void carry_on();
-    void forward(const Head &head, const Decision &decision);
+    void advance();
+    void forward(const Head &head, const shared::rate_headers &rate_headers);
     void begin_body(Body body, Stage stage);
-    void propose(shared::unmetered protocol, std::string_view opening);
     void reject(shared::rejection reason);
     void reject_unfinished(shared::rejection reason);
-    void reject_proposal(std::string_view answer);
     void count_rejection(shared::rejection reason);
     void end_with(std::string_view reply);
     void stop_requests();
     void become_opaque(shared::unmetered reason);
 
     size_t take_from_app(std::string_view bytes);
-    void hear_answer(std::string_view bytes);
     void follow_response();
-    void release_slots();
+    void settle(const std::optional<shared::settlement> &settlement);
+
+    // These are in filter_opening.cpp.
+    size_t take_opening(std::string_view bytes);
+    size_t take_settings(std::string_view bytes);
+    void await_app_protocol(shared::unmetered protocol, std::string_view opening);
+    void check_app_protocol(std::string_view bytes);
+    void reject_protocol(std::string_view answer);
 
     std::string_view backlog() const { return std::string_view(backlog_).substr(backlog_taken_); }
 
     Listener &listener_;
     Peer peer_;
-    Terms terms_;
+    ConnectionPolicy policy_;
     Stage stage_ = Stage::head;
-    std::string backlog_;
+    std::string backlog_; // the client's bytes that cannot be used yet
     size_t backlog_taken_ = 0;
     std::unique_ptr<HeadReader> head_reader_;
     Body body_;
     std::optional<Response> response_;
     std::optional<shared::unmetered> opaque_;
-    std::string answer_; // the app's first bytes, while they are too few to show their protocol
-    shared::unmetered proposed_ = shared::UNMETERED_NO;
+    std::string app_answer_; // the app's first bytes, while they are too few to show their protocol
+    shared::unmetered client_protocol_ = shared::UNMETERED_NO;
     uint64_t discarded_ = 0, exchanges_ = 0;
-    uint64_t receipt_ = 0;
-    bool holds_slots_ = false, has_settled_status_ = false;
+    Receipt receipt_; // of the latest request
     bool has_proxy_header_ = false, settings_due_ = false;
     bool has_rejected_ = false;
     bool app_serves_more_ = true;

@@ -1,3 +1,4 @@
+// Runs the control program's operations on one flow.
 #include "daemon/relay/flow_handle.h"
 
 namespace penstock {

@@ -1,15 +1,16 @@
-// The kernel's operations on one flow.
+// Runs the control program's operations on one flow.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "daemon/datapath/control_program.h"
+#include "daemon/decide/request.h"
 #include "penstock/command.h"
 
 namespace penstock {
 
-// What the kernel is to know of a flow once it has it back.
+// The sequence numbers at which the kernel may take a split flow back, and the flow's state from then on.
 struct Offer {
     shared::positions positions;
     std::optional<shared::unmetered> opaque;
@@ -17,13 +18,18 @@ struct Offer {
     uint16_t min_requests;
 };
 
-// A later connection on the same ports has another id, and is out of a handle's reach.
+inline Peer peer_of(const shared::flow_key &key, const shared::flow_record &record) {
+    return {key, record.tracking.id,
+            record.tracking.has_proxy_source ? std::optional(record.proxy_source) : std::nullopt};
+}
+
+// A later connection on the same ports has another id, so a stale handle cannot affect it.
 class FlowHandle {
 public:
     FlowHandle(ControlProgram &control, const shared::flow_key &key, uint32_t id)
         : control_(&control), key_(key), id_(id) {}
 
-    // Whichever connection has these ports now.
+    // The record of whichever connection has these addresses and ports now.
     static std::optional<shared::flow_record> find(ControlProgram &control, const shared::flow_key &key);
 
     const shared::flow_key &key() const { return key_; }
@@ -32,7 +38,7 @@ public:
     bool is_split() const;
     bool run(shared::operation operation, uint32_t status = 0) const;
     void settle(const shared::settlement &settlement) const;
-    // Fails if the flow has moved on from that state.
+    // Fails if the flow's sequence numbers are no longer those in `state`.
     bool split(const shared::flow_tracking &state) const;
     void offer(const Offer &offer) const;
 

@@ -1,3 +1,4 @@
+// Receives and replays held packets on a packet socket in the relay's namespace.
 #include "daemon/relay/held_frames.h"
 
 #include <arpa/inet.h>
@@ -15,7 +16,8 @@
 namespace penstock {
 namespace {
 
-constexpr size_t ethernet_at = 10; // sizeof(virtio_net_hdr), whose header is not valid C++
+constexpr size_t ethernet_at =
+    10; // sizeof(virtio_net_hdr), which we cannot name: <linux/virtio_net.h> is not valid C++
 constexpr size_t ip_at = ethernet_at + ETH_HLEN;
 constexpr size_t frame_max = 128 * 1024;
 constexpr int queue_bytes = 16 * 1024 * 1024;
@@ -27,7 +29,7 @@ Header header_at(std::string_view bytes, size_t at) {
     return header;
 }
 
-// The programs hold only well-formed TCP with no IP options.
+// Needs few checks, since the programs hold only well-formed TCP packets with no IP options.
 std::optional<HeldFrame> parse(std::string_view bytes) {
     shared::flow_key flow{};
     size_t tcp_at = ip_at;
@@ -56,7 +58,7 @@ std::optional<HeldFrame> parse(std::string_view bytes) {
     return HeldFrame{kind, flow, ntohl(tcp.seq), payload_at, end - payload_at, std::string(bytes)};
 }
 
-// Loopback's largest IPv6 packet is one byte over the largest MTU of a veth. Linux is asked to cut such a one in two.
+// Loopback's largest IPv6 packet is one byte over the largest MTU of a veth. So have GSO cut such a packet in two.
 void fit_to_mtu(HeldFrame &frame) {
     constexpr size_t gso_type_at = 1, gso_size_at = 4; // within the virtio header
     constexpr char gso_tcp_ipv6 = 4;
@@ -84,11 +86,11 @@ std::optional<HeldFrame> HeldFrameSocket::receive() {
     }
 }
 
-uint64_t HeldFrameSocket::drops() {
+unsigned HeldFrameSocket::take_drop_count() {
     tpacket_stats since_last_asked{};
     socklen_t size = sizeof(since_last_asked);
     getsockopt(socket_.get(), SOL_PACKET, PACKET_STATISTICS, &since_last_asked, &size);
-    return drops_ += since_last_asked.tp_drops;
+    return since_last_asked.tp_drops;
 }
 
 void HeldFrameSocket::replay(HeldFrame frame) {

@@ -1,4 +1,4 @@
-// The packets that the programs have held back, and the way to send them through their hook again.
+// Receives the packets that the BPF programs redirect to the daemon, and replays them through the hook they came from.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ struct HeldFrame {
     shared::flow_key flow;
     uint32_t seq;
     size_t payload_at, payload_length;
-    std::string bytes; // behind a virtio header, which keeps the packet's checksum and segmentation state
+    std::string bytes; // begins with a virtio header, which keeps the packet's checksum and segmentation state
 
     std::string_view payload() const { return std::string_view(bytes).substr(payload_at, payload_length); }
 };
@@ -30,16 +30,15 @@ public:
 
     int descriptor() const { return socket_.get(); }
 
-    // Nothing once the socket is empty.
+    // Returns nothing once the socket is empty.
     std::optional<HeldFrame> receive();
-    // A frame that cannot be sent is a lost packet like any other.
+    // A failure is ignored: the packet is then lost, and TCP retransmits it.
     void replay(HeldFrame frame);
-    // How many frames have found the socket full, since it was opened.
-    uint64_t drops();
+    // How many frames were dropped because the socket was full, since the last call.
+    unsigned take_drop_count();
 
 private:
     Descriptor socket_;
-    uint64_t drops_ = 0;
     std::vector<char> buffer_;
 };
 

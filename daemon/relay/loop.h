@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-// Logs what `step` throws, so that one connection's failure does not cost the others their turn.
+// Logs what `step` throws, so that a failure on one connection does not keep the loop from serving the others.
 template <typename Step>
 void log_failure_of(const Step &step) {
     try {

@@ -1,13 +1,11 @@
-// Counts, in observe mode, the requests that the kernel cannot decide. Each is shown to a Filter of its own, whose
-// output goes nowhere.
+// Counts, in observe mode, the requests that the kernel cannot decide. Each is fed to a Filter of its own, so
+// that it is parsed exactly as in enforce mode. The Filter's output is not used.
 #include "daemon/relay/observer.h"
-
-#include "daemon/relay/filter.h"
 
 namespace penstock {
 namespace {
 
-constexpr size_t beginnings_max = 4096;
+constexpr size_t starts_max = 4096;
 
 template <typename Plain>
 std::string bytes_of(const Plain &value) {
@@ -23,9 +21,9 @@ std::string subscriber_of(const Peer &peer) {
 
 } // namespace
 
-struct Observer::Request : Filter::Listener {
-    Request(const Filter::Start &start, uint32_t seq, uint64_t now_us)
-        : filter(start, *this), from_proxy(start.terms.trusted_proxy), next_seq(seq),
+struct Observer::PartialRequest : Filter::Listener {
+    PartialRequest(const Filter::Start &start, uint32_t seq, uint64_t now_us)
+        : filter(start, *this), from_proxy(start.policy.trusted_proxy), next_seq(seq),
           deadline_us(now_us + head_time_max_us) {}
 
     void settle(const shared::settlement &) override {}
@@ -46,13 +44,13 @@ Observer::Observer(Listener &listener) : listener_(listener) {}
 Observer::~Observer() = default;
 
 void Observer::begin(const Peer &peer, uint32_t seq, std::string_view bytes, bool first_bytes, uint64_t now_us) {
-    if (!note_beginning(peer, seq)) return follow(peer.flow, seq, bytes, now_us);
+    if (!remember_start(peer, seq)) return follow(peer.flow, seq, bytes, now_us);
     const std::string key = bytes_of(peer.flow);
     if (auto earlier = requests_.find(key); earlier != requests_.end()) {
         earlier->second->filter.in_head() ? give_up(earlier) : forget(earlier);
     }
-    const Filter::Start start{.peer = peer, .terms = listener_.terms_for(peer), .first_bytes = first_bytes};
-    take(requests_.emplace(key, std::make_unique<Request>(start, seq, now_us)).first, seq, bytes, now_us);
+    const Filter::Start start{.peer = peer, .policy = listener_.policy_for(peer), .first_bytes = first_bytes};
+    take(requests_.emplace(key, std::make_unique<PartialRequest>(start, seq, now_us)).first, seq, bytes, now_us);
 }
 
 void Observer::follow(const shared::flow_key &flow, uint32_t seq, std::string_view bytes, uint64_t now_us) {
@@ -67,27 +65,28 @@ void Observer::expire(uint64_t now_us) {
     }
 }
 
-void Observer::take(Requests::iterator entry, uint32_t seq, std::string_view bytes, uint64_t now_us) {
-    Request &request = *entry->second;
+void Observer::take(PartialRequests::iterator entry, uint32_t seq, std::string_view bytes, uint64_t now_us) {
+    PartialRequest &request = *entry->second;
     if (now_us >= request.deadline_us && request.filter.in_head()) return time_out(entry);
     const auto repeated = static_cast<int32_t>(request.next_seq - seq);
     if (repeated < 0) return give_up(entry);
     bytes.remove_prefix(std::min<size_t>(repeated, bytes.size()));
-    if (!request.filter.in_head()) request.deadline_us = now_us + head_time_max_us; // empty lines start no clock
+    if (!request.filter.in_head())
+        request.deadline_us = now_us + head_time_max_us; // empty lines do not start the timeout
     request.next_seq += bytes.size();
     request.filter.from_client(bytes);
 
-    if (count_if_known(request)) return forget(entry);
+    if (count_if_complete(request)) return forget(entry);
     if (!reserve(request, bytes.size() + (request.reserved ? 0 : overhead))) give_up(entry);
 }
 
-bool Observer::count_if_known(const Request &request) {
+bool Observer::count_if_complete(const PartialRequest &request) {
     const Filter &filter = request.filter;
     if (request.rejection) {
         listener_.count_would_reject(filter.peer(), request.rejection);
-    } else if (const Head *head = filter.awaiting()) {
-        listener_.observe(head->bytes, filter.peer());
-    } else if (const auto protocol = filter.proposed()) {
+    } else if (const Head *head = filter.head_to_decide()) {
+        listener_.observe(*head, filter.peer());
+    } else if (const auto protocol = filter.unconfirmed_protocol()) {
         listener_.count_unmetered(filter.peer(), *protocol); // the app's answer is not copied to us
     } else {
         return false;
@@ -95,27 +94,27 @@ bool Observer::count_if_known(const Request &request) {
     return true;
 }
 
-bool Observer::reserve(Request &request, size_t bytes) {
+bool Observer::reserve(PartialRequest &request, size_t bytes) {
     request.reserved += bytes;
     used_ += bytes;
     const size_t used_by_address = used_by_address_[subscriber_of(request.filter.peer())] += bytes;
-    return used_ <= room && (request.from_proxy || used_by_address <= room_per_address);
+    return used_ <= memory_max && (request.from_proxy || used_by_address <= memory_per_address);
 }
 
-void Observer::give_up(Requests::iterator entry) {
+void Observer::give_up(PartialRequests::iterator entry) {
     listener_.count_unmetered(entry->second->filter.peer(), shared::UNMETERED_OBSERVED);
     forget(entry);
 }
 
 // Empty lines or a PROXY header alone are no request, and are not counted.
-void Observer::time_out(Requests::iterator entry) {
+void Observer::time_out(PartialRequests::iterator entry) {
     entry->second->filter.head_timed_out();
-    count_if_known(*entry->second);
+    count_if_complete(*entry->second);
     forget(entry);
 }
 
-void Observer::forget(Requests::iterator entry) {
-    const Request &request = *entry->second;
+void Observer::forget(PartialRequests::iterator entry) {
+    const PartialRequest &request = *entry->second;
     const std::string subscriber = subscriber_of(request.filter.peer());
     used_ -= request.reserved;
     used_by_address_[subscriber] -= request.reserved;
@@ -123,13 +122,13 @@ void Observer::forget(Requests::iterator entry) {
     requests_.erase(entry);
 }
 
-// Returns whether it is new.
-bool Observer::note_beginning(const Peer &peer, uint32_t seq) {
-    const auto [noted, is_new] = beginnings_.insert(bytes_of(peer.flow) + bytes_of(peer.flow_id) + bytes_of(seq));
-    if (is_new) beginnings_by_age_.push_back(noted);
-    if (beginnings_by_age_.size() > beginnings_max) {
-        beginnings_.erase(beginnings_by_age_.front());
-        beginnings_by_age_.pop_front();
+// Returns false if a request has already begun at this place.
+bool Observer::remember_start(const Peer &peer, uint32_t seq) {
+    const auto [start, is_new] = starts_.insert(bytes_of(peer.flow) + bytes_of(peer.flow_id) + bytes_of(seq));
+    if (is_new) starts_by_age_.push_back(start);
+    if (starts_by_age_.size() > starts_max) {
+        starts_.erase(starts_by_age_.front());
+        starts_by_age_.pop_front();
     }
     return is_new;
 }

@@ -1,3 +1,4 @@
+// Tests the relay's veth pair from end to end, and repairs it.
 #include "daemon/relay/pair_monitor.h"
 
 #include <linux/if_ether.h>
@@ -42,7 +43,7 @@ bool PairMonitor::probe() {
     return is_answered;
 }
 
-// Keeping the pair comes first: while there is none, the programs take the daemon for dead.
+// Try to reconfigure the pair before replacing it, because while no pair exists the programs treat the daemon as down.
 void PairMonitor::repair() {
     if (repairs_++ == 0) {
         try {

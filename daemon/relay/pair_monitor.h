@@ -10,16 +10,16 @@ namespace penstock {
 
 class RelayNetwork;
 
-// A probe of the largest size must come back from our program at the host's end. That one test finds a device that is
-// down or gone, a smaller MTU, a missing filter and another's filter that drops, and it takes none of the locks that
-// asking netlink would.
+// Sends a frame of the largest size across the pair, which our program at the host's end must send back. That one test
+// finds a device that is down or gone, a lowered MTU, a missing TC filter and somebody else's filter that drops. Unlike
+// a netlink query, it does not wait for the kernel's RTNL lock.
 class PairMonitor {
 public:
     static constexpr std::chrono::milliseconds interval{100};
 
     explicit PairMonitor(RelayNetwork &network);
 
-    // Due at each interval. Returns whether the pair works, and repairs it if it has not for a while.
+    // Call once every `interval`. Returns whether the pair works, and repairs it after several failures in a row.
     bool check();
     // Why the pair is still broken after a repair. Empty otherwise.
     const std::string &failure() const { return failure_; }
@@ -31,7 +31,7 @@ private:
 
     RelayNetwork &network_;
     Descriptor socket_;
-    unsigned misses_ = 0, repairs_ = 0; // since it last worked
+    unsigned misses_ = 0, repairs_ = 0; // since the pair last worked
     std::string failure_;
 };
 

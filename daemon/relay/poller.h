@@ -1,5 +1,5 @@
-// Edge-triggered readiness for the relay's sockets. Asio's own waits cost a system call each, and its reads a buffer
-// for each socket.
+// Edge-triggered epoll for the relay's TCP sockets. Asio's own interface would cost a system call for each wait, and a
+// buffer for each socket with a read pending.
 #pragma once
 
 #include <asio/io_context.hpp>
@@ -16,10 +16,10 @@ public:
 
     explicit Poller(asio::io_context &loop);
 
-    // A handler may forget any socket, but must not open one: it could get the number, and the events, of one just
-    // closed.
-    void watch(int socket, Handler handler);
-    void forget(int socket);
+    // A handler may remove any socket, but must not open one: the new socket could get the descriptor of one just
+    // closed, and with it the events that are still to be dispatched.
+    void add(int socket, Handler handler);
+    void remove(int socket);
 
 private:
     void wait();

@@ -1,4 +1,4 @@
-// What the relay thread's parts share.
+// The objects that all parts of the relay use. Only the relay thread touches them.
 #pragma once
 
 #include <asio/io_context.hpp>
@@ -9,23 +9,23 @@
 
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/control_program.h"
-#include "daemon/datapath/heartbeat.h"
+#include "daemon/decide/decider.h"
+#include "daemon/decide/forwarded.h"
+#include "daemon/relay/filter.h"
 #include "daemon/relay/poller.h"
 #include "daemon/relay/relay_network.h"
 
 namespace penstock {
 
-class Decider;
 class Session;
 
-// When each unfinished head times out, by the limits' clock, which no timer can follow.
+// When each unfinished head times out. The times are LimitClock's, which a test can set, so they are polled.
 using HeadDeadlines = std::multimap<uint64_t, Session *>;
 
 struct RelayContext {
     const shared::settings &settings;
     const LimitClock &clock;
     ControlProgram &control;
-    RelayHeartbeat &heartbeat;
     Decider &decider;
     // Shared with the Decider's callbacks, which may post to it after the relay has stopped.
     std::shared_ptr<asio::io_context> loop;
@@ -34,6 +34,13 @@ struct RelayContext {
     HeadDeadlines head_deadlines{};
     bool draining = false;
     std::array<char, 64 * 1024> read_buffer{};
+
+    ConnectionPolicy policy_for(const Peer &peer) const {
+        const auto policy = decider.policy();
+        return {.trusted_proxy = is_trusted_proxy(*policy, peer.flow.client),
+                .passes_http2 = policy->passes_http2,
+                .clock = [this] { return clock.now(); }};
+    }
 };
 
 } // namespace penstock

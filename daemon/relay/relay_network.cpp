@@ -1,3 +1,4 @@
+// Builds the relay's network namespace and veth pair, with their routes and sysctls.
 #include "daemon/relay/relay_network.h"
 
 #include <arpa/inet.h>
@@ -31,7 +32,7 @@ Descriptor current_namespace() {
     return Descriptor(checked(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"));
 }
 
-// A mount of our own, since containers and hardened services get a /proc/sys that cannot be written.
+// We mount /proc for ourselves, since containers and hardened services get a /proc/sys that cannot be written.
 Descriptor mount_proc() {
     const std::string attempt = "mount /proc for the relay's namespace";
     const Descriptor context(checked(fsopen("proc", FSOPEN_CLOEXEC), attempt));
@@ -81,8 +82,8 @@ void bring_up(Netlink &netlink, unsigned ifindex) {
     netlink.ask(request.put(IFLA_MTU, largest_mtu), "bring up the relay's veth pair");
 }
 
-// No gateway is accepted until the namespace has had a local address. But one that stayed would keep the packets of
-// the host's loopback connections inside.
+// Linux accepts no gateway in a namespace that has never had a local address, so bring loopback up. Then remove
+// 127.0.0.1, or the packets of the host's own loopback connections would never leave the namespace.
 void bring_up_loopback(Netlink &netlink) {
     const unsigned ifindex = if_nametoindex("lo");
     bring_up(netlink, ifindex);
@@ -90,8 +91,9 @@ void bring_up_loopback(Netlink &netlink) {
     netlink.ask(request, "remove the loopback address of the relay's namespace");
 }
 
-// Whatever comes in is local, and whatever the sockets send goes back out. The gateway is never asked for: naming one
-// keeps the neighbour table, which all namespaces share, from getting an entry for each client.
+// Every packet that arrives is delivered locally, and every packet that a socket sends goes out through the pair. The
+// gateway does not exist. Naming one keeps the neighbour table, which all namespaces share, from getting an entry for
+// each client.
 void add_routes(Netlink &netlink, uint8_t family, unsigned ifindex) {
     const std::string attempt = "route the relay's namespace";
     in6_addr gateway{};
@@ -115,7 +117,7 @@ void add_routes(Netlink &netlink, uint8_t family, unsigned ifindex) {
     netlink.ask(local.put(RTA_OIF, uint32_t{ifindex}), attempt);
 }
 
-// It names the device, so it holds for a new pair too.
+// The rule matches the device by name, so it also applies to a replacement pair.
 void add_arrivals_rule(Netlink &netlink, uint8_t family) {
     NetlinkRequest rule(RTM_NEWRULE, create,
                         fib_rule_hdr{.family = family, .table = arrivals_table, .action = FR_ACT_TO_TBL});
@@ -149,7 +151,7 @@ std::string default_congestion_control() {
 RelayNetwork::RelayNetwork(int relay_return_program)
     : program_(relay_return_program), congestion_control_(default_congestion_control()),
       host_namespace_(current_namespace()) {
-    std::async(std::launch::async, [this] { build_namespace(); }).get(); // that thread never leaves the namespace
+    std::async(std::launch::async, [this] { build_namespace(); }).get(); // unshare() moves the calling thread for good
     replace_pair();
 }
 

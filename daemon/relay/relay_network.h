@@ -10,22 +10,22 @@
 
 namespace penstock {
 
-// The namespace lasts as long as this or one of its sockets, so a daemon that dies leaves no device behind.
+// Only this object and its sockets keep the namespace alive, so a daemon that dies leaves no device behind.
 class RelayNetwork {
 public:
-    // A new pair gets the same index, so the sockets in the namespace outlast the old one.
+    // A replacement pair gets the same index, so that the sockets in the namespace go on working.
     static constexpr unsigned private_ifindex = 100;
 
     // Attaches the program to the ingress of the host's end.
     explicit RelayNetwork(int relay_return_program);
 
     unsigned host_ifindex() const { return host_ifindex_; }
-    // What the host's own sockets use. Those in the namespace start with Reno: RepairSocket says why.
+    // The host's default algorithm. Sockets in the namespace start with Reno instead: see RepairSocket::prime().
     const std::string &congestion_control() const { return congestion_control_; }
 
-    // Non-blocking, and inside the namespace.
+    // Opens a non-blocking socket inside the namespace.
     Descriptor open_socket(int family, int type) const;
-    // Likewise. It receives the frames of that EtherType, and sends to link_address().
+    // Opens a packet socket there that receives the frames of one EtherType. Send on it to link_address().
     Descriptor open_packet_socket(int type, uint16_t ethertype) const;
     static sockaddr_ll link_address(uint16_t ethertype);
 

@@ -1,3 +1,4 @@
+// A TCP socket that joins an established connection with TCP_REPAIR.
 #include "daemon/relay/repair_socket.h"
 
 #include <linux/sockios.h>
@@ -20,8 +21,8 @@ namespace {
 // The range that TCP_MAXSEG takes.
 constexpr uint32_t smallest_mss = 88, largest_mss = 32767;
 constexpr uint32_t smallest_buffer = 128 * 1024;
-// A socket takes little more than smallest_buffer that it cannot send yet. So by the time it has taken this much, the
-// peer has acknowledged some.
+// A socket accepts little more than smallest_buffer of unsent data. So by the time it has accepted this much, the peer
+// has acknowledged some of it, and the socket has true round-trip samples.
 constexpr uint64_t bytes_under_reno = 2 * uint64_t{smallest_buffer};
 
 class Endpoint {
@@ -54,7 +55,7 @@ void set_queue(const Descriptor &socket, int queue, uint32_t seq) {
 
 void set_negotiated(const Descriptor &socket, const shared::flow_tracking &state, uint32_t mss, uint32_t scales) {
     const tcp_repair_opt segment_size{TCPOPT_MAXSEG, mss};
-    // An option that was not agreed is replaced by the first again, which changes nothing.
+    // In the place of an option that was not negotiated, repeat the MSS option, which changes nothing.
     const std::array options{segment_size, tcp_repair_opt{TCPOPT_WINDOW, scales},
                              state.sack ? tcp_repair_opt{TCPOPT_SACK_PERMITTED, 0} : segment_size,
                              state.timestamps ? tcp_repair_opt{TCPOPT_TIMESTAMP, 0} : segment_size};
@@ -68,22 +69,22 @@ RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &
     : network_(network) {
     const bool faces_client = facing == Facing::client;
     const shared::end &peer = faces_client ? state.client : state.app;
-    const shared::end &played = faces_client ? state.app : state.client;
+    const shared::end &replaced = faces_client ? state.app : state.client;
     const Endpoint client(key.client, key.client_port), server(key.server, key.server_port);
     const Endpoint &local = faces_client ? server : client, &remote = faces_client ? client : server;
     const uint32_t early = will_prime ? 1 : 0;
     received_ = peer.next;
     sent_ = peer.acked - early;
-    window_ = played.widest;
+    window_ = replaced.widest;
     // TCP_REPAIR_WINDOW does not resize segments, and one that is wider than the window waits for a timer.
     const uint32_t mss = std::clamp(std::min<uint32_t>(state.mss, peer.widest / 2), smallest_mss, largest_mss);
 
     socket_ = network.open_socket(local.get()->sa_family, SOCK_STREAM);
     set_option(socket_, SOL_IP, IP_TRANSPARENT, 1);
     // The window that was advertised must be honoured. Setting a size turns autotuning off, so that is turned on again.
-    set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, std::max(2 * std::min(played.window, 1U << 28), smallest_buffer));
+    set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, std::max(2 * std::min(replaced.window, 1U << 28), smallest_buffer));
     set_option(socket_, SOL_SOCKET, SO_BUF_LOCK, 0);
-    // If we die, a cut-off body must not look complete.
+    // If the daemon dies, the socket must send a reset: after a FIN, a truncated body could look complete.
     set_option(socket_, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
     set_option(socket_, SOL_TCP, TCP_NODELAY, 1);
     set_option(socket_, SOL_TCP, TCP_NOTSENT_LOWAT, smallest_buffer);
@@ -93,12 +94,12 @@ RepairSocket::RepairSocket(const RelayNetwork &network, const shared::flow_key &
     set_queue(socket_, TCP_RECV_QUEUE, received_);
     checked(bind(socket_.get(), local.get(), local.size()), "bind a relay socket");
     checked(connect(socket_.get(), remote.get(), remote.size()), "connect a relay socket");
-    set_negotiated(socket_, state, mss, peer.scale | played.scale << 16);
+    set_negotiated(socket_, state, mss, peer.scale | replaced.scale << 16);
     set_option(socket_, SOL_TCP, TCP_REPAIR_WINDOW,
                tcp_repair_window{.snd_wl1 = received_ - 1,
                                  .snd_wnd = peer.window + early,
                                  .max_window = peer.widest + early,
-                                 .rcv_wnd = played.window,
+                                 .rcv_wnd = replaced.window,
                                  .rcv_wup = received_});
     set_option(socket_, SOL_TCP, TCP_REPAIR, TCP_REPAIR_OFF_NO_WP);
 }
@@ -110,18 +111,18 @@ RepairSocket::~RepairSocket() {
 
 void RepairSocket::prime() { sent_ += checked(::send(socket_.get(), "\n", 1, MSG_NOSIGNAL), "prime a relay socket"); }
 
-void RepairSocket::note_events(uint32_t events) {
+void RepairSocket::record_events(uint32_t events) {
     hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     readable_ |= hung_up_ || (events & EPOLLIN) != 0;
     writable_ |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
     if (!(events & EPOLLERR)) return;
     int error = 0;
     socklen_t size = sizeof(error);
-    if (getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error != 0) note_error(error);
+    if (getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error != 0) record_error(error);
 }
 
 // Linux reports a reset that follows the peer's FIN as EPIPE.
-void RepairSocket::note_error(int error) {
+void RepairSocket::record_error(int error) {
     peer_gone_ = true;
     broken_ |= error != EPIPE;
     timed_out_ |= error != EPIPE && error != ECONNRESET;
@@ -133,13 +134,14 @@ std::string_view RepairSocket::receive(std::span<char> buffer) {
     if (length <= 0) {
         readable_ = false;
         if (length < 0 && errno == EAGAIN) return {};
-        if (length < 0) note_error(errno);
+        if (length < 0) record_error(errno);
         peer_ended_ = true;
         return {};
     }
     readable_ = hung_up_ || static_cast<size_t>(length) == buffer.size();
     received_ += length;
-    // The peer is shown a narrower window than this socket knows, and may be waiting for it to move.
+    // The programs advertise a narrower window to the peer than this socket does, so the peer may be waiting for an
+    // ACK.
     if (length >= window_ / 8) acknowledge_now();
     return {buffer.data(), static_cast<size_t>(length)};
 }
@@ -147,7 +149,7 @@ std::string_view RepairSocket::receive(std::span<char> buffer) {
 void RepairSocket::send(std::string &bytes) {
     if (!bytes.empty() && writable_ && !peer_gone_) {
         const ssize_t length = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-        if (length < 0 && errno != EAGAIN) note_error(errno);
+        if (length < 0 && errno != EAGAIN) record_error(errno);
         const size_t taken = std::max<ssize_t>(length, 0);
         writable_ = taken == bytes.size();
         sent_ += taken;
@@ -157,7 +159,7 @@ void RepairSocket::send(std::string &bytes) {
     if (peer_gone_) bytes.clear();
 }
 
-// If the change fails, Reno goes on.
+// Switches from Reno to the host's congestion control once enough has been sent. If that fails, Reno stays.
 void RepairSocket::count_taken(size_t bytes) {
     const bool was_under_reno = bytes_taken_ < bytes_under_reno;
     bytes_taken_ += bytes;

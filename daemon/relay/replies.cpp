@@ -1,4 +1,4 @@
-// The bytes that we send to a client ourselves.
+// Writes the HTTP/1 replies and headers that Penstock itself sends to a client.
 #include "daemon/relay/replies.h"
 
 #include <random>
@@ -11,13 +11,10 @@ namespace {
 
 using namespace std::string_view_literals;
 
-std::string_view view_of(const shared::text &text) { return {text.bytes, text.length}; }
+// A refused request's body is read and discarded up to this size. For a larger one, closing the connection is cheaper.
+constexpr uint64_t refused_body_max = 1024 * 1024;
 
-int origin_index(const shared::policy &policy, std::string_view origin) {
-    if (origin.empty()) return shared::NO_ORIGIN;
-    const shared::text &text = scratch_text(origin);
-    return shared::match_origin(&policy, &text, 0, text.length);
-}
+std::string_view view_of(const shared::text &text) { return {text.bytes, text.length}; }
 
 uint64_t unix_seconds(shared::instant now) { return (now.now_us + now.wall_offset_us) / SECOND_US; }
 
@@ -42,25 +39,31 @@ std::string http1_required_frames() {
 
 } // namespace
 
-std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const RequestAttributes &attributes,
-                      shared::instant now) {
+// A client that sent "Expect: 100-continue" may or may not send its body after a refusal, so we could not tell where
+// its next request begins.
+bool survives_refusal(const Head &head) {
+    return head.persistence != shared::PERSISTENCE_CLOSE && !head.expects_continue &&
+           head.content_length <= refused_body_max;
+}
+
+void append_reply(std::string &out, const Verdict &verdict, const Head &head) {
     thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 | std::random_device()());
     shared::reply_form form{.random = {random(), random()},
-                            .unix_seconds = unix_seconds(now),
-                            .origin = origin_index(policy, attributes.origin),
-                            .persistence = attributes.persistence,
-                            .head_only = attributes.head_only};
+                            .unix_seconds = unix_seconds(verdict.decided_at),
+                            .origin = verdict.cors_origin,
+                            .persistence = survives_refusal(head) ? head.persistence : shared::PERSISTENCE_CLOSE,
+                            .head_only = head.method == shared::METHOD_HEAD};
 
     shared::text &text = scratch_text();
-    shared::begin_reply(&text, &policy, &verdict);
-    std::string reply(view_of(text));
-    if (verdict.outcome == shared::OUTCOME_REDIRECT) {
-        std::string_view path = path_and_query(attributes.target);
-        if (!path.starts_with('/')) reply += '/'; // or the target would become part of the host's name
-        reply += path;
+    shared::begin_reply(&text, verdict.policy.get(), &verdict.kernel);
+    out += view_of(text);
+    if (verdict.kernel.outcome == shared::OUTCOME_REDIRECT) {
+        std::string_view path = path_and_query(head.target());
+        if (!path.starts_with('/')) out += '/'; // or the target would become part of the host's name
+        out += path;
     }
-    shared::end_reply(&scratch_text(), &policy, &verdict, &form);
-    return reply.append(view_of(text));
+    shared::end_reply(&scratch_text(), verdict.policy.get(), &verdict.kernel, &form);
+    out += view_of(text);
 }
 
 void append_rate_headers(std::string &out, const shared::rate_headers &rate_headers) {

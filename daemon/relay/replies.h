@@ -1,22 +1,23 @@
-// The bytes that we send to a client ourselves.
+// Writes the HTTP/1 replies and headers that Penstock itself sends to a client.
 #pragma once
 
 #include <string>
-#include <string_view>
 
-#include "daemon/decide/request_attributes.h"
+#include "daemon/decide/verdict.h"
 #include "daemon/http/fields.h"
-#include "penstock/bucket.h"
+#include "daemon/http/head.h"
 
 namespace penstock {
 
-// The 429, 403 or 307 that the kernel would have sent.
-std::string reply_for(const shared::policy &policy, const shared::verdict &verdict, const RequestAttributes &attributes,
-                      shared::instant now);
+// Whether the connection can carry another request after we have answered this one in the app's place.
+bool survives_refusal(const Head &head);
+
+// Appends the 429, 403 or 307, byte for byte as the kernel would have sent it.
+void append_reply(std::string &out, const Verdict &verdict, const Head &head);
 
 void append_rate_headers(std::string &out, const shared::rate_headers &rate_headers);
 
-// The enum header_style that has a header of this name, or 0.
+// The shared::header_style that has a header of this name, or 0.
 unsigned rate_header_style(const Field &field);
 
 // The last thing sent on a connection that is rejected: a 400, 408 or 431, a GOAWAY, or nothing.

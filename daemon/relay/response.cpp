@@ -1,5 +1,5 @@
-// Follows the app's answer to one request, and adds our headers to it. The app is no adversary, so whatever clients
-// agree on how to frame is accepted: lone line feeds, folded lines, a length that is repeated.
+// Follows the app's HTTP/1 response to one request, and adds the rate headers to it. The app is trusted, so we accept
+// whatever all clients read alike: lone line feeds, folded lines and a repeated Content-Length.
 #include "daemon/relay/response.h"
 
 #include <utility>
@@ -130,7 +130,7 @@ void Response::pass_head(std::string_view text, std::string &out) {
     } else if (head->length) {
         body_ = Body::counted(*head->length);
     } else if (asked_.tunnel && status_ < 300) {
-        // Only here: an app that answers every method with an ordinary 200 has opened no tunnel.
+        // A response with a body is no tunnel: some apps answer every method, CONNECT too, with an ordinary 200.
         state_ = State::switched;
         return;
     } else {

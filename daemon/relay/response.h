@@ -1,4 +1,4 @@
-// Follows the app's answer to one request, and adds our headers to it.
+// Follows the app's HTTP/1 response to one request, and adds the rate headers to it.
 #pragma once
 
 #include <string>
@@ -16,10 +16,10 @@ public:
         body,
         ended,
         switched, // what follows is another protocol
-        lost,     // it cannot be framed
+        lost,     // we cannot tell where the response ends
     };
 
-    // What the request lets its response be.
+    // What the request asked for, as far as that affects the framing of its response.
     struct Asked {
         bool head_only = false;
         bool upgrade = false;
@@ -30,11 +30,11 @@ public:
 
     // Appends to `out` what the client is to get, and returns how many of `bytes` were used.
     size_t take(std::string_view bytes, std::string &out);
-    // The app has closed.
+    // Call when the app has closed. Passes on an unfinished head.
     void cut_short(std::string &out);
 
     State state() const { return state_; }
-    // Of the final response; 0 until its head is whole.
+    // The status of the final response; 0 until its head is whole.
     uint32_t status() const { return status_; }
     // The app has said that it will serve no further request.
     bool is_last() const { return is_last_; }

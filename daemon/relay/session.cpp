@@ -1,3 +1,4 @@
+// Moves the bytes of one split connection, and ends the session when the kernel has it back or it closes.
 #include "daemon/relay/session.h"
 
 #include <asio/dispatch.hpp>
@@ -7,6 +8,7 @@
 
 #include "daemon/datapath/clock.h"
 #include "daemon/decide/decider.h"
+#include "daemon/relay/http1_request.h"
 #include "daemon/relay/loop.h"
 #include "daemon/support/log.h"
 
@@ -15,33 +17,35 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// No event tells of a rejoin, or that the peer has all of our last bytes, so a session that expects either looks, ever
-// less often. Any other waits for its sockets, and looks only in case its flow has been deleted.
+// No event reports a rejoin, or that the peer has acknowledged our last bytes. So a session that expects either polls
+// for it, with a growing interval. Any other session polls only rarely, in case its flow has been deleted.
 constexpr std::chrono::milliseconds first_review = 50ms, slowest_review = 4s, idle_review = 30s;
 // After our last byte: how long a peer may keep its end open, and how long it may leave that byte unread.
 constexpr uint64_t linger_us = 30 * SECOND_US, delivery_timeout_us = 300 * SECOND_US;
 constexpr int rounds_per_turn = 8;
 constexpr uint32_t large_upload = 64 * 1024;
 
-// A split costs far more than a request, so a connection that keeps needing one stays for ever more requests.
+// A split costs far more than a request, so a connection that keeps needing one stays split for longer each time.
+// Returns how many requests the session must serve before it offers the flow back.
 uint16_t min_requests_for(const shared::flow_tracking &state) {
     constexpr int worthwhile_streak = 4, min_requests_max = 1023;
     return state.streak >= worthwhile_streak ? 0 : std::min(8 * state.min_requests + 7, min_requests_max);
 }
 
-// A socket's priming byte must reach the app only once the app is sure to have a socket for it.
+// The priming byte may go to the app only if the app has sent something, which proves that it has finished the
+// handshake.
 bool primes_app(const shared::flow_tracking &state) { return state.app.next != state.id; }
 
 Filter::Start start_of(const RelayContext &context, const FlowHandle &flow, const shared::flow_record &record) {
     const shared::flow_tracking &state = record.tracking;
-    Filter::Start start{.peer = {.flow = flow.key(), .flow_id = flow.id()},
-                        .first_bytes = !state.started,
-                        .body_left = state.body_left};
-    if (state.has_proxy_source) start.peer.proxy_source = record.proxy_source;
-    start.terms = context.decider.terms_for(start.peer);
+    const Peer peer = peer_of(flow.key(), record);
+    Filter::Start start{
+        .peer = peer, .policy = context.policy_for(peer), .first_bytes = !state.started, .body_left = state.body_left};
     if (state.response.phase == shared::PHASE_HEAD) {
-        start.pending = {record.rate_headers, state.response.head_only, state.response.wants_upgrade, state.receipt,
-                         state.holds_slots};
+        start.pending = {record.rate_headers,
+                         state.response.head_only,
+                         state.response.wants_upgrade,
+                         {state.receipt, state.holds_slots}};
     }
     return start;
 }
@@ -58,16 +62,17 @@ Session::Session(RelayContext &context, const FlowHandle &flow, const shared::fl
       began_with_response_(record.tracking.response.phase == shared::PHASE_HEAD), answered_up_to_(client_.received()) {}
 
 Session::~Session() {
-    forget_head();
-    context_.poller.forget(client_.descriptor());
-    context_.poller.forget(app_.descriptor());
+    cancel_head_deadline();
+    context_.poller.remove(client_.descriptor());
+    context_.poller.remove(app_.descriptor());
 }
 
 bool Session::start(const shared::flow_record &record) {
     const shared::flow_tracking &state = record.tracking;
-    watch(client_);
-    watch(app_);
-    // A byte sent before the split is dropped, and the held packets acknowledge it. One sent after it draws an ACK.
+    poll(client_);
+    poll(app_);
+    // If the client's packets are held, prime before the split: the programs drop the byte, and the held packets
+    // acknowledge it. Otherwise prime after the split, so that the byte reaches the client and draws an ACK.
     if (state.state != shared::FLOW_HELD_FOR_RESPONSE) client_.prime();
     if (!flow_.split(state)) return false;
     guard([&] {
@@ -83,9 +88,9 @@ bool Session::start(const shared::flow_record &record) {
     return !has_ended_;
 }
 
-void Session::watch(RepairSocket &socket) {
-    context_.poller.watch(socket.descriptor(), [this, &socket](uint32_t events) {
-        socket.note_events(events);
+void Session::poll(RepairSocket &socket) {
+    context_.poller.add(socket.descriptor(), [this, &socket](uint32_t events) {
+        socket.record_events(events);
         guard([this] { pump(); });
     });
 }
@@ -120,7 +125,7 @@ void Session::pump() {
             if (const auto self = weak.lock()) self->guard([&] { self->pump(); });
         });
     }
-    watch_head();
+    update_head_deadline();
     if (review_interval_ > first_review) review_after(first_review);
     finish_if_done();
 }
@@ -141,30 +146,31 @@ void Session::take_input() {
 }
 
 void Session::request_verdict() {
-    while (!is_asking_ && !has_ended_ && filter_.awaiting()) {
-        is_asking_ = true;
-        context_.decider.decide(*filter_.awaiting(), filter_.peer(),
-                                [weak = weak_from_this(), loop = context_.loop](Decision decision) {
-                                    asio::dispatch(*loop, [weak, decision = std::move(decision)] {
+    while (!awaits_verdict_ && !has_ended_ && filter_.head_to_decide()) {
+        awaits_verdict_ = true;
+        context_.decider.decide(request_of(*filter_.head_to_decide(), filter_.peer()),
+                                [weak = weak_from_this(), loop = context_.loop](Verdict verdict) {
+                                    asio::dispatch(*loop, [weak, verdict = std::move(verdict)] {
                                         if (const auto self = weak.lock())
-                                            self->guard([&] { self->apply_verdict(decision); });
+                                            self->guard([&] { self->apply_verdict(verdict); });
                                     });
                                 });
     }
 }
 
-void Session::apply_verdict(const Decision &decision) {
-    is_asking_ = false;
-    if (decision.action == Decision::Action::drop) {
+void Session::apply_verdict(const Verdict &verdict) {
+    awaits_verdict_ = false;
+    if (verdict.kernel.outcome == shared::OUTCOME_DROP) {
         flow_.run(shared::OPERATION_DROP);
         return end();
     }
-    filter_.resume(decision);
+    filter_.apply_verdict(verdict);
     if (!is_pumping_) pump();
 }
 
 void Session::flush() {
-    // Before the response's last bytes leave, since the client's next request may be the first that we hear of it.
+    // Offer before the response's last bytes leave. The client may acknowledge them together with its next request, and
+    // the kernel can take that request only if it already has the offer.
     const bool has_served_enough = filter_.exchanges() + began_with_response_ > min_requests_;
     if (has_served_enough || filter_.opaque() || context_.draining) offer_flow();
     app_.send(filter_.to_app);
@@ -173,9 +179,9 @@ void Session::flush() {
     if (filter_.finished_with_client() && filter_.to_client.empty()) client_.end_sending();
 }
 
-// The window that an upload was shown may be wider than the app's, and the reply narrows it for the rejoin. Linux
-// ignores a narrower window in a segment with the same numbers as the ACK before it, so the reply's first line goes
-// alone.
+// During an upload we may have advertised a wider window than the app's, and the reply must narrow it before a rejoin.
+// Linux ignores a narrower window in a segment with the same sequence and ACK numbers as the one before it. So send the
+// reply's first line alone, and the rest follows with a higher sequence number.
 void Session::send_to_client() {
     std::string &bytes = filter_.to_client;
     if (bytes.empty()) return;
@@ -195,24 +201,24 @@ void Session::offer_flow() {
                                       static_cast<uint32_t>(app_.sent() + filter_.to_app.size())};
     if (offered_ && std::memcmp(&*offered_, &positions, sizeof(positions)) == 0) return;
     offered_ = positions;
-    flow_.offer({positions, filter_.opaque(), filter_.proxy_source(), min_requests_});
+    flow_.offer({positions, filter_.opaque(), filter_.peer().proxy_source, min_requests_});
 }
 
-void Session::watch_head() {
-    if (!filter_.in_head()) return forget_head();
-    client_.acknowledge_now(); // the rest of the head may be waiting for it
+void Session::update_head_deadline() {
+    if (!filter_.in_head()) return cancel_head_deadline();
+    client_.acknowledge_now(); // Nagle's algorithm may be holding back the rest of the head
     if (std::exchange(timed_head_, filter_.heads_begun()) == filter_.heads_begun() && head_deadline_) return;
-    forget_head();
+    cancel_head_deadline();
     head_deadline_ = context_.head_deadlines.emplace(context_.clock.now().now_us + head_time_max_us, this);
 }
 
-void Session::forget_head() {
+void Session::cancel_head_deadline() {
     if (head_deadline_) context_.head_deadlines.erase(*head_deadline_);
     head_deadline_.reset();
 }
 
 void Session::time_out_head() {
-    forget_head();
+    cancel_head_deadline();
     guard([this] {
         filter_.head_timed_out();
         pump();

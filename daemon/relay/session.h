@@ -17,18 +17,18 @@ namespace penstock {
 // For the relay thread only.
 class Session : public std::enable_shared_from_this<Session>, private Filter::Listener {
 public:
-    // `on_end` must drop the owner's reference.
+    // `on_end` is called once, and must drop the owner's reference to the session.
     Session(RelayContext &context, const FlowHandle &flow, const shared::flow_record &record,
             std::function<void()> on_end);
     ~Session() override;
 
-    // Splits the flow. Fails if it has moved on since `record` was read.
+    // Splits the flow. Fails if its sequence numbers have changed since `record` was read.
     bool start(const shared::flow_record &record);
-    // Offers the flow back as soon as it can be, and ends the session if the kernel has it.
+    // The periodic check: offers an idle flow back, and ends the session if the kernel has the flow or it has closed.
     void review();
     // Resets both ends, unless the kernel has the flow back. `reason` is counted if a request is cut off.
     void abort(shared::rejection reason);
-    // Due once its entry in head_deadlines has passed. Removes that entry.
+    // Call when the session's entry in head_deadlines is due. Removes that entry.
     void time_out_head();
 
 private:
@@ -37,18 +37,19 @@ private:
     void went_unmetered(shared::unmetered reason) override;
     void rejected(shared::rejection reason) override;
 
-    void watch(RepairSocket &socket);
-    // Runs a step of the session. A failure costs this connection, not the daemon.
+    void poll(RepairSocket &socket);
+    // Runs a step of the session. If it throws, only this connection is reset.
     void guard(const std::function<void()> &step);
+    // Moves bytes through the Filter until neither socket has more, or it is another connection's turn.
     void pump();
     void take_input();
     void request_verdict();
-    void apply_verdict(const Decision &decision);
+    void apply_verdict(const Verdict &verdict);
     void flush();
     void send_to_client();
     void offer_flow();
-    void watch_head();
-    void forget_head();
+    void update_head_deadline();
+    void cancel_head_deadline();
     void abort_for(const RepairSocket &lost);
     void finish_if_done();
     void review_after(std::chrono::milliseconds interval);
@@ -62,12 +63,12 @@ private:
     asio::steady_timer timer_;
     std::chrono::milliseconds review_interval_{};
     uint16_t min_requests_;
-    bool began_with_response_; // which the Filter does not count as an exchange
+    bool began_with_response_; // a response was due at the split; Filter::exchanges() does not count it
     uint32_t answered_up_to_;  // what the client had sent when it was last sent anything
     std::optional<shared::positions> offered_;
     std::optional<HeadDeadlines::iterator> head_deadline_;
     uint64_t timed_head_ = 0, last_active_us_ = 0;
-    bool is_asking_ = false, is_pumping_ = false, was_active_ = true, has_ended_ = false;
+    bool awaits_verdict_ = false, is_pumping_ = false, was_active_ = true, has_ended_ = false;
 };
 
 } // namespace penstock

@@ -1,3 +1,4 @@
+// Limits the held packets and split connections of each client address.
 #include "daemon/relay/split_budget.h"
 
 #include <algorithm>
@@ -52,7 +53,7 @@ void SplitBudget::release_hold(const Client &client) {
     holds_--;
 }
 
-// Nothing if it takes the end of a session, and not just time.
+// How long until the account may start a session. Returns nothing if another session must end first.
 std::optional<__u64> SplitBudget::wait_for_session(const Account &account, bool is_trusted, __u64 now_us) const {
     if (sessions_ >= sessions_in_all_ || (!is_trusted && account.sessions >= sessions_each_)) return std::nullopt;
     return is_trusted ? 0 : account.splits.wait_us(now_us);

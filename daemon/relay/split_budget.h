@@ -1,4 +1,4 @@
-// Bounds what one address can take of the daemon path, so that its neighbours are still served.
+// Limits the held packets and split connections of each client address, so that one cannot use up the whole relay.
 #pragma once
 
 #include <array>
@@ -12,7 +12,8 @@
 
 namespace penstock {
 
-// A flow that is over budget waits, and never passes. A trusted proxy carries many callers, so only the totals bind it.
+// A flow that is over its budget waits: it never passes unlimited. A trusted proxy carries many callers, so only the
+// totals apply to it.
 class SplitBudget {
 public:
     static constexpr size_t holds_each = 16384, holds_in_all = 65536;
@@ -29,12 +30,12 @@ public:
     // A session takes two descriptors, so the process's limit on those may lower the number of sessions.
     explicit SplitBudget(size_t descriptor_limit);
 
-    // Each success must be matched by the call below it.
+    // Each take_*() that succeeds must be matched by a release_*().
     bool take_bytes(const Client &client, size_t bytes);
     void release_bytes(const Client &client, size_t bytes);
     bool take_hold(const Client &client);
     void release_hold(const Client &client);
-    // Fails too if another of the client's flows is ahead in the queue. One with no ticket comes last.
+    // Also fails if another of the client's flows is ahead in the queue. A flow with no ticket is behind all of them.
     bool take_session(const Client &client, std::optional<Ticket> ticket, __u64 now_us);
     void release_session(const Client &client);
 
@@ -45,7 +46,7 @@ public:
         shared::flow_key flow;
         __u64 wait_us;
     };
-    // Nothing if no flow can have a session until one is released.
+    // The flow to serve next, and when. Returns nothing if no flow can have a session until one is released.
     std::optional<Turn> next_turn(__u64 now_us) const;
 
     void forget_idle(__u64 now_us);
@@ -66,7 +67,7 @@ private:
 
     size_t sessions_in_all_, sessions_each_;
     std::map<std::array<__be32, 4>, Account> accounts_;
-    std::list<Account *> turns_; // those with a queue, the one served last at the back
+    std::list<Account *> turns_; // the accounts with a queue; the one served last is at the back
     size_t sessions_ = 0, holds_ = 0, held_bytes_ = 0, queued_ = 0;
     Ticket last_ticket_ = 0;
 };

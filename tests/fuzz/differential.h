@@ -1,4 +1,4 @@
-// Holds the kernel's readers of HTTP, the daemon's and llhttp to one another.
+// Checks that the kernel's HTTP parser, the daemon's and llhttp agree with one another.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace penstock::fuzz {
 
-// Each of these takes any bytes, throws if two readers disagree, and tells whether the kernel accepted them.
+// Each of these takes any bytes, throws if two parsers disagree, and tells whether the kernel accepted them.
 bool compare_request(std::string_view bytes);
 bool compare_response(std::string_view bytes);
 
@@ -19,7 +19,7 @@ bool compare_segmentations(std::string_view bytes);
 std::string mutated_sample(uint32_t seed);
 
 inline void require(bool holds, const char *what) {
-    if (!holds) throw std::logic_error(std::string("the readers disagree about ") + what);
+    if (!holds) throw std::logic_error(std::string("the parsers disagree about ") + what);
 }
 
 } // namespace penstock::fuzz

@@ -77,7 +77,8 @@ void compare_meaning(const Recognised &kernel, const Head &head) {
     require(kernel.head.expects_continue == head.expects_continue, "the expectation");
     require(kernel.head.has_upgrade == head.wants_upgrade && !head.offers_http2, "the upgrade");
 
-    auto attributes = read_request_attributes(policy(), head, {.flow = {.client = *parse_address("10.0.0.1")}});
+    auto attributes =
+        read_request_attributes(policy(), request_of(head, {.flow = {.client = *parse_address("10.0.0.1")}}));
     require(attributes && attributes->forms.size() == 1, "whether it is ambiguous");
     shared::normal_form form{};
     attributes->fill(form, attributes->forms.front());
@@ -108,7 +109,7 @@ struct Transcript {
 };
 
 Transcript transcript(std::string_view bytes, size_t piece) {
-    Driver driver({.terms = {.trusted_proxy = true}, .first_bytes = true});
+    Driver driver({.policy = {.trusted_proxy = true}, .first_bytes = true});
     for (size_t at = 0; at < bytes.size(); at += piece) {
         driver.client_sends(bytes.substr(at, piece));
     }
@@ -140,7 +141,8 @@ bool compare_request(std::string_view bytes) {
 bool compare_segmentations(std::string_view bytes) {
     Transcript whole = transcript(bytes, bytes.size());
     Transcript pieces = transcript(bytes, 1 + bytes.size() % 5);
-    // A head is passed on, or refused, if a fault in its body has not arrived yet.
+    // In pieces, a head is decided before a syntax error in its body arrives, so the app may get more than it does
+    // whole.
     require(whole.aborted ? whole.rejections == pieces.rejections && pieces.to_app.starts_with(whole.to_app)
                           : whole == pieces,
             "bytes that come in pieces");

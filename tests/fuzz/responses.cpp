@@ -8,7 +8,7 @@
 namespace penstock::fuzz {
 namespace {
 
-// Returns where it stopped.
+// Follows a body as the kernel does, and returns the offset at which it stopped.
 size_t follow_body(shared::framing &framing, std::string_view bytes, size_t at) {
     while (at < bytes.size() && framing.phase != shared::PHASE_IDLE && framing.phase != shared::PHASE_BROKEN) {
         size_t skipped = shared::skip_body(&framing, bytes.size() - at);
@@ -31,7 +31,8 @@ void compare_with_llhttp(const shared::response_head &head, std::string_view byt
 } // namespace
 
 bool compare_response(std::string_view bytes) {
-    Driver driver({.pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = 4, .holds_slots = true}});
+    Driver driver(
+        {.pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = {.id = 4, .holds_slots = true}}});
     shared::text text{};
     text.length = bytes.copy(text.bytes, shared::TEXT_MAX);
     shared::response_head head{};

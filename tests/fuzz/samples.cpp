@@ -1,4 +1,4 @@
-// Real requests and responses, and the changes that are likeliest to part two readers.
+// Real requests and responses, and the mutations that are likeliest to make two parsers disagree.
 #include <random>
 #include <vector>
 

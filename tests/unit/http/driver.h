@@ -5,11 +5,14 @@
 #include <vector>
 
 #include "daemon/relay/filter.h"
+#include "daemon/relay/http1_request.h"
 #include "daemon/relay/replies.h"
 
 namespace penstock {
 
-inline const std::string our_reply = "<our reply>";
+inline const std::string our_reply =
+    "HTTP/1.1 429 Too Many Requests\r\nContent-Type: text/plain; charset=utf-8\r\n"
+    "Date: Thu, 01 Jan 1970 00:00:00 GMT\r\nContent-Length: 0\r\nRetry-After: 1\r\n\r\n";
 inline const std::string our_headers = "X-RateLimit-Limit: 10\r\nX-RateLimit-Remaining: 9\r\n"
                                        "X-RateLimit-Reset: 1\r\nX-RateLimit-Policy: 10;w=10\r\n";
 inline constexpr shared::rate_headers our_rate_headers{.name = "calls",
@@ -20,11 +23,12 @@ inline constexpr shared::rate_headers our_rate_headers{.name = "calls",
                                                        .name_length = 5,
                                                        .styles = shared::STYLE_X_RATELIMIT};
 
-// Refuses the requests for /refused, and stamps the rest.
-inline Decision decide_by_target(const Head &head) {
-    if (head.target() != "/refused") return {.rate_headers = our_rate_headers, .receipt = 4, .holds_slots = true};
-    return {.action = head.survives_refusal() ? Decision::Action::reply : Decision::Action::reply_and_close,
-            .reply = our_reply};
+// Refuses the requests for /refused, and allows the rest with our_rate_headers.
+inline Verdict decide_by_target(const Head &head) {
+    static const auto empty_policy = std::make_shared<const shared::policy>();
+    if (head.target() != "/refused")
+        return {.kernel = {.rate_headers = our_rate_headers, .receipt = 4, .holds_slots = true}};
+    return {.kernel = {.retry_after = 1, .outcome = shared::OUTCOME_REFUSE}, .policy = empty_policy};
 }
 
 class Driver : Filter::Listener {
@@ -42,11 +46,11 @@ public:
     }
 
     void catch_up() {
-        while (decide && filter.awaiting()) filter.resume(decide(*filter.awaiting()));
+        while (decide && filter.head_to_decide()) filter.apply_verdict(decide(*filter.head_to_decide()));
     }
 
     Filter filter;
-    std::function<Decision(const Head &)> decide = decide_by_target; // if empty, the test calls resume()
+    std::function<Verdict(const Head &)> decide = decide_by_target; // if empty, the test calls apply_verdict()
     std::vector<uint32_t> statuses;
     std::vector<shared::unmetered> unmetered;
     std::vector<shared::rejection> rejections;
@@ -72,7 +76,7 @@ inline std::string with_our_headers(std::string response) {
 
 inline std::string reply_to(shared::rejection reason) { return rejection_reply(reason, {}); }
 
-// One handshake record.
+// Wraps `content` in one TLS handshake record.
 inline std::string tls_record(const std::string &content) {
     return std::string{'\x16', 3, 1, static_cast<char>(content.size() >> 8), static_cast<char>(content.size())} +
            content;

@@ -86,7 +86,7 @@ TEST(Head, MayHaveBlanksAndTabsAroundItsFraming) {
     }
 }
 
-TEST(Head, NeedsAHostThatCannotMoveThePath) {
+TEST(Head, NeedsAHostThatCannotChangeThePath) {
     auto with_hosts = [](std::vector<std::string> hosts) {
         for (std::string &host : hosts) host = "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n";
         return hosts;
@@ -132,7 +132,7 @@ TEST(Head, GivesItsPersistence) {
 
 TEST(Head, SurvivesRefusalWithABodyOfUpToOneMebibyte) {
     auto survives = [](const std::string &fields) {
-        return parse_head(head_of("PUT /", fields)).value().survives_refusal();
+        return survives_refusal(parse_head(head_of("PUT /", fields)).value());
     };
     EXPECT_TRUE(survives("Content-Length: 1048576\r\n"));
     EXPECT_TRUE(survives(chunked_field));

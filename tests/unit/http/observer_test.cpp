@@ -25,15 +25,15 @@ protected:
     Counts take_counts() { return std::exchange(counts, {}); }
 
     Observer observer{*this};
-    Terms terms;
+    ConnectionPolicy policy;
     Counts counts;
     const Peer peer = peer_at(1, 1);
     const std::string head = head_of("GET /");
 
 private:
-    Terms terms_for(const Peer &) const override { return terms; }
-    void observe(std::string_view bytes, const Peer &from) override {
-        counts.push_back((from.proxy_source ? address_text(*from.proxy_source) : "") + std::string(bytes));
+    ConnectionPolicy policy_for(const Peer &) const override { return policy; }
+    void observe(const Head &seen, const Peer &from) override {
+        counts.push_back((from.proxy_source ? address_text(*from.proxy_source) : "") + seen.bytes);
     }
     void count_would_reject(const Peer &, shared::rejection reason) override { counts.push_back(rejected(reason)); }
     void count_unmetered(const Peer &, shared::unmetered reason) override { counts.push_back(unmetered(reason)); }
@@ -64,8 +64,8 @@ TEST_F(Observing, CountsEachRequestOnceAsEnforceModeWould) {
     }
 }
 
-TEST_F(Observing, HeedsThePolicysTerms) {
-    terms = {.trusted_proxy = true, .passes_http2 = true};
+TEST_F(Observing, FollowsThePolicyOnHttp2AndProxies) {
+    policy = {.trusted_proxy = true, .passes_http2 = true};
     observer.begin(peer, 0, http2_preface, true, 0);
     observer.begin(peer_at(1, 2), 0, "PROXY TCP4 192.0.2.7 192.0.2.1 4711 80\r\n" + head, true, 0);
     EXPECT_EQ(counts, (Counts{unmetered(shared::UNMETERED_HTTP2), "192.0.2.7" + head}));
@@ -99,10 +99,10 @@ TEST_F(Observing, CountsNothingForEmptyLines) {
     EXPECT_EQ(counts, Counts{});
 }
 
-TEST_F(Observing, HasBoundedRoomForEachAddressAndInAll) {
+TEST_F(Observing, UsesBoundedMemoryForEachAddressAndInAll) {
     const std::string unfinished = "GET /" + std::string(Observer::overhead - 5, 'a');
-    const size_t for_each = Observer::room_per_address / (2 * Observer::overhead);
-    const size_t addresses = Observer::room / Observer::room_per_address;
+    const size_t for_each = Observer::memory_per_address / (2 * Observer::overhead);
+    const size_t addresses = Observer::memory_max / Observer::memory_per_address;
     for (uint32_t round = 0; round < 2; round++) {
         for (uint32_t address = 1; address <= addresses; address++) {
             for (size_t port = 0; port <= for_each; port++)

@@ -13,7 +13,7 @@ const std::string client_hello = tls_record(hello_message()), server_hello = "\x
 const std::string preface = http2_preface, settings = "\0\0\6\4\0\0\0\0\0"s + "\0\3\0\0\0\x64"s;
 const std::string proxy_v1 = "PROXY TCP4 192.0.2.7 192.0.2.1 4711 80\r\n";
 const std::string proxy_v2 = "\r\n\r\n\0\r\nQUIT\n"s;
-const Filter::Start from_proxy{.terms = {.trusted_proxy = true}, .first_bytes = true};
+const Filter::Start from_proxy{.policy = {.trusted_proxy = true}, .first_bytes = true};
 
 void trickle(Driver &driver, const std::string &bytes) {
     for (char byte : bytes) driver.client_sends({&byte, 1});
@@ -64,7 +64,7 @@ TEST(Opening, EndsUnlessTheAppAnswersInItsProtocol) {
     for (const auto &[opening, reason] :
          {std::pair(client_hello, shared::REJECTED_NOT_TLS), {preface + settings, shared::REJECTED_HTTP2}}) {
         for (const auto &ending : endings) {
-            Driver driver({.terms = {.passes_http2 = true}, .first_bytes = true});
+            Driver driver({.policy = {.passes_http2 = true}, .first_bytes = true});
             driver.client_sends(opening + head_of("GET /"));
             ending(driver);
             driver.client_sends(head_of("GET /"));
@@ -74,7 +74,7 @@ TEST(Opening, EndsUnlessTheAppAnswersInItsProtocol) {
     }
 }
 
-TEST(Opening, HoldsOnlySoMuchForTheAppsAnswer) {
+TEST(Opening, BuffersABoundedAmountUntilTheAppAnswers) {
     Driver driver;
     driver.client_sends(client_hello + std::string(head_size_max, 'x'));
     EXPECT_FALSE(driver.filter.wants_client());
@@ -89,7 +89,7 @@ TEST(Opening, Http2IsToldToUseHttp1) {
 }
 
 TEST(Opening, Http2PassesIfThePolicySaysSo) {
-    Driver driver({.terms = {.passes_http2 = true}, .first_bytes = true});
+    Driver driver({.policy = {.passes_http2 = true}, .first_bytes = true});
     trickle(driver, preface + settings + "streams");
     EXPECT_EQ(driver.filter.to_app, preface + settings);
     EXPECT_FALSE(driver.filter.opaque());
@@ -99,9 +99,9 @@ TEST(Opening, Http2PassesIfThePolicySaysSo) {
     EXPECT_EQ(driver.filter.opaque(), shared::UNMETERED_HTTP2);
 }
 
-TEST(Opening, IsNoWayOutLaterInTheConnection) {
+TEST(Opening, IsRecognisedOnlyAtTheStartOfTheConnection) {
     for (const std::string &bytes : {client_hello, preface, proxy_v1}) {
-        Driver driver({.terms = {.trusted_proxy = true, .passes_http2 = true}, .first_bytes = true});
+        Driver driver({.policy = {.trusted_proxy = true, .passes_http2 = true}, .first_bytes = true});
         driver.client_sends(head_of("GET /refused") + bytes);
         EXPECT_EQ(driver.filter.to_client, our_reply + reply_to(shared::REJECTED_MALFORMED));
         EXPECT_EQ(driver.filter.to_app, "");
@@ -121,7 +121,7 @@ TEST(ProxyHeader, NamesTheSourceAndReachesTheApp) {
         Driver driver(from_proxy);
         trickle(driver, header + head_of("POST /"));
         EXPECT_EQ(driver.filter.to_app, header + head_of("POST /"));
-        EXPECT_EQ(driver.filter.proxy_source() ? address_text(*driver.filter.proxy_source()) : "", source);
+        EXPECT_EQ(driver.filter.peer().proxy_source ? address_text(*driver.filter.peer().proxy_source) : "", source);
     }
 }
 

@@ -1,4 +1,4 @@
-// Who a request is from and what it asks for, as the Decider reads it; and the replies that quote it.
+// Who a request is from and what it asks for, as the Decider reads it, and the redirects that quote it.
 #include "daemon/decide/request_attributes.h"
 
 #include <gtest/gtest.h>
@@ -33,11 +33,11 @@ routes = [{ match = ["/org"], limits = ["by_org"] },
 
 Peer peer_at(const std::string &address) { return {.flow = {.client = parse_address(address).value()}}; }
 
-const Peer unknown_token = peer_at("192.0.2.99"), proxy = peer_at("10.0.0.1");
+const Peer direct_client = peer_at("192.0.2.99"), proxy = peer_at("10.0.0.1");
 
 std::optional<RequestAttributes> attributes_of(const std::string &request, const std::string &fields = "",
-                                               const Peer &peer = unknown_token) {
-    return read_request_attributes(policy(), parse_head(head_of(request, fields)).value(), peer);
+                                               const Peer &peer = direct_client) {
+    return read_request_attributes(policy(), request_of(parse_head(head_of(request, fields)).value(), peer));
 }
 
 TEST(Tokens, AreTheSameInEverySpelling) {
@@ -63,7 +63,7 @@ TEST(Tokens, ThatDifferAreAmbiguous) {
 }
 
 TEST(Tokens, AreResolvedOnlyWhereTheAnswerMatters) {
-    auto resolves = [](const std::string &request, const std::string &fields = "", const Peer &peer = unknown_token) {
+    auto resolves = [](const std::string &request, const std::string &fields = "", const Peer &peer = direct_client) {
         return attributes_of(request, "X-API-Key: a\r\n" + fields, peer).value().needs_identity(policy());
     };
     EXPECT_TRUE(resolves("GET /org"));
@@ -101,7 +101,7 @@ TEST(Proxies, PutTheSourceOfAProxyHeaderRightmost) {
     EXPECT_EQ(client_for({"198.51.100.1"}, peer), "198.51.100.1");
 }
 
-TEST(Proxies, AloneAreBelieved) {
+TEST(Proxies, AreTheOnlyPeersWhoseHeadersAreBelieved) {
     const std::string claims = "X-Org: acme\r\nX-Forwarded-For: 203.0.113.1\r\n";
     const shared::request believed = attributes_of("GET /", claims, proxy).value().request;
     const shared::request ignored = attributes_of("GET /", claims).value().request;
@@ -155,19 +155,32 @@ TEST(Tokens, AreFoundWhereverAnAppWouldFindThem) {
     }
 }
 
-TEST(Replies, NameOnlyAnOriginOfThePolicy) {
-    auto reply = [](const std::string &origin) {
-        return reply_for(policy(), {.outcome = shared::OUTCOME_REFUSE},
-                         attributes_of("GET /", "Origin: " + origin + "\r\n").value(), {});
+TEST(Origins, MatchOnlyThoseOfThePolicy) {
+    auto matched = [](const std::string &origin) {
+        return attributes_of("GET /", "Origin: " + origin + "\r\n").value().cors_origin(policy());
     };
-    EXPECT_NE(reply("https://APP.example.com").find("Allow-Origin: https://app.example.com\r\n"), std::string::npos);
-    EXPECT_EQ(reply("https://app.example.com" + std::string(5000, 'a')).find("Allow-Origin"), std::string::npos);
+    EXPECT_EQ(matched("https://APP.example.com"), 0);
+    EXPECT_EQ(matched("https://app.example.com" + std::string(5000, 'a')), shared::NO_ORIGIN);
+}
+
+std::string reply_with(shared::outcome outcome, const std::string &request, int cors_origin = shared::NO_ORIGIN) {
+    std::string reply;
+    append_reply(reply,
+                 {.kernel = {.outcome = outcome},
+                  .policy = std::make_shared<shared::policy>(policy()),
+                  .cors_origin = cors_origin},
+                 parse_head(head_of(request)).value());
+    return reply;
+}
+
+TEST(Replies, NameTheOriginAsThePolicySpellsIt) {
+    EXPECT_NE(reply_with(shared::OUTCOME_REFUSE, "GET /", 0).find("Allow-Origin: https://app.example.com\r\n"),
+              std::string::npos);
+    EXPECT_EQ(reply_with(shared::OUTCOME_REFUSE, "GET /").find("Allow-Origin"), std::string::npos);
 }
 
 TEST(Replies, RedirectToTheWholePathAndQuery) {
-    auto reply = [](const std::string &request) {
-        return reply_for(policy(), {.outcome = shared::OUTCOME_REDIRECT}, attributes_of(request).value(), {});
-    };
+    auto reply = [](const std::string &request) { return reply_with(shared::OUTCOME_REDIRECT, request); };
     const std::string long_target = "/A%2f?q=" + std::string(10000, 'a');
     EXPECT_NE(reply("GET http://api" + long_target).find("Location: " + long_target + "\r\n"), std::string::npos);
     EXPECT_NE(reply("GET http://api?q").find("Location: /?q\r\n"), std::string::npos);

@@ -15,9 +15,9 @@ protected:
 TEST_F(Requests, ReachTheAppOnlyOnceDecided) {
     decide = nullptr;
     client_sends(head_of("POST /", "Content-Length: 4\r\n") + "body");
-    ASSERT_NE(filter.awaiting(), nullptr);
+    ASSERT_NE(filter.head_to_decide(), nullptr);
     EXPECT_EQ(filter.to_app, "");
-    filter.resume({});
+    filter.apply_verdict({});
     EXPECT_EQ(filter.to_app, head_of("POST /", "Content-Length: 4\r\n") + "body");
     app_sends(ok_response);
     EXPECT_EQ(filter.to_client, ok_response);
@@ -56,9 +56,20 @@ TEST_F(Requests, InsideARefusedBodyAreNeverServed) {
 
 TEST_F(Requests, EndWithARefusedExpectation) {
     client_sends(head_of("PUT /refused", "Content-Length: 36\r\nExpect: 100-continue\r\n") + allowed + allowed);
-    EXPECT_EQ(filter.to_client, our_reply);
+    EXPECT_EQ(filter.to_client, our_reply.substr(0, our_reply.size() - 2) + "Connection: close\r\n\r\n");
     EXPECT_EQ(filter.to_app, "");
     EXPECT_TRUE(filter.finished_with_client());
+}
+
+TEST_F(Requests, ThatTheVerdictRejectsGetA400AndEndTheConnection) {
+    decide = [](const Head &) {
+        return Verdict{.kernel = {.outcome = shared::OUTCOME_AMBIGUOUS}, .rejection = shared::REJECTED_AMBIGUOUS};
+    };
+    client_sends(allowed);
+    EXPECT_EQ(filter.to_client, reply_to(shared::REJECTED_AMBIGUOUS));
+    EXPECT_EQ(filter.to_app, "");
+    EXPECT_TRUE(filter.finished_with_client());
+    EXPECT_TRUE(rejections.empty()) << "the Decider has counted it";
 }
 
 TEST_F(Requests, GoOnAfterRefusedChunksUpToABound) {
@@ -94,7 +105,7 @@ TEST(RequestChunks, PassUnchangedWithExtensionsAndTrailers) {
     EXPECT_TRUE(driver.filter.at_rest());
 }
 
-TEST(RequestChunks, AbortTheConnectionAtAFault) {
+TEST(RequestChunks, AbortTheConnectionAtASyntaxError) {
     for (const char *body : {"x\r\n",
                              "\r\n",
                              "1\nx",
@@ -178,7 +189,7 @@ TEST_F(Requests, GiveTheirSlotsBackIfTheAppClosesDuringTheDecision) {
     decide = nullptr;
     client_sends(allowed);
     filter.app_ended();
-    filter.resume({.receipt = 4, .holds_slots = true});
+    filter.apply_verdict({.kernel = {.receipt = 4, .holds_slots = true}});
     EXPECT_EQ(responses_ended, 1);
     EXPECT_EQ(filter.to_app, "");
     EXPECT_TRUE(filter.finished_with_client() && filter.finished_with_app());
@@ -273,7 +284,7 @@ TEST_F(Requests, KeepUploadingWhileTheClientIsNotReading) {
 }
 
 TEST(Takeover, FinishesTheExchangeThatTheKernelBegan) {
-    Driver driver({.body_left = 4, .pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = 4}});
+    Driver driver({.body_left = 4, .pending = Filter::Pending{.rate_headers = our_rate_headers, .receipt = {4}}});
     driver.client_sends("body" + head_of("GET /refused"));
     driver.app_sends(ok_response);
     EXPECT_EQ(driver.filter.to_app, "body");

@@ -29,7 +29,7 @@ void expect_framed(const std::string &request, const std::string &response, cons
     });
 }
 
-TEST(Responses, AreStampedAndFollowedInEveryFraming) {
+TEST(Responses, GetRateHeadersAndAreFollowedInEveryFraming) {
     for (const std::string &response : std::vector<std::string>{
              ok_response, ok_line + "Content-Length: 0\r\n\r\n",
              ok_line + chunked_field + "\r\n2;a\r\nok\r\n0\r\nA: b\r\n\r\n",
@@ -49,7 +49,7 @@ TEST(Responses, ToHeadHaveNoBody) {
     }
 }
 
-TEST(Responses, ThatAreInterimPassUnstamped) {
+TEST(Responses, ThatAreInterimGetNoRateHeaders) {
     const std::string interim = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n";
     expect_framed(head_of("GET /"), interim + ok_response, interim + with_our_headers(ok_response));
 }
@@ -72,7 +72,7 @@ TEST(Responses, MayFollowEmptyLines) {
         expect_framed(head_of("GET /"), before + ok_response, before + with_our_headers(ok_response));
 }
 
-TEST(Responses, KeepTheirRateHeadersWithoutAStamp) {
+TEST(Responses, KeepTheirRateHeadersWhenWeAddNone) {
     const std::string response = "HTTP/1.1 204 No Content\r\nX-RateLimit-Limit: 1\r\nRateLimit: a\r\n\r\n";
     Driver driver({.pending = Filter::Pending{}});
     driver.app_sends(response);
@@ -165,7 +165,7 @@ TEST(Upgrades, ThatTheAppDeclinesLeaveItLimited) {
 
 TEST(Upgrades, ToHttp2AreUnmeteredWhereItPasses) {
     const std::string offer = head_of("GET /", "Upgrade: h2c\r\n");
-    Driver driver({.terms = {.passes_http2 = true}});
+    Driver driver({.policy = {.passes_http2 = true}});
     driver.client_sends(offer);
     driver.app_sends("HTTP/1.1 101 Switching Protocols\r\nUpgrade: h2c\r\n\r\n");
     EXPECT_EQ(driver.filter.to_app, offer);

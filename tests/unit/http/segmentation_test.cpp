@@ -51,10 +51,10 @@ public:
 
     // The app may answer as soon as it has the head.
     void decide() {
-        const Head *head = driver_.filter.awaiting();
+        const Head *head = driver_.filter.head_to_decide();
         if (!head) return;
         app_unsent_ += responses_.at(driver_.filter.exchanges());
-        driver_.filter.resume(decide_by_target(*head));
+        driver_.filter.apply_verdict(decide_by_target(*head));
     }
 
     bool ends_as_it_should() {
