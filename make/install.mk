@@ -20,7 +20,7 @@ install: all
 	install -D -m 644 packaging/penstock.service "$(DESTDIR)$(UNIT)"
 	sed -i -e 's|@BINDIR@|$(BINDIR)|' -e 's|@SBINDIR@|$(SBINDIR)|' "$(DESTDIR)$(UNIT)"
 	install -D -m 644 LICENSE "$(DESTDIR)$(DOCDIR)/copyright"
-	for file in $$(find $(wildcard README.md) docs examples -type f); do \
+	for file in $$(find README.md CHANGELOG.md docs examples -type f); do \
 		install -D -m 644 "$$file" "$(DESTDIR)$(DOCDIR)/$$file" || exit; \
 	done
 	install -d "$(DESTDIR)$(MANDIR)/man5" "$(DESTDIR)$(MANDIR)/man8"

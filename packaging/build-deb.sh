@@ -25,10 +25,15 @@ find "$tree/usr/share/man" -type f -exec gzip -9n {} +
 # Debian 12's systemd owns /lib/systemd, and its packages must name that path.
 mkdir "$tree/lib"
 mv "$tree/usr/lib/systemd" "$tree/lib/"
-rmdir --ignore-fail-on-non-empty "$tree/usr/lib"
 mkdir -p "$tree/etc/penstock" "$tree/DEBIAN"
 
-install -m 755 "$here"/debian/{postinst,prerm,postrm} "$tree/DEBIAN"
+# The next version's preinst reads layout-version to learn whether the upgrade needs a detach.
+layout_version=$(grep --only-matching --perl-regexp 'LAYOUT_VERSION = \K\d+' "$here/../include/penstock/state.h")
+install -D -m 755 "$here/debian/upgrade" "$tree/usr/lib/penstock/upgrade"
+echo "$layout_version" >"$tree/usr/lib/penstock/layout-version"
+
+install -m 755 "$here"/debian/{preinst,postinst,prerm,postrm} "$tree/DEBIAN"
+sed -i -e "s/@VERSION@/$version/" -e "s/@LAYOUT_VERSION@/$layout_version/" "$tree/DEBIAN"/*
 depends=$(dependencies)
 sed -e "s/@VERSION@/$version/" -e "s/@ARCHITECTURE@/$(dpkg --print-architecture)/" \
     -e "s/@SIZE@/$(du -sk "$tree" | cut -f1)/" -e "s/@DEPENDS@/$depends/" \
