@@ -89,6 +89,7 @@ TEST_F(Install, TheInstalledDaemonWorksAsTheUnitRunsIt) {
     lab.server.sh("sed -i /^mode/d " + policy);
     daemon.signal(SIGHUP);
     EXPECT_THAT(notifications.next(), HasSubstr("RELOADING=1"));
+    EXPECT_EQ(notifications.next(), "STATUS="); // clears the notice of any earlier failed reload
     EXPECT_THAT(notifications.next(), HasSubstr("READY=1"));
     EXPECT_EQ(connect().call(via_daemon(get("/"))).limit(), 100);
     EXPECT_EQ(daemon.stop().status, 0);
