@@ -4,16 +4,12 @@
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
-#include <csignal>
 #include <future>
-
-#include <nlohmann/json.hpp>
 
 #include "daemon/balances/restore.h"
 #include "daemon/commands/commands.h"
-#include "daemon/commands/fleet_status.h"
-#include "daemon/commands/token_commands.h"
 #include "daemon/support/log.h"
+#include "daemon/telemetry/tls_warning.h"
 
 namespace penstock {
 namespace {
@@ -24,16 +20,6 @@ using namespace std::chrono_literals;
 constexpr auto drain_timeout = 7s;
 constexpr auto quick_save = 500ms;
 
-nlohmann::json relay_section(const Handover::Stats &stats) {
-    nlohmann::json section{{"relayed", stats.relayed},
-                           {"held", stats.held},
-                           {"held_bytes", stats.held_bytes},
-                           {"waiting", stats.waiting_for_budget}};
-    if (!stats.failure.empty())
-        section["warnings"].push_back("the relay's device cannot be repaired: " + stats.failure);
-    return section;
-}
-
 void log_warnings(const Policy &policy) {
     for (const std::string &warning : policy.warnings) log_warning(warning);
 }
@@ -42,7 +28,7 @@ void log_warnings(const Policy &policy) {
 
 Daemon::Daemon(const Policy &policy)
     : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}),
-      clock_updater_("cannot set the clocks", 100ms, [this] { kernel_.clock.update(); }),
+
       rollback_(kernel_.settings, kernel_.active_policy),
       attachment_(kernel_.programs, kernel_.maps, kernel_.settings, kernel_.control),
       database_(checked_database_path(policy)), runtime_settings_(database_),
@@ -55,11 +41,12 @@ Daemon::Daemon(const Policy &policy)
       decider_(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.control, kernel_.active_policy, identities_,
                fleet_),
       host_watcher_(std::in_place, [this](const std::set<std::string> &down) { live_.set_hosts_down(down); }),
-      tls_lookout_(kernel_.maps), watch_(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.active_policy,
-                                         database_, fleet_, identities_, [this] { return health(); }),
-      memory_trimmer_("cannot return free memory", 2s, [] { ::malloc_trim(0); }),
-      server_(socket_path(policy.name), handlers_) {
-    add_commands();
+      flow_sweep_(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.control),
+      events_(kernel_.maps, kernel_.clock, database_),
+      metrics_(kernel_.maps, kernel_.settings, kernel_.active_policy, fleet_, identities_, [this] { return health(); }),
+      metrics_server_([this] { return metrics_.text(); }), server_(socket_path(policy.name), handlers_) {
+    timers_.repeat(100ms, "cannot set the clocks", [this] { kernel_.clock.update(); });
+    for (Worker *worker : {&timers_, &sweeps_, &disk_}) worker->start();
     log_warnings(policy);
     publish(policy);
     if (kernel_.programs.is_fresh()) {
@@ -67,17 +54,36 @@ Daemon::Daemon(const Policy &policy)
         batteries_.configure(policy); // before the first request; pinned maps have the levels already
     }
     fleet_.configure(policy);
-    handover_.emplace(kernel_.programs, kernel_.settings, kernel_.clock, kernel_.control, kernel_.heartbeat, decider_);
+    relay_.emplace(kernel_.programs, kernel_.settings, kernel_.clock, kernel_.control, kernel_.heartbeat, decider_);
     std::atomic_ref(kernel_.settings.serving) = true;
     follow(policy);
-    flow_sweeper_.emplace(kernel_.maps, kernel_.settings, kernel_.clock, kernel_.control);
+    flow_sweep_.reset_flows_of_earlier_daemons();
+    add_commands();
     server_.open();
 
     // What follows would lose balances or the chosen mode to a policy whose start then failed.
     rollback_.cancel();
     live_.forget_mode_if_file_agrees();
-    saver_.start();
     evictor_.emplace(kernel_.maps, kernel_.clock, kernel_.control, kernel_.active_policy);
+    schedule_chores();
+}
+
+void Daemon::schedule_chores() {
+    timers_.repeat(100ms, "reading events", [this] { events_.drain(false); });
+    timers_.repeat(200ms, "cannot end an override", [this] { live_.end_overrides(); });
+    timers_.repeat(500ms, "cannot look for TLS",
+                   [this, logged = std::set<std::uint16_t>()]() mutable { log_tls_warnings(kernel_.maps, logged); });
+
+    sweeps_.repeat(200ms, "cannot evict buckets", [this] { evictor_->sweep_if_due(); });
+    sweeps_.repeat(2s, "cannot return free memory", [] { ::malloc_trim(0); });
+    sweeps_.repeat(std::chrono::seconds(Sweep::interval), "sweeping connections", [this] { flow_sweep_.run(); });
+    sweeps_.repeat(1min, "sweeping expired tokens", [this] { identities_.sweep_cache(); });
+    sweeps_.repeat(1min, "cannot drop old battery reports", [this] { batteries_.drop_old_reports(); });
+
+    disk_.repeat(200ms, "cannot clear away an override", [this] { live_.delete_ended_overrides(); });
+    disk_.repeat(1s, "cannot check the database's disk", [this] { database_.check_disk(); });
+    disk_.repeat(2s, "saving events", [this] { events_.save(); });
+    disk_.repeat(BalanceSaver::interval, "cannot save the balances", [this] { saver_.save_unless_idle(); });
 }
 
 std::vector<std::string> Daemon::reload() {
@@ -127,7 +133,7 @@ void Daemon::set_reload_failure(const std::string &failure) {
 }
 
 Health Daemon::health() const {
-    Health health{.attached = is_attached(attachment_),
+    Health health{.attached = attachment_.is_attached(),
                   .relay_up = kernel_.heartbeat.is_beating(),
                   .save_failure = database_.save_failure()};
     const std::lock_guard lock(reload_failure_mutex_);
@@ -143,12 +149,13 @@ void Daemon::stop() {
 
     // A large table takes seconds to save, so whatever is slow is done while the relay drains.
     std::future<void> drained = std::async(std::launch::async, [&] {
-        handover_->drain(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()));
+        pthread_setname_np(pthread_self(), "drain");
+        relay_->drain(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()));
         identities_.stop_calling_back();
         fleet_.leave();
     });
-    evictor_.reset();
-    saver_.stop();
+    disk_.stop();
+    sweeps_.stop();
     const auto save_began = Clock::now();
     const bool saves_quickly = try_to_save() && Clock::now() - save_began < quick_save;
     host_watcher_.reset();
@@ -188,7 +195,7 @@ void Daemon::check_reloadable(const Policy &next) const {
 // The parts that may refuse a policy come first, so that the kernel sees only one that all of them accept.
 void Daemon::publish(const Policy &policy) {
     server_.admit(find_control_group(policy.control_group));
-    watch_.configure(policy);
+    metrics_server_.listen(policy.metrics);
     identities_.configure(policy);
     live_.set_policy(policy);
 }
@@ -200,20 +207,19 @@ void Daemon::follow(const Policy &policy) {
 }
 
 void Daemon::add_commands() {
-    handlers_.commands["reload"] = [this](Exchange &exchange) { exchange.send(reload()); };
-    handlers_.commands["stop"] = [](Exchange &) { ::kill(::getpid(), SIGTERM); }; // for `penstock detach`
-    handlers_.status_sections["relay"] = [this] { return relay_section(handover_->stats()); };
+    add_daemon_commands(handlers_, [this] { return reload(); });
+    add_relay_status(handlers_, *relay_);
     add_status_command(handlers_, kernel_.maps, kernel_.settings, kernel_.clock, kernel_.active_policy, attachment_,
                        live_, [this] { return health(); });
     add_policy_commands(handlers_, kernel_.clock, kernel_.active_policy, live_);
     add_bucket_commands(handlers_, kernel_.maps, kernel_.clock, kernel_.active_policy, runtime_settings_, saver_,
                         fleet_);
-    watch_.add_commands(handlers_);
+    add_events_command(handlers_, kernel_.active_policy, events_);
+    add_top_command(handlers_, kernel_.maps, kernel_.settings, kernel_.clock, kernel_.active_policy, events_);
     add_fleet_status(handlers_, fleet_);
     add_battery_commands(handlers_, kernel_.maps, kernel_.active_policy, batteries_);
     add_unblock_command(handlers_, kernel_.maps, kernel_.clock);
-    add_token_commands(handlers_, identities_, kernel_.active_policy,
-                       [this](const std::string &org) { return live_.plan_of(org); });
+    add_token_commands(handlers_, identities_, kernel_.active_policy, live_);
 }
 
 } // namespace penstock

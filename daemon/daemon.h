@@ -3,24 +3,27 @@
 
 #include "daemon/balances/evictor.h"
 #include "daemon/balances/saver.h"
-#include "daemon/commands/status.h"
-#include "daemon/commands/watch.h"
 #include "daemon/datapath/attachment.h"
-#include "daemon/datapath/flow_sweeper.h"
 #include "daemon/datapath/kernel.h"
 #include "daemon/datapath/start_rollback.h"
+#include "daemon/datapath/sweep.h"
 #include "daemon/decide/decider.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/identity/identities.h"
 #include "daemon/redirect/host_watcher.h"
-#include "daemon/relay/handover.h"
+#include "daemon/relay/relay.h"
 #include "daemon/rpc/server.h"
 #include "daemon/state/batteries.h"
 #include "daemon/state/live_policy.h"
 #include "daemon/store/database.h"
+#include "daemon/support/worker.h"
+#include "daemon/telemetry/event_feed.h"
+#include "daemon/telemetry/metrics.h"
+#include "daemon/telemetry/metrics_server.h"
 
 namespace penstock {
 
+// Belongs to the main thread, except for reload().
 class Daemon {
 public:
     // When it returns, limiting is in force and the control socket accepts commands. Whatever can be checked is
@@ -48,6 +51,7 @@ private:
     Health health() const;
     bool try_to_save();
     void add_commands();
+    void schedule_chores();
 
     std::mutex reload_mutex_;
     Policy policy_; // as last read from the file
@@ -56,7 +60,6 @@ private:
 
     // Each part uses only those above it.
     Kernel kernel_;
-    Periodic clock_updater_;
     StartRollback rollback_;
     Attachment attachment_;
     Database database_;
@@ -67,15 +70,17 @@ private:
     Identities identities_;
     Fleet fleet_;
     Decider decider_;
-    std::optional<Handover> handover_;
+    std::optional<Relay> relay_;
     // Lookups of tokens call back into the three parts above, so however the daemon ends, the callbacks end first.
     std::unique_ptr<Identities, EndCallbacks> identity_callbacks_{&identities_};
     std::optional<HostWatcher> host_watcher_;
     std::optional<Evictor> evictor_;
-    std::optional<FlowSweeper> flow_sweeper_;
-    TlsLookout tls_lookout_;
-    Watch watch_;
-    Periodic memory_trimmer_;
+    Sweep flow_sweep_;
+    EventFeed events_;
+    Metrics metrics_;
+    MetricsServer metrics_server_;
+    // Short chores have a thread apart from those that walk whole tables and those that wait for the disk.
+    Worker timers_{"timers"}, sweeps_{"sweeps"}, disk_{"disk"};
     Handlers handlers_;
     ControlServer server_;
 };

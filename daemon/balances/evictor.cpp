@@ -10,8 +10,6 @@
 namespace penstock {
 namespace {
 
-using namespace std::chrono_literals;
-
 // While there is room, a full bucket stays this long: a regular caller keeps its entry, and operators can see it.
 constexpr std::uint64_t linger_us = 60 * SECOND_US;
 
@@ -33,7 +31,7 @@ std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std:
 
 Evictor::Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy)
     : maps_(maps), clock_(clock), control_(control), active_policy_(active_policy), limits_(limits_in_force()),
-      swept_at_us_(clock.now().now_us), periodic_("cannot evict buckets", 200ms, [this] { sweep_if_due(); }) {}
+      swept_at_us_(clock.now().now_us) {}
 
 void Evictor::sweep_if_due() {
     const auto began = std::chrono::steady_clock::now();

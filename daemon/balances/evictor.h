@@ -9,25 +9,24 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/control_program.h"
 #include "daemon/datapath/maps.h"
-#include "daemon/support/periodic.h"
 
 namespace penstock {
-
-struct Generation;
 
 // How many buckets the limit at `index` has, of a kind that its ledger counts.
 std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std::size_t index, int kind);
 
-// Works on a thread of its own.
+// Belongs to the `sweeps` thread.
 class Evictor {
 public:
     explicit Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control,
                      const ActivePolicy &active_policy);
 
+    // Call it several times a second. It sweeps only if a limit is crowded or gone, or a minute has passed.
+    void sweep_if_due();
+
 private:
     using LimitIds = std::set<std::uint32_t>;
 
-    void sweep_if_due();
     void sweep(const LimitIds &crowded);
     LimitIds crowded_limits() const;
     LimitIds limits_in_force() const;
@@ -39,7 +38,6 @@ private:
     LimitIds limits_; // as of the last look
     std::uint64_t swept_at_us_;
     std::chrono::steady_clock::time_point rested_at_;
-    Periodic periodic_;
 };
 
 } // namespace penstock

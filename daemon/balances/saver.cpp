@@ -15,9 +15,6 @@
 namespace penstock {
 namespace {
 
-// This and the time that a save takes stay within the ten seconds that are promised.
-constexpr std::chrono::seconds save_interval{8};
-
 constexpr std::uint64_t usual_chunk_size = 64;
 
 std::unordered_set<std::int64_t> stored_digests(Database &database) {
@@ -47,10 +44,6 @@ void note_refills(Transaction &transaction, std::span<const shared::bucket_key> 
 }
 
 } // namespace
-
-void BalanceSaver::start() {
-    periodic_.emplace("cannot save the balances", save_interval, [this] { save_unless_idle(); });
-}
 
 BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
     {

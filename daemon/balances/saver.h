@@ -1,7 +1,7 @@
 // Keeps a recent copy of the balances in the database, for a start on new maps.
 #pragma once
 
-#include <optional>
+#include <chrono>
 #include <span>
 #include <unordered_set>
 #include <vector>
@@ -10,14 +10,13 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/control_program.h"
 #include "daemon/datapath/maps.h"
-#include "daemon/support/periodic.h"
 #include "penstock/state.h"
 
 namespace penstock {
 
 class Database;
 
-// Any thread may refill. Only one may save at a time, so stop() comes before save().
+// Any thread may refill. Saving belongs to the `disk` thread, and to the main thread once that has stopped.
 class BalanceSaver {
 public:
     // Parcels go by their digests.
@@ -31,9 +30,11 @@ public:
                  Database &database)
         : maps_(maps), clock_(clock), control_(control), active_policy_(active_policy), database_(database) {}
 
-    // Begins to save every few seconds. Each save replaces the last, so restore_balances() comes first.
-    void start();
-    void stop() { periodic_.reset(); }
+    // This and the time that a save takes stay within the ten seconds that the manual promises.
+    static constexpr std::chrono::seconds interval{8};
+
+    // Each save replaces the last, so restore_balances() comes first.
+    void save_unless_idle();
 
     // Reading a large table is slow, so it is done without keeping other writers of the database waiting.
     void save() { store(take_snapshot()); }
@@ -44,8 +45,6 @@ public:
     void refill(std::span<const shared::bucket_key> keys);
 
 private:
-    void save_unless_idle();
-
     const Maps &maps_;
     const LimitClock &clock_;
     ControlProgram &control_;
@@ -57,7 +56,6 @@ private:
     shared::counters counters_{};
     __u32 generation_ = 0;
     __s64 wall_offset_us_ = 0;
-    std::optional<Periodic> periodic_;
 };
 
 } // namespace penstock

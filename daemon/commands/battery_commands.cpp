@@ -39,8 +39,9 @@ void set_levels(Exchange &exchange, const ActivePolicy &active_policy, Batteries
     } else {
         applied = apply_input(exchange, active_policy, batteries);
     }
-    const bool guarded =
-        std::ranges::count(active_policy.generation()->policy.limits, shared::LIMIT_BATTERY, &Limit::kind);
+    const bool guarded = std::ranges::any_of(active_policy.generation()->policy.limits, [](const Limit &limit) {
+        return shared::kind_has(limit.kind(), shared::GUARDS_BATTERY);
+    });
     exchange.send({{"applied", applied}, {"guarded", guarded}});
 }
 

@@ -5,14 +5,29 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/maps.h"
 #include "daemon/rpc/exchange.h"
+#include "daemon/telemetry/health.h"
 
 namespace penstock {
 
+class Attachment;
 class BalanceSaver;
 class Batteries;
-class RuntimeSettings;
+class EventFeed;
 class Fleet;
+class Identities;
 class LivePolicy;
+class Relay;
+class RuntimeSettings;
+
+// reload and stop. `reload` returns the policy's warnings.
+void add_daemon_commands(Handlers &handlers, std::function<std::vector<std::string>()> reload);
+
+// The report includes whatever is in handlers.status_sections when the command is run.
+void add_status_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                        const ActivePolicy &active_policy, const Attachment &attachment, const LivePolicy &live,
+                        HealthCheck health);
+void add_relay_status(Handlers &handlers, const Relay &relay);
+void add_fleet_status(Handlers &handlers, const Fleet &fleet);
 
 // mode, limit and plan
 void add_policy_commands(Handlers &handlers, const LimitClock &clock, const ActivePolicy &active_policy,
@@ -27,5 +42,13 @@ void add_battery_commands(Handlers &handlers, const Maps &maps, const ActivePoli
                           Batteries &batteries);
 
 void add_unblock_command(Handlers &handlers, const Maps &maps, const LimitClock &clock);
+
+void add_token_commands(Handlers &handlers, Identities &identities, const ActivePolicy &active_policy,
+                        const LivePolicy &live);
+
+void add_events_command(Handlers &handlers, const ActivePolicy &active_policy, EventFeed &feed);
+
+void add_top_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                     const ActivePolicy &active_policy, EventFeed &feed);
 
 } // namespace penstock

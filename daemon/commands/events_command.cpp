@@ -1,11 +1,10 @@
 // The daemon's side of `penstock events`.
-#include "daemon/commands/events_command.h"
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/commands/commands.h"
 #include "daemon/policy/normal_forms.h"
 #include "daemon/policy/suffixes.h"
-#include "daemon/rpc/exchange.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/strings.h"
 #include "daemon/support/unix_time.h"
@@ -60,8 +59,8 @@ nlohmann::json event_json(const Event &event) {
     return item;
 }
 
-} // namespace
-
+// Takes "since_us" and "key", both optional. Sends events, {"skipped": N} for any that are missing, and without
+// "since_us" first {"following": true}.
 void send_events(Exchange &exchange, EventFeed &feed, const ActivePolicy &active_policy) {
     const nlohmann::json &arguments = exchange.arguments();
     const KeyFilter filter(arguments.value("key", ""), active_policy);
@@ -85,6 +84,12 @@ void send_events(Exchange &exchange, EventFeed &feed, const ActivePolicy &active
         skipped += batch.skipped;
         if (round % (std::chrono::seconds(1) / follow_interval) == 0) send_skipped(std::exchange(skipped, 0));
     }
+}
+
+} // namespace
+
+void add_events_command(Handlers &handlers, const ActivePolicy &active_policy, EventFeed &feed) {
+    handlers.commands["events"] = [&](Exchange &exchange) { send_events(exchange, feed, active_policy); };
 }
 
 } // namespace penstock

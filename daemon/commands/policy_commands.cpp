@@ -90,8 +90,9 @@ json to_item(const Policy &policy, const TimedOverride &timed) {
               {"until", timed.ends_us ? json(utc_text(timed.ends_us)) : json()},
               {"from", nullptr},
               {"ignored", why_ignored(policy, timed)}};
-    if (params.kind == shared::LIMIT_BUCKET) item["capacity"] = params.capacity;
-    item[params.kind == shared::LIMIT_BUCKET ? "refill" : "quota"] = rate_text(params);
+    const bool refills = shared::kind_has(params.kind, shared::REFILLS);
+    if (refills) item["capacity"] = params.capacity;
+    item[refills ? "refill" : "quota"] = rate_text(params);
     return item;
 }
 

@@ -1,5 +1,4 @@
 // What `penstock status` reports. Each warning gives a cause and what to do about it.
-#include "daemon/commands/status.h"
 
 #include <numeric>
 
@@ -7,12 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/balances/evictor.h"
+#include "daemon/commands/commands.h"
 #include "daemon/datapath/attachment.h"
-#include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/flow_census.h"
 #include "daemon/state/live_policy.h"
-#include "daemon/support/log.h"
 #include "daemon/support/version.h"
 #include "daemon/telemetry/labels.h"
+#include "daemon/telemetry/tls_warning.h"
 
 namespace penstock {
 namespace {
@@ -38,12 +38,6 @@ constexpr RejectionRemedy rejection_remedies[] = {
     {shared::REJECTED_RELAY_FAILED, "connection",
      "had to be reset because the daemon stopped or failed while relaying; its log says why"},
 };
-
-std::string tls_warning(std::uint16_t port) {
-    return fmt::format("port {} carries TLS, which passes untouched and cannot be limited; attach behind whatever ends "
-                       "TLS instead: on the same host, that is interface = \"lo\" and the app's cleartext port",
-                       port);
-}
 
 std::uint64_t total(std::span<const __u64> counts) { return std::accumulate(counts.begin(), counts.end(), 0ULL); }
 
@@ -224,7 +218,7 @@ void StatusReport::add_connections() {
                               {"max", maps_.flows.capacity()},
                               {"unlimited", census.open - census.by_reason[shared::UNMETERED_NO]},
                               {"unlimited_by_reason", by_reason(census.by_reason)},
-                              {"turned_away", counters_.flow_table_full},
+                              {"turned_away", counters_.rejected[shared::REJECTED_TABLE_FULL]},
                               {"framing_lost", counters_.framing_lost},
                               {"splits", counters_.splits},
                               {"rejoins", counters_.rejoins}};
@@ -240,7 +234,7 @@ void StatusReport::add_connections() {
                 "could not be followed in observe mode, and will go unlimited until closed; "
                 "reload the app or its proxy to close such connections sooner");
     }
-    warn_of(counters_.flow_table_full, "connection",
+    warn_of(counters_.rejected[shared::REJECTED_TABLE_FULL], "connection",
             "found the table full and had to be turned away; raise max_connections");
     warn_of(counters_.framing_lost, "response",
             "could not be followed, and so got no rate headers; check that the app speaks valid HTTP/1.1");
@@ -297,16 +291,6 @@ void StatusReport::add_section(const std::string &name, json section) {
 
 } // namespace
 
-bool is_attached(const Attachment &attachment) {
-    bool any_attached = false;
-    for (const InterfaceStatus &interface : attachment.interfaces()) {
-        if (interface.leaving || !interface.index) continue;
-        if (!interface.attached) return false;
-        any_attached = true;
-    }
-    return any_attached;
-}
-
 void add_status_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
                         const ActivePolicy &active_policy, const Attachment &attachment, const LivePolicy &live,
                         HealthCheck health) {
@@ -323,15 +307,6 @@ void add_status_command(Handlers &handlers, const Maps &maps, const shared::sett
         for (const auto &[name, section] : handlers.status_sections) status.add_section(name, section());
         exchange.send(status.report());
     };
-}
-
-TlsLookout::TlsLookout(const Maps &maps)
-    : maps_(maps), periodic_("cannot look for TLS", std::chrono::milliseconds(500), [this] { look(); }) {}
-
-void TlsLookout::look() {
-    maps_.listeners.for_each([&](const shared::listener &listener, const shared::listener_counters &counters) {
-        if (counters.tls_connections && reported_.insert(listener.port).second) log_warning(tls_warning(listener.port));
-    });
 }
 
 } // namespace penstock

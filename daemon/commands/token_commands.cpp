@@ -1,14 +1,14 @@
 // The daemon's side of `penstock token`, and the identity section of `penstock status`.
-#include "daemon/commands/token_commands.h"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
+#include "daemon/commands/commands.h"
 #include "daemon/commands/token_input.h"
 #include "daemon/identity/identities.h"
 #include "daemon/policy/names.h"
-#include "daemon/rpc/exchange.h"
+#include "daemon/state/live_policy.h"
 #include "daemon/store/database.h"
 #include "daemon/support/printable.h"
 
@@ -154,11 +154,11 @@ TokenReport report_on_digest(const Sha256 &digest, const RegisteredTokens &token
     return report;
 }
 
-std::string plan_in_force(const TokenReport &report, const Policy &policy, const AssignedPlan &assigned_plan) {
+std::string plan_in_force(const TokenReport &report, const Policy &policy, const LivePolicy &live) {
     if (report.org.empty()) return {};
     const std::string org = bounded_org(report.org);
     const auto listed = policy.orgs.find(org);
-    for (std::string plan : {assigned_plan(org), listed == policy.orgs.end() ? "" : listed->second.plan, report.plan}) {
+    for (std::string plan : {live.plan_of(org), listed == policy.orgs.end() ? "" : listed->second.plan, report.plan}) {
         if (policy.plans.contains(plan)) return plan;
     }
     return {};
@@ -166,14 +166,14 @@ std::string plan_in_force(const TokenReport &report, const Policy &policy, const
 
 json text_or_null(const std::string &text) { return text.empty() ? json() : json(text); }
 
-void show(Exchange &exchange, Identities &identities, const Policy &policy, const AssignedPlan &assigned_plan) {
+void show(Exchange &exchange, Identities &identities, const Policy &policy, const LivePolicy &live) {
     const bool are_digests = exchange.arguments().at("sha256");
     size_t count = 0;
     const auto send = [&](const TokenReport &report) {
         count++;
         exchange.send({{"fingerprint", fingerprint_text(report.fingerprint)},
                        {"org", text_or_null(report.org)},
-                       {"plan", text_or_null(plan_in_force(report, policy, assigned_plan))},
+                       {"plan", text_or_null(plan_in_force(report, policy, live))},
                        {"claimed_plan", text_or_null(report.plan)},
                        {"source", text_or_null(report.source)},
                        {"reason", text_or_null(report.reason)}});
@@ -200,15 +200,15 @@ json status_section(const Identities &identities) {
 } // namespace
 
 void add_token_commands(Handlers &handlers, Identities &identities, const ActivePolicy &active_policy,
-                        AssignedPlan assigned_plan) {
+                        const LivePolicy &live) {
     RegisteredTokens &tokens = identities.registered();
     handlers.commands["token add"] = [&](Exchange &exchange) {
         add(exchange, tokens, active_policy.generation()->policy);
     };
     handlers.commands["token remove"] = [&](Exchange &exchange) { remove(exchange, tokens); };
     handlers.commands["token list"] = [&](Exchange &exchange) { list(exchange, tokens); };
-    handlers.commands["token show"] = [&, assigned_plan = std::move(assigned_plan)](Exchange &exchange) {
-        show(exchange, identities, active_policy.generation()->policy, assigned_plan);
+    handlers.commands["token show"] = [&](Exchange &exchange) {
+        show(exchange, identities, active_policy.generation()->policy, live);
     };
     handlers.status_sections["identity"] = [&] { return status_section(identities); };
 }

@@ -1,13 +1,12 @@
 // The daemon's side of `penstock top`.
-#include "daemon/commands/top_command.h"
 
 #include <set>
 
 #include <nlohmann/json.hpp>
 
 #include "daemon/balances/bucket_reader.h"
+#include "daemon/commands/commands.h"
 #include "daemon/policy/names.h"
-#include "daemon/rpc/exchange.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/unix_time.h"
 #include "daemon/telemetry/event_feed.h"
@@ -61,8 +60,7 @@ json row_json(const Row &row, const BucketReader &reader, const Maps &maps) {
     return item;
 }
 
-} // namespace
-
+// Takes "rows". Sends one object: the totals so far, and the keys that have used most of their limits.
 void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const shared::settings &settings,
               const LimitClock &clock, const ActivePolicy &active_policy) {
     const std::size_t wanted = std::clamp<std::size_t>(exchange.arguments().at("rows"), 1, rows_max);
@@ -94,6 +92,15 @@ void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const share
     }
     for (const Row &row : busiest) report["keys"].push_back(row_json(row, reader, maps));
     exchange.send(report);
+}
+
+} // namespace
+
+void add_top_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
+                     const ActivePolicy &active_policy, EventFeed &feed) {
+    handlers.commands["top"] = [&](Exchange &exchange) {
+        send_top(exchange, feed, maps, settings, clock, active_policy);
+    };
 }
 
 } // namespace penstock

@@ -46,6 +46,7 @@ private:
     }
 
     void watch() {
+        pthread_setname_np(pthread_self(), "attachment");
         std::string last_failure;
         auto next_review = std::chrono::steady_clock::now();
         for (Wakeup wakeup = wait(); wakeup != Wakeup::stop; wakeup = wait()) {
@@ -86,6 +87,16 @@ void Attachment::configure(const Policy &policy) {
 std::vector<InterfaceStatus> Attachment::interfaces() const {
     const std::lock_guard lock(implementation_->mutex);
     return implementation_->coverage.interfaces();
+}
+
+bool Attachment::is_attached() const {
+    bool any_attached = false;
+    for (const InterfaceStatus &interface : interfaces()) {
+        if (interface.leaving || !interface.index) continue;
+        if (!interface.attached) return false;
+        any_attached = true;
+    }
+    return any_attached;
 }
 
 std::vector<std::string> Attachment::warnings() const {

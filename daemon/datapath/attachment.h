@@ -21,7 +21,7 @@ struct InterfaceStatus {
     bool sheds = false;    // the XDP program is on it
 };
 
-// Any thread may use it. Destroying it leaves the programs attached.
+// Thread-safe. Repairs run on the `attachment` thread. Destroying it leaves the programs attached.
 class Attachment {
 public:
     explicit Attachment(const Programs &programs, const Maps &maps, shared::settings &settings,
@@ -37,6 +37,8 @@ public:
     void configure(const Policy &policy);
 
     std::vector<InterfaceStatus> interfaces() const;
+    // One of several interfaces being away does not count against it.
+    bool is_attached() const;
     // Whole sentences for `status`: an interface that is away, a program in the way, tables smaller than asked for.
     std::vector<std::string> warnings() const;
 

@@ -8,6 +8,7 @@
 
 namespace penstock {
 
+// Thread-safe, with lock().
 class GrowingTable {
 public:
     // `holder` is a GROWING_TABLE of bpf/base/maps.h, through which the programs find the current copy.

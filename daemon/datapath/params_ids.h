@@ -9,6 +9,7 @@
 
 namespace penstock {
 
+// For one thread at a time, like the Publisher that owns it.
 class ParamsIds {
 public:
     explicit ParamsIds(const Maps &maps);

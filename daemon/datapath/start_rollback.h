@@ -6,6 +6,7 @@
 namespace penstock {
 
 // Make it before anything that publishes or attaches, so that it is destroyed after their threads have ended.
+// Belongs to the main thread.
 class StartRollback {
 public:
     explicit StartRollback(shared::settings &settings, ActivePolicy &active_policy);

@@ -10,6 +10,7 @@
 
 namespace penstock {
 
+// Belongs to the `sweeps` thread once the daemon has started.
 class Sweep {
 public:
     // In seconds, and in sweeps. docs/deployment.md gives the timeouts that follow from them.

@@ -12,6 +12,7 @@
 namespace penstock {
 
 // `now_us` is by Redis's clock, which is `skew_us` ahead of this host's.
+// Thread-safe.
 class ChangeMerger {
 public:
     ChangeMerger(Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)

@@ -14,6 +14,7 @@
 namespace penstock {
 
 // Pass each list from requests() to apply_grants() before asking for the next. Times are of any steady clock.
+// Belongs to the `fleet-leases` thread.
 class LeasePlanner {
 public:
     using RunOrder = std::function<void(shared::lease_order &)>;

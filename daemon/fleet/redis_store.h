@@ -25,6 +25,7 @@ struct SharedBalance {
 //
 // An epoch is a stretch of time in which Redis has lost nothing. It ends when Redis is emptied, restarted or replaced
 // by a replica. Each host then tells Redis again all the balances and changes that it knows.
+// Belongs to the `fleet-leases` thread.
 class RedisStore {
 public:
     explicit RedisStore(std::string host) : host_(std::move(host)) {}

@@ -29,6 +29,7 @@ private:
 
 // A lookup borrows from its address's allowance and from the common one, and repays both if its token proves real.
 // So real tokens are never slowed for long, however many there are.
+// Belongs to the `identity` thread.
 class Budget {
 public:
     struct Terms {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "daemon/identity/worker.h"
 #include "daemon/support/curl.h"
+#include "daemon/support/worker.h"
 
 namespace penstock {
 namespace {
@@ -90,6 +90,7 @@ public:
 
 private:
     void serve() {
+        pthread_setname_np(pthread_self(), "identity-http");
         while (!stopping_) {
             int unfinished = 0;
             curl_multi_perform(multi_.get(), &unfinished);

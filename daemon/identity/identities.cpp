@@ -6,9 +6,8 @@
 #include <future>
 
 #include "daemon/identity/resolver.h"
-#include "daemon/identity/worker.h"
 #include "daemon/policy/policy.h"
-#include "daemon/support/periodic.h"
+#include "daemon/support/worker.h"
 
 namespace penstock {
 namespace {
@@ -32,9 +31,8 @@ struct Identities::Parts {
     RegisteredTokens registered;
     std::atomic<size_t> waiting_bytes = 0;
     bool calls_back = true; // belongs to the worker
-    Worker worker;
+    Worker worker{"identity"};
     Resolver resolver;
-    Periodic sweeper{"sweeping expired tokens", 60s, [this] { cache.sweep(); }};
 };
 
 // An entry that merely shares a tag with a changed token is looked up again, which does no harm.
@@ -65,6 +63,7 @@ Identities::Identities(const Maps &maps, const shared::settings &settings, const
 Identities::~Identities() = default;
 
 void Identities::configure(const Policy &policy) {
+    if (policy.identity.registered || policy.identity.jwt || policy.identity.introspection) parts_->worker.start();
     parts_->worker.run([&] { parts_->resolver.configure(policy.identity); });
 }
 
@@ -109,6 +108,8 @@ std::vector<SourceHealth> Identities::health() const {
     parts_->worker.run([&] { sources = parts_->resolver.health(); });
     return sources;
 }
+
+void Identities::sweep_cache() const { parts_->cache.sweep(); }
 
 RegisteredTokens &Identities::registered() { return parts_->registered; }
 

@@ -34,7 +34,7 @@ struct TokenReport {
     std::string reason;    // why none does, or why an earlier answer still stands
 };
 
-// Thread-safe. Has threads of its own.
+// Thread-safe. Lookups run on the `identity` thread.
 class Identities {
 public:
     using Callback = std::function<void(const shared::identity &)>;
@@ -58,6 +58,9 @@ public:
 
     // One for each source that the policy names.
     std::vector<SourceHealth> health() const;
+
+    // Removes expired entries from the kernel's token maps.
+    void sweep_cache() const;
 
     RegisteredTokens &registered();
 

@@ -8,6 +8,7 @@
 
 namespace penstock {
 
+// Belongs to the `identity` thread.
 class Introspector : public Source {
 public:
     // This and reload() throw if the client's secret cannot be read.

@@ -11,6 +11,7 @@ namespace penstock {
 
 class TokenCache;
 
+// Belongs to the `identity` thread.
 class JwtVerifier : public Source {
 public:
     // Throws if the JWKS is a file that cannot be used.

@@ -6,9 +6,9 @@
 
 #include "daemon/identity/introspector.h"
 #include "daemon/identity/jwt_verifier.h"
-#include "daemon/identity/worker.h"
 #include "daemon/policy/names.h"
 #include "daemon/support/log.h"
+#include "daemon/support/worker.h"
 
 namespace penstock {
 namespace {
@@ -63,7 +63,7 @@ struct Resolver::Lookup {
 
 Resolver::Resolver(const LimitClock &clock, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker)
     : clock_(clock), cache_(cache), registered_(registered), worker_(worker) {
-    worker_.repeat(1s, [this] { maintain(); });
+    worker_.repeat(1s, "cannot maintain the identity sources", [this] { maintain(); });
 }
 
 Resolver::~Resolver() = default;

@@ -1,4 +1,4 @@
-// A source of identities whose answers cost enough to need a budget. All of it runs on the resolver's thread.
+// A source of identities whose answers cost enough to need a budget. All of it runs on the `identity` thread.
 #pragma once
 
 #include <functional>

@@ -26,13 +26,14 @@ std::set<std::string> HostRecords::skipped(const std::string &self) const {
     return down;
 }
 
-HostWatcher::HostWatcher(Listener listener)
-    : listener_(std::move(listener)),
-      checks_("checking the redirect hosts", std::chrono::seconds(1), [this] { check(); }) {}
+HostWatcher::HostWatcher(Listener listener) : listener_(std::move(listener)) {
+    worker_.repeat(std::chrono::seconds(1), "checking the redirect hosts", [this] { check(); });
+}
 
 void HostWatcher::configure(const Policy &policy) {
     const std::lock_guard lock(mutex_);
     policy_ = policy.redirect;
+    if (!policy_.hosts.empty()) worker_.start();
 }
 
 void HostWatcher::check() {

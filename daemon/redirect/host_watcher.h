@@ -10,7 +10,7 @@
 
 #include "daemon/policy/policy.h"
 #include "daemon/redirect/probe.h"
-#include "daemon/support/periodic.h"
+#include "daemon/support/worker.h"
 
 namespace penstock {
 
@@ -28,7 +28,7 @@ private:
     std::map<std::string, State> states_;
 };
 
-// Thread-safe. Opens a connection to each host every second.
+// Thread-safe. Once a policy names hosts, the `redirect` thread opens a connection to each every second.
 class HostWatcher {
 public:
     // Is given the URLs to skip whenever they change, on the watcher's thread. If it throws, it is called again.
@@ -46,7 +46,7 @@ private:
     RedirectPolicy policy_;
     HostRecords records_;
     std::set<std::string> skipped_;
-    Periodic checks_;
+    Worker worker_{"redirect"};
 };
 
 } // namespace penstock

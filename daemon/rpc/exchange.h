@@ -16,6 +16,7 @@
 namespace penstock {
 
 // Anything here throws once the control command has gone or the daemon is stopping; let that end the handler.
+// Belongs to its `command` thread.
 class Exchange {
 public:
     explicit Exchange(int socket);

@@ -62,6 +62,7 @@ void ControlServer::close() {
 }
 
 void ControlServer::accept_callers(const std::stop_token &stop) {
+    pthread_setname_np(pthread_self(), "control");
     while (!stop.stop_requested()) {
         try {
             Descriptor socket(checked(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept"));
@@ -73,6 +74,7 @@ void ControlServer::accept_callers(const std::stop_token &stop) {
             Caller &caller = callers_.emplace_back();
             caller.socket = std::move(socket);
             caller.thread = std::jthread([this, &caller] {
+                pthread_setname_np(pthread_self(), "command");
                 serve(caller.socket.get());
                 ::shutdown(caller.socket.get(), SHUT_RDWR);
                 caller.finished = true;

@@ -16,6 +16,8 @@ namespace penstock {
 // Nothing for the empty name. Throws if there is no such group.
 std::optional<gid_t> find_control_group(const std::string &name);
 
+// The `control` thread accepts callers, and each gets a `command` thread. Any thread may call admit(); the rest belongs
+// to the main thread.
 class ControlServer {
 public:
     // Takes the place of any socket at `path`, so hold the instance's lock. Until open(), connections are refused.

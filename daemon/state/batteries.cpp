@@ -33,8 +33,7 @@ bool Batteries::Guard::refuses(const RuntimeSetting &setting, std::int64_t now_u
 }
 
 Batteries::Batteries(const Maps &maps, const LimitClock &clock, RuntimeSettings &runtime_settings)
-    : maps_(maps), clock_(clock), runtime_settings_(runtime_settings),
-      periodic_("cannot drop old battery reports", std::chrono::minutes(1), [this] { drop_old_reports(); }) {
+    : maps_(maps), clock_(clock), runtime_settings_(runtime_settings) {
     runtime_settings.observe(SettingKind::battery,
                              [this](std::span<const RuntimeSetting> changed) { enforce(changed); });
 }

@@ -8,7 +8,6 @@
 #include "daemon/policy/policy.h"
 #include "daemon/state/battery_report.h"
 #include "daemon/state/runtime_settings.h"
-#include "daemon/support/periodic.h"
 
 namespace penstock {
 
@@ -32,6 +31,9 @@ public:
     // In the order of the devices' names.
     void for_each(const std::function<void(const BatteryLevel &)> &visit) const;
 
+    // Removes expired reports from the kernel's table. The daemon calls it every minute.
+    void drop_old_reports();
+
     // Whether a low device has gone unguarded because the kernel's table was full.
     bool overflowed() const { return overflowed_; }
 
@@ -52,7 +54,6 @@ private:
     void enforce(std::span<const RuntimeSetting> runtime_settings);
     void mark_low(const Guard &guard, const RuntimeSetting &setting, const shared::instant &now);
     void rebuild();
-    void drop_old_reports();
 
     const Maps &maps_;
     const LimitClock &clock_;
@@ -61,7 +62,6 @@ private:
     mutable std::mutex mutex_; // for the guards and the kernel's table
     std::optional<std::vector<Guard>> guards_;
     std::atomic<bool> overflowed_ = false;
-    Periodic periodic_;
 };
 
 } // namespace penstock

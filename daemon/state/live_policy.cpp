@@ -28,7 +28,8 @@ RuntimeSetting removal_of(const TimedOverride &timed) {
 
 RuntimeSetting to_setting(const TimedOverride &timed) {
     const shared::params &params = timed.change.params;
-    const std::string capacity = params.kind == shared::LIMIT_BUCKET ? std::to_string(params.capacity) + " " : "";
+    const std::string capacity =
+        shared::kind_has(params.kind, shared::REFILLS) ? std::to_string(params.capacity) + " " : "";
     return {SettingKind::limit_override, override_key(timed), capacity + rate_text(params), timed.ends_us};
 }
 
@@ -55,8 +56,7 @@ void check_plan(const Policy &policy, const std::string &plan) {
 
 LivePolicy::LivePolicy(const LimitClock &clock, ActivePolicy &active_policy, Database &database,
                        RuntimeSettings &runtime_settings)
-    : clock_(clock), active_policy_(active_policy), database_(database), runtime_settings_(runtime_settings),
-      periodic_("cannot clear away an override", std::chrono::milliseconds(200), [this] { end_overrides(); }) {
+    : clock_(clock), active_policy_(active_policy), database_(database), runtime_settings_(runtime_settings) {
     DatabaseReader reader(database);
     Statement row = reader.prepare("SELECT observing FROM chosen_mode");
     if (row.next()) chosen_mode_ = row.integer(0) ? Mode::observe : Mode::enforce;
@@ -203,13 +203,16 @@ void LivePolicy::republish() {
     if (policy_) publish(*policy_, chosen_mode_);
 }
 
-// An override ends on time even if its row cannot be deleted: the row is ignored, and goes with the next to end.
 void LivePolicy::end_overrides() {
-    const std::int64_t now_us = unix_us(clock_.now());
-    if (next_end_us_ > now_us) return;
+    if (next_end_us_ > unix_us(clock_.now())) return;
     republish();
     log_info("a live override has reached its end");
-    runtime_settings_.expire(SettingKind::limit_override, now_us);
+    has_ended_rows_ = true;
+}
+
+// A row that cannot be deleted is ignored, and is deleted when the next override ends.
+void LivePolicy::delete_ended_overrides() {
+    if (has_ended_rows_.exchange(false)) runtime_settings_.expire(SettingKind::limit_override, unix_us(clock_.now()));
 }
 
 } // namespace penstock

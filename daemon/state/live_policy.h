@@ -8,7 +8,6 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/policy/compile.h"
 #include "daemon/state/runtime_settings.h"
-#include "daemon/support/periodic.h"
 
 namespace penstock {
 
@@ -44,6 +43,11 @@ public:
     // Those that have not ended, by limit and organisation, and then with the first to end first.
     std::vector<TimedOverride> overrides() const;
 
+    // The daemon calls both several times a second. They are apart so that an override ends without waiting for the
+    // disk.
+    void end_overrides();
+    void delete_ended_overrides();
+
     void set_plan(const std::string &org, const std::string &plan);
     bool remove_plan(const std::string &org); // false if there is none
     std::map<std::string, std::string> plans() const;
@@ -55,7 +59,6 @@ private:
     bool store_mode(std::optional<Mode> mode);
     void publish(const Policy &policy, std::optional<Mode> chosen_mode);
     void republish();
-    void end_overrides();
 
     const LimitClock &clock_;
     ActivePolicy &active_policy_;
@@ -67,7 +70,7 @@ private:
     std::optional<Mode> chosen_mode_;
     std::set<std::string> hosts_down_;
     std::atomic<std::int64_t> next_end_us_ = INT64_MAX; // of an override
-    Periodic periodic_;
+    std::atomic<bool> has_ended_rows_ = false;
 };
 
 } // namespace penstock

@@ -59,11 +59,9 @@ Database::Database(const fs::path &file, Migrations migrations) : file_(fs::abso
         copy_into_memory();
         set_save_failure(failure.what());
     }
-    disk_checker_.emplace("cannot check the database's disk", std::chrono::seconds(1), [this] { check_disk(); });
 }
 
 Database::~Database() {
-    disk_checker_.reset();
     if (!deferred_.empty()) check_disk();
 }
 

@@ -5,12 +5,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "daemon/store/migrations.h"
 #include "daemon/store/schema.h"
-#include "daemon/support/periodic.h"
 
 namespace penstock {
 
@@ -30,7 +31,7 @@ public:
     // Why saving fails, with the remedy. Empty while it works.
     std::string save_failure() const;
 
-    // Notices that the disk has filled up or recovered. It is called every second.
+    // Notices that the disk has filled up or recovered. The daemon calls it every second.
     void check_disk();
 
     // For damage that SQLite cannot see. Throws, and sees to it that closing leaves the file as it is.
@@ -58,7 +59,6 @@ private:
 
     mutable std::mutex failure_mutex_;
     std::string save_failure_;
-    std::optional<Periodic> disk_checker_;
 };
 
 // Sees what was committed before its first row. Never waits for a Transaction or another DatabaseReader, and never

@@ -75,6 +75,7 @@ private:
     std::unique_ptr<sqlite3_stmt, Finalize> statement_;
 };
 
+// For one thread at a time, together with its statements.
 class SqliteConnection {
 public:
     // `options` are the parameters of an SQLite URI. Without a file's name, the database is a temporary one.

@@ -10,8 +10,6 @@
 namespace penstock {
 namespace {
 
-using namespace std::chrono_literals;
-
 // More than the kernel's ring holds, so that a follower who keeps up misses nothing.
 constexpr std::size_t recent_max = 4096;
 
@@ -27,8 +25,7 @@ void EventFeed::FreeRing::operator()(ring_buffer *ring) const { ring_buffer__fre
 
 EventFeed::EventFeed(const Maps &maps, const LimitClock &clock, Database &database)
     : maps_(maps), clock_(clock), history_(database), ring_(open_ring(maps, on_event, this)),
-      totals_(maps.descriptor("event_totals")), end_{.skipped = maps.total_counters().events_skipped},
-      draining_("reading events", 100ms, [this] { drain(false); }), saving_("saving events", 2s, [this] { save(); }) {}
+      totals_(maps.descriptor("event_totals")), end_{.skipped = maps.total_counters().events_skipped} {}
 
 EventFeed::~EventFeed() {
     try {

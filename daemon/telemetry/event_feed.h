@@ -8,7 +8,6 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/map.h"
 #include "daemon/datapath/maps.h"
-#include "daemon/support/periodic.h"
 #include "daemon/telemetry/history.h"
 
 struct ring_buffer;
@@ -31,6 +30,11 @@ public:
     EventFeed(const Maps &maps, const LimitClock &clock, Database &database);
     ~EventFeed();
 
+    // Empties the kernel's ring; call it several times a second. `wholly` also takes the totals of the present second.
+    void drain(bool wholly);
+    // Drains, and writes the history to disk.
+    void save();
+
     // A cursor for what happens from now on. A default one starts at the oldest event still in memory.
     Cursor latest();
     Batch read(Cursor &cursor);
@@ -46,8 +50,6 @@ private:
     static int on_event(void *feed, void *bytes, std::size_t size);
     void add(const shared::event &raw);
     void add_totals(bool of_present_second);
-    void drain(bool wholly);
-    void save();
 
     const Maps &maps_;
     const LimitClock &clock_;
@@ -61,8 +63,6 @@ private:
     std::deque<Event> recent_;
     Cursor end_;
     std::size_t drained_ = 0; // in this call of drain()
-
-    Periodic draining_, saving_;
 };
 
 } // namespace penstock

@@ -101,7 +101,7 @@ void report_traffic(Report &report, const shared::counters &counters) {
         .add(counters.rejoins, {{"kind", "rejoin"}});
     report.counter("framing_lost", "Responses that could not be followed.").add(counters.framing_lost);
     report.counter("connections_turned_away", "Connections that found max_connections reached.")
-        .add(counters.flow_table_full);
+        .add(counters.rejected[shared::REJECTED_TABLE_FULL]);
     report.counter("events_skipped", "Events that were not recorded, under load.").add(counters.events_skipped);
 }
 

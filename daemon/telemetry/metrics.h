@@ -5,7 +5,7 @@
 #include <string>
 
 #include "daemon/datapath/active_policy.h"
-#include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/flow_census.h"
 #include "daemon/datapath/maps.h"
 #include "daemon/telemetry/health.h"
 

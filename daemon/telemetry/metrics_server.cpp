@@ -56,7 +56,10 @@ public:
     Listener(const Endpoint &endpoint, const std::function<std::string()> &render)
         : render_(render), acceptor_(loop_, {asio::ip::make_address(endpoint.host), endpoint.port}), retry_(loop_) {
         accept();
-        thread_ = std::jthread([this] { loop_.run(); });
+        thread_ = std::jthread([this] {
+            pthread_setname_np(pthread_self(), "metrics");
+            loop_.run();
+        });
     }
 
     ~Listener() { loop_.stop(); }
@@ -68,14 +71,14 @@ private:
                 retry_.expires_after(accept_retry);
                 return retry_.async_wait([this](std::error_code) { accept(); });
             }
-            find_place_for_bucket();
+            drop_oldest_if_full();
             serve(std::make_shared<Scrape>(Scrape{.socket = std::move(socket)}));
             accept();
         });
     }
 
     // Clients that stay silent or do not read give way to new ones.
-    void find_place_for_bucket() {
+    void drop_oldest_if_full() {
         std::erase_if(scrapes_, [](const auto &scrape) { return scrape.expired(); });
         if (scrapes_.size() < clients_max) return;
         scrapes_.front().lock()->socket = tcp::socket(loop_); // closes it

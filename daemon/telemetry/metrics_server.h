@@ -10,9 +10,10 @@
 
 namespace penstock {
 
+// For one thread at a time.
 class MetricsServer {
 public:
-    // `render` gives the page. It runs on the server's own thread.
+    // `render` gives the page. It runs on the `metrics` thread, which exists only while the server listens.
     explicit MetricsServer(std::function<std::string()> render);
     ~MetricsServer();
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "daemon/datapath/flow_sweeper.h"
+#include "daemon/datapath/flow_census.h"
 #include "daemon/datapath/sweep.h"
 #include "daemon/policy/addresses.h"
 #include "tests/wire/datapath/kernel_test.h"

@@ -1,13 +1,25 @@
-// The fleet's part of `penstock status`.
-#include "daemon/commands/fleet_status.h"
-
+// The relay's and the fleet's parts of `penstock status`.
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "daemon/commands/commands.h"
 #include "daemon/fleet/fleet.h"
-#include "daemon/rpc/exchange.h"
+#include "daemon/relay/relay.h"
 
 namespace penstock {
+
+void add_relay_status(Handlers &handlers, const Relay &relay) {
+    handlers.status_sections["relay"] = [&relay] {
+        const Relay::Stats stats = relay.stats();
+        nlohmann::json section{{"relayed", stats.relayed},
+                               {"held", stats.held},
+                               {"held_bytes", stats.held_bytes},
+                               {"waiting", stats.waiting_for_budget}};
+        if (!stats.failure.empty())
+            section["warnings"].push_back("the relay's device cannot be repaired: " + stats.failure);
+        return section;
+    };
+}
 
 void add_fleet_status(Handlers &handlers, const Fleet &fleet) {
     handlers.status_sections["fleet"] = [&fleet] {
