@@ -37,12 +37,6 @@ std::shared_ptr<const shared::policy> Decider::policy() const {
     return {std::move(generation), policy};
 }
 
-void Decider::decide(const Request &request, Callback done) { decide(request, true, std::move(done)); }
-
-void Decider::observe(const Request &request) {
-    decide(request, false, [](const Verdict &) {});
-}
-
 void Decider::decide(const Request &request, bool is_relayed, Callback done) {
     const Peer &peer = request.peer;
     if (const bool serving = settings_.serving; !serving || is_leaving(maps_, settings_, peer)) {

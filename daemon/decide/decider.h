@@ -30,14 +30,16 @@ public:
     std::shared_ptr<const shared::policy> policy() const;
 
     // Every request is counted once: by the kernel if a limit decides it, and otherwise here.
-    void decide(const Request &request, Callback done);
+    void decide(const Request &request, Callback done) { decide(request, true, std::move(done)); }
 
     // Resolves the token and waits for leases, so that the kernel can decide a parked request by itself. Charges
     // nothing.
     void prepare(const Request &request, std::function<void()> done);
 
     // Charges a request that has already passed in observe mode.
-    void observe(const Request &request);
+    void observe(const Request &request) {
+        decide(request, false, [](const Verdict &) {});
+    }
     void count_would_reject(const Peer &peer, shared::rejection reason);
     void count_unmetered(const Peer &peer, shared::unmetered reason);
 

@@ -5,27 +5,9 @@
 
 namespace penstock {
 
-Body Body::counted(uint64_t length) {
-    Body body;
-    body.framing_ = {.left = length, .phase = length > 0 ? shared::PHASE_COUNTED : shared::PHASE_IDLE};
-    return body;
-}
-
-Body Body::chunked() {
-    Body body;
-    body.framing_.phase = shared::PHASE_CHUNKED;
-    return body;
-}
-
 Body Body::strictly_chunked() {
     Body body = chunked();
     body.syntax_.emplace();
-    return body;
-}
-
-Body Body::to_close() {
-    Body body;
-    body.framing_.phase = shared::PHASE_TO_CLOSE;
     return body;
 }
 

@@ -12,12 +12,15 @@ namespace penstock {
 
 class Body {
 public:
-    static Body counted(uint64_t length);
-    static Body chunked();
+    Body() = default;
+    static Body counted(uint64_t length) {
+        return Body(length > 0 ? shared::PHASE_COUNTED : shared::PHASE_IDLE, length);
+    }
+    static Body chunked() { return Body(shared::PHASE_CHUNKED); }
     // Also checks the grammar of chunk extensions and trailers, so that the app cannot find the end of a request's body
     // at another place than we do.
     static Body strictly_chunked();
-    static Body to_close();
+    static Body to_close() { return Body(shared::PHASE_TO_CLOSE); }
 
     // Returns how many of `bytes` belong to the body. After a syntax error, that is the bytes before the error.
     size_t take(std::string_view bytes);
@@ -26,6 +29,8 @@ public:
     bool faulty() const { return framing_.phase == shared::PHASE_BROKEN; }
 
 private:
+    explicit Body(shared::phase phase, uint64_t length = 0) : framing_{.left = length, .phase = phase} {}
+
     shared::framing framing_{};
     std::optional<ChunkSyntax> syntax_; // only for strictly_chunked()
 };

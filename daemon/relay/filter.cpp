@@ -26,7 +26,7 @@ Filter::Filter(const Start &start, Listener &listener) : listener_(listener), pe
     begin_body(Body::counted(start.body_left), Stage::body);
     if (start.first_bytes) stage_ = Stage::opening;
     if (const auto &pending = start.pending) {
-        response_.emplace(pending->rate_headers, Response::Asked{pending->head_only, pending->wants_upgrade});
+        response_.emplace(pending->rate_headers, pending->asked);
         receipt_ = pending->receipt;
     }
 }

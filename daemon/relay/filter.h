@@ -51,8 +51,7 @@ public:
     // A request that was allowed, and whose final response head is still to come.
     struct Pending {
         shared::rate_headers rate_headers{};
-        bool head_only = false;
-        bool wants_upgrade = false;
+        Response::Asked asked;
         Receipt receipt;
     };
 

@@ -30,7 +30,7 @@ bool FlowHandle::is_split() const {
 }
 
 bool FlowHandle::run(shared::operation operation, uint32_t status) const {
-    return run_on(*control_, *this, operation, [&](shared::command &command) { command.status = status; });
+    return control_->run(operation, key_, id_, status);
 }
 
 void FlowHandle::settle(const shared::settlement &settlement) const {

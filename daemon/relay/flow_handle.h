@@ -6,7 +6,6 @@
 
 #include "daemon/datapath/control_program.h"
 #include "daemon/decide/request.h"
-#include "penstock/command.h"
 
 namespace penstock {
 

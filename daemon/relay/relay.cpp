@@ -8,8 +8,6 @@
 #include <mutex>
 #include <thread>
 
-#include "daemon/datapath/heartbeat.h"
-#include "daemon/datapath/programs.h"
 #include "daemon/relay/http1_request.h"
 #include "daemon/relay/loop.h"
 #include "daemon/relay/observer.h"

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "daemon/decide/decider.h"
 #include "daemon/relay/http1_request.h"
 #include "daemon/relay/loop.h"
 #include "daemon/relay/session.h"

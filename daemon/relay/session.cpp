@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "daemon/datapath/clock.h"
-#include "daemon/decide/decider.h"
 #include "daemon/relay/http1_request.h"
 #include "daemon/relay/loop.h"
 #include "daemon/support/log.h"
@@ -42,10 +41,9 @@ Filter::Start start_of(const RelayContext &context, const FlowHandle &flow, cons
     Filter::Start start{
         .peer = peer, .policy = context.policy_for(peer), .first_bytes = !state.started, .body_left = state.body_left};
     if (state.response.phase == shared::PHASE_HEAD) {
-        start.pending = {record.rate_headers,
-                         state.response.head_only,
-                         state.response.wants_upgrade,
-                         {state.receipt, state.holds_slots}};
+        start.pending = {.rate_headers = record.rate_headers,
+                         .asked = {state.response.head_only, state.response.wants_upgrade},
+                         .receipt = {state.receipt, state.holds_slots}};
     }
     return start;
 }
