@@ -1,7 +1,6 @@
 # The benchmark. BENCH takes workloads and options: make bench BENCH="allowed refused --rounds 9", or BENCH=--help.
 .PHONY: bench bench-docs
-bench:
-	@tools/install-packages.sh $(BUILD_PACKAGES) $(TESTBED_PACKAGES) $(BENCH_PACKAGES)
+bench: deps-bench
 	@$(MAKE) $(PARALLEL) all $(BUILD)/bench-load
 	@$(AS_ROOT) /usr/bin/python3 -B -m tools.bench --build $(BUILD) $(BENCH)
 

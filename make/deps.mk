@@ -4,13 +4,18 @@ BUILD_PACKAGES := clang-19 lld-19 llvm-19 bpftool pkg-config libasio-dev libbpf-
 	libncurses-dev libtomlplusplus-dev dpkg-dev lowdown nlohmann-json3-dev node-llhttp prometheus-cpp-dev
 TEST_PACKAGES := libgmock-dev libgtest-dev librapidcheck-dev libclang-rt-19-dev chromium conntrack curl ethtool iproute2 \
 	nftables nginx-light nodejs openssl procps python3 python3-cryptography python3-jwt python3-seccomp python3-urllib3 \
-	python3-websockets redis-server haproxy prometheus sqlite3 strace systemd tmux
-LINT_PACKAGES := clang-format-19 clang-tidy-19 flake8 lua-check mypy shellcheck
+	python3-websockets redis-server haproxy prometheus sqlite3 strace systemd tmux wrk
+LINT_PACKAGES := clang-format-19 clang-tidy-22 flake8 lua-check mypy shellcheck
 VM_PACKAGES := busybox-static cpio kmod qemu-system-x86 xz-utils
 TESTBED_PACKAGES := curl iproute2 nginx-light python3
 BENCH_PACKAGES := ethtool haproxy nftables python3-cryptography python3-jwt redis-server wrk
 
-.PHONY: deps
-deps:
-	@tools/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(VM_PACKAGES) \
-		$(TESTBED_PACKAGES) $(BENCH_PACKAGES)
+.PHONY: deps deps-build deps-test deps-lint deps-vm deps-bench deps-ci
+deps: PACKAGES := $(TEST_PACKAGES) $(LINT_PACKAGES) $(VM_PACKAGES) $(TESTBED_PACKAGES) $(BENCH_PACKAGES)
+deps-test: PACKAGES := $(TEST_PACKAGES) $(TESTBED_PACKAGES)
+deps-lint: PACKAGES := $(TEST_PACKAGES) $(LINT_PACKAGES)
+deps-vm: PACKAGES := $(TEST_PACKAGES) $(TESTBED_PACKAGES) $(VM_PACKAGES)
+deps-bench: PACKAGES := $(TESTBED_PACKAGES) $(BENCH_PACKAGES)
+deps-ci: PACKAGES := $(TEST_PACKAGES) $(TESTBED_PACKAGES) $(LINT_PACKAGES) $(VM_PACKAGES)
+deps deps-build deps-test deps-lint deps-vm deps-bench deps-ci:
+	@tools/install-packages.sh $(BUILD_PACKAGES) $(PACKAGES)

@@ -10,7 +10,7 @@ $(BUILD)/fuzzer: $(call objects,$(filter-out %_test.cpp,$(call sources,tests/fuz
 	$(LINK) -fsanitize=fuzzer
 
 .PHONY: fuzz
-fuzz: deps
+fuzz: deps-test
 	@$(MAKE) $(PARALLEL) BUILD=$(FUZZ_BUILD) OPTIMIZE=-O1 \
 		CXXFLAGS='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -gline-tables-only' \
 		$(FUZZ_BUILD)/fuzzer

@@ -26,10 +26,11 @@ lint-scripts:
 
 lint-tidy: $(TRANSLATION_UNITS:%=$(BUILD)/tidy/%.ok)
 
-# A header is checked with the files that include it.
+# A header is checked with the files that include it. Version 22 skips the libraries' headers, which makes it five times
+# as fast as the compiler's own version.
 $(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = $(CXX_FLAGS)
 $(BUILD)/tidy/%.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/%.ok: % $(HEADERS) .clang-tidy | $(SKELETON)
 	@mkdir -p $(@D)
-	clang-tidy-19 --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	clang-tidy-22 --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@touch $@

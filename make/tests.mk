@@ -23,27 +23,35 @@ RUN_TESTS := tools/run_tests.py
 SANITIZED := $(BUILD)/sanitized
 UNIT_PROGRAMS := $(filter $(BUILD)/tests/unit-%,$(TEST_PROGRAMS))
 WIRE_PROGRAMS := $(filter $(BUILD)/tests/wire-%,$(TEST_PROGRAMS))
+# Those that have several of the daemon's threads at work at once.
+THREADED_PROGRAMS := $(addprefix $(BUILD)/tests/,unit-fleet wire-control wire-fleet wire-identity wire-lifecycle wire-random)
 
-.PHONY: test test-programs sanitize soak
+.PHONY: test test-programs sanitize sanitize-address sanitize-thread soak
 test-programs: all $(TEST_PROGRAMS)
 
-test: deps
+test: deps-test
 	@$(MAKE) $(PARALLEL) test-programs
 	@$(RUN_TESTS) $(TEST_PROGRAMS)
 
-# The unit tests are built with the sanitizers; the wire tests are the usual ones, and run the sanitized daemon.
+# The unit tests are built with a sanitizer; the wire tests are the usual ones, and run the sanitized daemon.
 # The recipes are left out: they trace it and take its privileges away, which the sanitizers cannot work under.
-SANITIZED_WIRE_PROGRAMS := $(filter-out %/wire-recipes,$(WIRE_PROGRAMS))
-SANITIZED_UNIT_PROGRAMS := $(UNIT_PROGRAMS:$(BUILD)/%=$(SANITIZED)/%)
-sanitize: deps
-	@$(MAKE) $(PARALLEL) $(SANITIZED_WIRE_PROGRAMS)
-	@$(MAKE) $(PARALLEL) BUILD=$(SANITIZED) OPTIMIZE=-O0 \
-		CXXFLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only' \
-		all $(SANITIZED_UNIT_PROGRAMS)
-	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)) PENSTOCK_TEST_PATIENCE=90 \
-		$(RUN_TESTS) $(SANITIZED_UNIT_PROGRAMS) $(SANITIZED_WIRE_PROGRAMS)
+sanitize-address: SANITIZERS := address,undefined
+sanitize-address: PROGRAMS := $(UNIT_PROGRAMS) $(filter-out %/wire-recipes,$(WIRE_PROGRAMS))
+sanitize-thread: SANITIZERS := thread
+sanitize-thread: PROGRAMS := $(THREADED_PROGRAMS)
+sanitized_units = $(patsubst $(BUILD)/%,$(SANITIZED)/$*/%,$(filter $(UNIT_PROGRAMS),$(PROGRAMS)))
+sanitize-address sanitize-thread: sanitize-%: deps-test
+	@$(MAKE) $(PARALLEL) $(filter $(WIRE_PROGRAMS),$(PROGRAMS))
+	@$(MAKE) $(PARALLEL) BUILD=$(SANITIZED)/$* OPTIMIZE=-O0 \
+		CXXFLAGS='-fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -gline-tables-only' all $(sanitized_units)
+	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)/$*) PENSTOCK_TEST_PATIENCE=90 TSAN_OPTIONS=halt_on_error=1 \
+		$(RUN_TESTS) $(sanitized_units) $(filter $(WIRE_PROGRAMS),$(PROGRAMS))
+
+sanitize:
+	@$(MAKE) --no-print-directory sanitize-address
+	@$(MAKE) --no-print-directory sanitize-thread
 
 SOAK_REQUESTS ?= 1000000
-soak: deps
+soak: deps-test
 	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/wire-random
 	@PENSTOCK_SOAK_REQUESTS=$(SOAK_REQUESTS) $(BUILD)/tests/wire-random --gtest_filter='Soak.*'

@@ -23,7 +23,7 @@ $(KERNELS:%=verify-%): verify-%: $(BUILD)/kernels/%/vmlinuz $(VERIFIER_REPORT)
 FILTER ?= *
 VM_PROGRAMS ?= $(filter $(BUILD)/tests/bpf,$(TEST_PROGRAMS)) $(filter-out %/wire-fleet,$(WIRE_PROGRAMS))
 .PHONY: test-kernels $(KERNELS:%=test-kernel-%) smoke-oldest-kernel
-$(KERNELS:%=test-kernel-%): test-kernel-%: deps
+$(KERNELS:%=test-kernel-%): test-kernel-%: deps-vm
 	@$(MAKE) $(PARALLEL) all $(VM_PROGRAMS) verify-$*
 	@$(call in_vm,$*) env PENSTOCK_TEST_PATIENCE=180 $(RUN_TESTS) --seconds 14400 --filter '$(FILTER)' $(VM_PROGRAMS)
 

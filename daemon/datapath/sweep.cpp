@@ -49,6 +49,10 @@ void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &st
     if (state.holds_slots && silent_for(state.client) >= client_silence) {
         probe(shared::OPERATION_PROBE_CLIENT, key, state);
     }
+    // The kernel repeats a FIN that it sent in the client's name only when the client sends something.
+    if (state.state == shared::FLOW_CLOSING && state.app.acked + state.client_seq_offset != state.client.next) {
+        kernel_.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
+    }
     const bool closing = state.client.finished || state.app.finished;
     if (!shared::is_split(&state) && silent_for(state.app) >= (closing ? closing_silence : app_silence)) {
         probe(shared::OPERATION_PROBE_APP, key, state);

@@ -53,6 +53,13 @@ void set_offloads(const Lab &lab, Offloads offloads) {
     }
 }
 
+void keep_packets_in_order(const std::set<const Host *> &hosts) {
+    for (const Host *host : hosts) {
+        host->sh(
+            "unshare --mount sh -ec 'mount -t sysfs sysfs /sys; echo 1 | tee /sys/class/net/*/queues/rx-*/rps_cpus'");
+    }
+}
+
 void set_mtu(const Lab &lab, int mtu) { on_every_device(lab, "ip link set $device mtu " + std::to_string(mtu)); }
 
 void narrow_path(const Lab &lab, int mtu) {

@@ -1,6 +1,7 @@
 // What a network can do to packets: offloads, small MTUs, loss, delay and reordering.
 #pragma once
 
+#include <set>
 #include <thread>
 
 #include "tests/support/lab.h"
@@ -15,6 +16,10 @@ enum class Offloads : std::uint8_t {
 
 // Offloads can be turned off, but not on again.
 void set_offloads(const Lab &lab, Offloads offloads);
+
+// A veth delivers a packet on the CPU that sent it, so a sender that moves between CPUs can overtake itself. This has
+// one CPU receive for all of these hosts' present interfaces.
+void keep_packets_in_order(const std::set<const Host *> &hosts);
 
 void set_mtu(const Lab &lab, int mtu);
 

@@ -52,6 +52,7 @@ std::string describe_difference(const std::string &received, const std::string &
 
 void Trial::start() {
     set_offloads(lab, offloads);
+    if (!is_disorderly_) keep_packets_in_order({&lab.client, &lab.router, &lab.server, app_host, caller_host});
     drop_in_router({});
     drop_in_server({});
     lab.server.firewall("forward", strictly({}));
@@ -114,7 +115,9 @@ void Trial::verify() {
     EXPECT_EQ(totals.unmetered, unmetered_);
     EXPECT_EQ(penstock.counters().framing_lost, 0u);
     EXPECT_EQ(statistic("TcpInCsumErrors"), 0u);
-    if (!is_disorderly_) EXPECT_EQ(invalid_packets(), 0u);
+    if (is_disorderly_) return;
+    EXPECT_EQ(invalid_packets(), 0u);
+    EXPECT_EQ(statistic("TcpExtPAWSEstab"), 0u) << "packets were dropped for their timestamps";
 }
 
 void Trial::verify_rejections(bool packets_were_duplicated) {

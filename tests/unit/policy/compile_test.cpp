@@ -32,7 +32,7 @@ protected:
     }
 
     const Policy policy = policy_of(R"(
-        identity.registered = true
+        identity.introspection = { url = "http://127.0.0.1/", org_field = "org", plan_field = "plan" }
         limits.calls = { per = "org", quota = "10/h" }
         limits.flood = { per = "address", quota = "10/h" }
         routes = [{ match = ["/"], limits = ["calls"], cost = 2 }]

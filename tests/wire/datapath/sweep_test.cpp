@@ -122,6 +122,20 @@ TEST_F(Sweeping, AFlowGoesOnceTheAppTurnsOutToHaveNoSocket) {
     EXPECT_TRUE(eventually([&] { return flows() == 0; }));
 }
 
+TEST_F(Sweeping, ALostFinIsRepeatedThoughTheClientSaysNothing) {
+    attach(bucket_policy(1, "1/h"));
+    Connection client(lab.client, lab.server.at());
+    Connection app = accept();
+    exchange(client, app, response(200, ""));
+    lab.server.firewall("input", {"tcp dport 8080 drop"});
+    client.send("GET / HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n");
+    EXPECT_EQ(client.read_response().status, 429);
+    lab.client.firewall("output", {"tcp dport 8080 drop"});
+    lab.server.firewall("input", {});
+    pass(Sweep::interval);
+    EXPECT_EQ(app.ending(), Ending::closed);
+}
+
 TEST_F(Sweeping, AnAppThatNeverAnswersIsGivenUpOnlyAfterManyProbes) {
     attach(bucket_policy(5));
     Connection client(lab.client, lab.server.at());

@@ -127,7 +127,10 @@ TEST_F(Loss, OfA429WhileTheAppCloses) {
     for_drained_callers([&](Caller &caller, Path path) {
         drop_in_router({"@ih,72,24 0x343239 drop"});
         caller.send(on_path(path, {.scarce = true}));
-        wait_for("the refusal", [&] { return penstock.totals().allowed + penstock.totals().refused == requests(); });
+        wait_for("the refusal", [&] {
+            const Totals totals = penstock.totals();
+            return totals.allowed + totals.flagged + totals.refused == requests();
+        });
         app().close_connections();
         drop_in_router({});
         caller.receive();

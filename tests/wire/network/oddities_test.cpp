@@ -1,7 +1,9 @@
 // Packets that no ordinary TCP sends must be no way round a limit, and must not harm the connection.
+#include <bpf/bpf.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 
+#include "daemon/datapath/map.h"
 #include "penstock/state.h"
 #include "tests/support/conditions.h"
 #include "tests/support/wire_test.h"
@@ -23,6 +25,14 @@ protected:
         Connection connection(lab.client, to);
         EXPECT_EQ(connection.get("/first").status, 200);
         return connection;
+    }
+
+    shared::flow_tracking only_flow() const {
+        const Descriptor pin(checked(bpf_obj_get(penstock.pin_path("flows").c_str()), "cannot open the flows"));
+        shared::flow_tracking tracking{};
+        Map<shared::flow_key, shared::flow>(pin.get()).for_each(
+            [&](const auto &, const shared::flow &flow) { tracking = flow.record.tracking; });
+        return tracking;
     }
 
     // The client's real TCP would object to answers to bytes that it never sent.
@@ -93,11 +103,25 @@ TEST_F(Oddities, AHeadThatTheAppMissedCanBeReplacedOnlyByItself) {
     wait_for("the charge", [&] { return penstock.totals().allowed == 2; });
     lab.server.firewall("input", {});
 
-    expect_dropped(forger, {.payload = get("/forged")});
-    expect_dropped(forger, {.offset = 5, .payload = "forged"});
+    forger.send({.payload = get("/forged")});
+    forger.send({.offset = 5, .payload = "forged"});
+    EXPECT_TRUE(eventually([&] { return only_flow().mismatches == 2; }));
     forger.send({.payload = get("/honest")});
     expect_app_to_receive(get("/first") + get("/honest"));
     EXPECT_EQ(penstock.totals().allowed, 2u);
+}
+
+TEST_F(Oddities, AHeadThatKeepsChangingEndsItsConnection) {
+    const Connection client = used_connection(lab.server.at());
+    const Forger forger(lab.client, client);
+    deafen_client();
+    lab.server.firewall("input", {"tcp dport 8080 drop"});
+    forger.send({.payload = get("/honest")});
+    wait_for("the charge", [&] { return penstock.totals().allowed == 2; });
+    for (int attempt = 0; attempt < 10; attempt++) forger.send({.payload = get("/forged")});
+    EXPECT_TRUE(eventually([&] { return penstock.entries("flows") == 0; }));
+    EXPECT_EQ(penstock.status_number("/rejected/altered_resend"), 1);
+    EXPECT_EQ(penstock.status_number("/requests/rejected"), 1);
 }
 
 TEST_F(Oddities, ARequestSentAheadOfItsTurnIsStillDecided) {

@@ -99,6 +99,7 @@ TEST_F(Peers, WhoseAppsNumbersWrap) {
 }
 
 TEST_F(Peers, ThatOfferMultipathFallBackToPlainTcp) {
+    for (const Host *host : {&lab.client, &lab.server}) host->sysctl("net.mptcp.enabled", "1");
     app_protocol = connect_options.protocol = IPPROTO_MPTCP;
     start();
     mix_on_both_paths();

@@ -74,10 +74,10 @@ protected:
         offloads = chosen_offloads;
         connect_options.prepare = [this](int socket) { vary_peer(socket, seed + connections_++); };
         older_connections = 3;
+        expect_disorder();
         start();
         for (std::size_t count = 0; count < older_connections; count++) use_older_connection();
         hasten_retransmission(lab);
-        expect_disorder();
         while (callers_.size() < CALLERS) callers_.emplace_back(*this);
     }
 
@@ -88,13 +88,12 @@ protected:
         });
     }
 
-    // Nobody repeats a reset, and the FIN after a closing refusal is repeated only while the client speaks, so those
-    // are spared.
+    // TCP never repeats a reset, so the peer of a lost one would wait with or without Penstock.
     void run_faulty_round(int actions) {
         std::optional<DelayLine> line;
         const std::uint64_t fault = faulty_rounds_++ % 3;
         if (fault == 0) {
-            drop_in_server({"tcp flags fin,rst accept", random_loss(1 + random_() % 3)});
+            drop_in_server({"tcp flags rst accept", random_loss(1 + random_() % 3)});
         } else if (fault == 1 && offloads == Offloads::off) {
             line.emplace(lab,
                          Disorder{.delay = 1ms, .jitter = 4ms, .loss = 0.02, .duplication = 0.05, .seed = random_()});
