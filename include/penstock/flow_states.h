@@ -36,7 +36,7 @@ enum flow_state : __u8 {
     X(CLAIM,         IN(TRACKED),                            FLOW_DECIDING)          \
     X(RELEASE,       IN(DECIDING),                           FLOW_TRACKED)           \
     X(HOLD_REQUEST,  IN(TRACKED) | IN(DECIDING),             FLOW_HELD)              \
-    X(HOLD_RESPONSE, IN(TRACKED) | IN(DECIDING) | IN(HELD),  FLOW_HELD_FOR_RESPONSE) \
+    X(HOLD_RESPONSE, IN(TRACKED) | IN(HELD),                 FLOW_HELD_FOR_RESPONSE) \
     X(RESUME,        IN_HELD,                                FLOW_TRACKED)           \
     X(SPLIT,         IN_HELD,                                FLOW_SPLIT)             \
     X(OFFER,         IN_SPLIT,                               FLOW_OFFERED)           \
@@ -44,7 +44,7 @@ enum flow_state : __u8 {
     X(CLOSE,         IN(TRACKED),                            FLOW_CLOSING)           \
     X(PASS_HELLO,    IN(DECIDING),                           FLOW_AWAITING_TLS)      \
     X(SEE_ANSWER,    IN(AWAITING_TLS),                       FLOW_UNMETERED)         \
-    X(GIVE_UP,       IN(TRACKED) | IN(DECIDING) | IN_HELD,   FLOW_UNMETERED)         \
+    X(GIVE_UP,       IN(TRACKED) | IN(DECIDING) | IN(HELD),  FLOW_UNMETERED)         \
     X(DROP,          IN_TABLE,                               FLOW_DROPPED)           \
     X(END,           IN_TABLE,                               FLOW_ENDED)
 // clang-format on

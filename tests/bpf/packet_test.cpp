@@ -41,7 +41,7 @@ TEST_F(Segments, ARefusedRequestBecomesTheSame429EachTime) {
         EXPECT_EQ(result, frame_of({From::app, delivered_size, 2 * asked_size, refusal(1, rate_headers(1, 0, 1, 1))}));
         advance_us(SECOND_US); // a repeat is not decided again, though it would now pass
     }
-    EXPECT_EQ(kernel.counters().results[shared::RESULT_REFUSED], 1u);
+    EXPECT_EQ(kernel.maps.total_counters().results[shared::RESULT_REFUSED], 1u);
 
     send({From::app, answered_size, asked_size, "", TH_ACK});
     EXPECT_EQ(result, frame_of({From::app, delivered_size, asked_size, "", TH_ACK}));
@@ -53,8 +53,8 @@ TEST_F(Segments, AClientHelloThatIsReplacedByARequestGetsNoAnswer) {
     EXPECT_EQ(result, frame_of({From::client, 0, 0, client_hello}));
     send({From::client, 0, 0, asked});
     EXPECT_EQ(send({From::app, 0, asked_size, answered}), TC_ACT_SHOT);
-    EXPECT_EQ(kernel.counters().rejected[shared::REJECTED_NOT_TLS], 1u);
-    EXPECT_EQ(kernel.counters().flows_closed, 1u);
+    EXPECT_EQ(kernel.maps.total_counters().rejected[shared::REJECTED_NOT_TLS], 1u);
+    EXPECT_EQ(kernel.maps.total_counters().flows_closed, 1u);
 }
 
 TEST_F(Segments, ASecondSynDoesNotMakeAConnectionUnlimited) {

@@ -103,7 +103,8 @@ int Packets::send(const Packet &packet) {
     options.data_size_in = frame.size();
     options.data_out = result.data();
     options.data_size_out = result.size();
-    const int program = kernel.program_descriptor(packet.from == From::client ? "wire_ingress" : "wire_egress");
+    const int program =
+        kernel.programs.program_descriptor(packet.from == From::client ? "wire_ingress" : "wire_egress");
     checked(bpf_prog_test_run_opts(program, &options), "run a program");
     result.resize(options.data_size_out);
     return static_cast<int>(options.retval);
@@ -122,8 +123,8 @@ std::vector<std::string> Packets::take_sent_frames() {
 }
 
 void Packets::pretend_daemon(bool is_running) {
-    kernel.settings().relay_ifindex = loopback_index;
-    kernel.settings().alive_until_us = is_running ? UINT64_MAX / 2 : 0;
+    kernel.settings.relay_ifindex = loopback_index;
+    kernel.settings.alive_until_us = is_running ? UINT64_MAX / 2 : 0;
 }
 
 } // namespace penstock::lab

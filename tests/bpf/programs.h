@@ -8,20 +8,13 @@
 
 namespace penstock::lab {
 
-// Short names for what packet tests use most.
-struct TestKernel : Kernel {
-    shared::settings &settings() { return Kernel::settings; }
-    shared::counters counters() const { return maps.total_counters(); }
-    int program_descriptor(const std::string &program) const { return programs.program_descriptor(program); }
-};
-
 class ProgramsTest : public testing::Test {
 protected:
     ProgramsTest() {
-        kernel.settings().supplied_now_us = SECOND_US;
-        kernel.settings().wall_offset_us = -static_cast<int64_t>(SECOND_US); // so the calendar reads 1970
-        kernel.settings().serving = true;
-        kernel.settings().ports[8080] = shared::PORT_LIMITED;
+        kernel.settings.supplied_now_us = SECOND_US;
+        kernel.settings.wall_offset_us = -static_cast<int64_t>(SECOND_US); // so the calendar reads 1970
+        kernel.settings.serving = true;
+        kernel.settings.ports[8080] = shared::PORT_LIMITED;
     }
 
     void publish(const std::string &text) {
@@ -29,10 +22,10 @@ protected:
         kernel.active_policy.publish(policy, compile(policy, {}));
     }
 
-    void advance_us(uint64_t time_us) { kernel.settings().supplied_now_us += time_us; }
+    void advance_us(uint64_t time_us) { kernel.settings.supplied_now_us += time_us; }
 
     Sandbox sandbox; // the programs really send the clones that they make
-    TestKernel kernel;
+    Kernel kernel;
 };
 
 } // namespace penstock::lab

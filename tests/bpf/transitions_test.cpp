@@ -393,19 +393,19 @@ protected:
     void lead_new_flow_through(const Events &events) {
         next_client();
         pretend_daemon();
-        kernel.settings().ports[8080] = PORT_LIMITED;
+        kernel.settings.ports[8080] = PORT_LIMITED;
         for (const Event &event : events) cause(event);
         take_sent_frames();
     }
 
     void check_effects(const Case &row) {
-        const counters before = kernel.counters();
+        const counters before = kernel.maps.total_counters();
         EXPECT_EQ(cause(row.when), row.verdict);
         if (row.becomes || row.verdict == passed) EXPECT_EQ(result, frame_of(row.becomes.value()));
         std::vector<std::string> frames;
         for (const Packet &packet : row.sent) frames.push_back(frame_of(packet));
         EXPECT_EQ(take_sent_frames(), frames);
-        EXPECT_THAT(risen(before, kernel.counters()), testing::UnorderedElementsAreArray(row.counted));
+        EXPECT_THAT(risen(before, kernel.maps.total_counters()), testing::UnorderedElementsAreArray(row.counted));
     }
 
 private:
@@ -434,10 +434,10 @@ private:
         case daemon_dies:
             return pretend_daemon(false);
         case daemon_is_replaced:
-            kernel.settings().daemon_id++;
+            kernel.settings.daemon_id++;
             return;
         case port_is_newly_limited:
-            kernel.settings().ports[8080] = PORT_PICKING_UP;
+            kernel.settings.ports[8080] = PORT_PICKING_UP;
             return;
         case another_cpu_claims:
             flow entry = kernel.maps.flows.find(flow_key()).value();
@@ -486,10 +486,6 @@ TEST_F(Transitions, AreRefusedToACommandForAnEarlierConnectionOnTheSamePorts) {
 TEST(TransitionTable, HasACaseForEachTransitionFromEachOfItsStates) {
     std::vector<uint32_t> tested(std::size(rules));
     for (const Case &row : taken_cases()) tested[row.transition] |= 1U << row.from;
-    // The table allows these two, but nothing leads to them. No response is due while a request is being decided, and
-    // a flow that is held for its response is resumed before it is given up.
-    tested[TRANSITION_HOLD_RESPONSE] |= IN(DECIDING);
-    tested[TRANSITION_GIVE_UP] |= IN(HELD_FOR_RESPONSE);
     for (size_t i = 0; i < std::size(rules); i++) {
         EXPECT_EQ(states_in(tested[i]), states_in(rules[i].sources)) << rules[i].name;
     }
