@@ -1,8 +1,9 @@
-// The daemon's operations. include/penstock/command.h says what each one does.
+// Runs the daemon's commands. include/penstock/command.h says what each operation does.
 #pragma once
 
-#include "bpf/client_segment.h"
 #include "bpf/limits/decide.h"
+#include "bpf/tcp/reject.h"
+#include "bpf/tcp/relay.h"
 
 MAP(local_mailbox, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct command);
 
@@ -11,7 +12,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
     struct flow_tracking *s = &record->tracking;
     switch (c->operation) {
     case OPERATION_DECIDE:
-        take_on_verdict(s, &c->verdict);
+        store_verdict(s, &c->verdict);
         return true;
     case OPERATION_SETTLE:
         if (c->settlement.has_ended && s->receipt == c->settlement.receipt) s->receipt = s->holds_slots = 0;
@@ -40,7 +41,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         s->min_requests = c->record.tracking.min_requests;
         return true;
     case OPERATION_CLOSE_IF_IDLE:
-        if (is_at_rest(s) && !s->gathered) close_in_clients_name(s);
+        if (is_at_rest(s) && !s->gathered) reserve_fin_for_client(s);
         return s->state == FLOW_CLOSING || s->app.finished;
     case OPERATION_DROP:
         return take_transition(&s->state, TRANSITION_DROP);
@@ -49,8 +50,9 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
     }
 }
 
-// Returns whether the flow is the command's and the operation may go ahead. Leaves the flow in the snapshot.
-GLOBAL_FUNC int visit_flow(struct workspace *w, struct command *c, const struct settings *settings) {
+// Returns whether the flow is the one that the command names, and the operation may go ahead. Copies the flow to the
+// snapshot and to c->record.
+GLOBAL_FUNC int change_flow_under_lock(struct workspace *w, struct command *c, const struct settings *settings) {
     struct flow *flow = w && c && settings ? FIND(flows, &w->packet.key) : NULL;
     if (!flow) return false;
     struct flow_record *record = &flow->record;
@@ -61,10 +63,10 @@ GLOBAL_FUNC int visit_flow(struct workspace *w, struct command *c, const struct 
         may_go_ahead = change_flow(record, c, settings);
         has_rejoined = try_rejoin(record);
     }
-    w->entry.record = *record;
+    w->snapshot.record = *record;
     bpf_spin_unlock(&flow->lock);
 
-    c->record = w->entry.record;
+    c->record = w->snapshot.record;
     if (has_rejoined) COUNT_AS(DECIDER_DAEMON, rejoins);
     return may_go_ahead;
 }
@@ -74,21 +76,21 @@ GLOBAL_FUNC int find_route(const struct policy *policy, struct normal_form *form
 }
 
 INLINE bool decide_command(struct workspace *w, struct command *c, const struct settings *settings) {
-    const struct policy *policy = the_policy(settings);
+    const struct policy *policy = get_policy(settings);
     if (!policy) return false;
     struct decision *d = &w->decision;
     d->request = c->request;
     d->instant = (struct instant){limit_time_us(settings), settings->wall_offset_us};
     d->observed = settings->observing;
     begin_charges(d, policy, roles_of(policy, &d->request.client) & ROLE_EXEMPT);
-    for (__u32 i = 0; i < NORMAL_FORMS_MAX && i < unlinked(c->count); i++)
+    for (__u32 i = 0; i < NORMAL_FORMS_MAX && i < unlinked_copy(c->count); i++)
         add_route(d, policy, &c->forms[i], find_route(policy, &c->forms[i]));
     decide(d, policy, &c->forms[0], c->keeps_receipt);
     c->verdict = d->verdict;
     c->generation = policy->generation;
     if (c->verdict.outcome == OUTCOME_NEEDS_DAEMON) return true;
 
-    bool has_ended = c->has_flow && !visit_flow(w, c, settings); // the flow has ended meanwhile
+    bool has_ended = c->has_flow && !change_flow_under_lock(w, c, settings); // the flow has ended meanwhile
     if (has_ended) settle_later(w, c->verdict.receipt, 0, true);
     const struct flow *flow = bpf_map_lookup_elem(&flows, &c->flow);
     if (flow) count_at_listener(DECIDER_DAEMON, flow->record.tracking.ifindex, c->flow.server_port, false);
@@ -98,24 +100,25 @@ INLINE bool decide_command(struct workspace *w, struct command *c, const struct 
 GLOBAL_FUNC int run_on_buckets(struct command *c) {
     if (!c) return false;
     __u32 done = 0;
-    for (__u32 i = 0; i < BUCKET_BATCH_MAX && i < unlinked(c->count); i++) {
+    for (__u32 i = 0; i < BUCKET_BATCH_MAX && i < unlinked_copy(c->count); i++) {
         done += c->operation == OPERATION_EVICT ? evict_bucket(&c->buckets[i]) : refill_bucket(&c->buckets[i]);
     }
     c->count = done;
     return true;
 }
 
+// Sends the app our FIN until it has closed too. Returns whether the client has acknowledged the app's FIN.
 INLINE bool finish_closing(struct __sk_buff *skb, struct workspace *w) {
     const struct flow_tracking *s = snapshot(w);
     if (!s->app.finished) send_control_segment(skb, w, TO_APP, SEGMENT_FIN);
-    return s->app.finished && !is_split(s) && s->client.acked == to_wire(s, s->app.next);
+    return s->app.finished && !is_split(s) && s->client.acked == seq_for_client(s, s->app.next);
 }
 
 GLOBAL_FUNC int run_on_flow(struct __sk_buff *skb, struct workspace *w, struct command *c,
                             const struct settings *settings) {
     if (!w || !c) return false;
     enum operation operation = c->operation;
-    if (!visit_flow(w, c, settings)) return false;
+    if (!change_flow_under_lock(w, c, settings)) return false;
 
     switch (operation) {
     case OPERATION_SPLIT:
@@ -167,6 +170,7 @@ INLINE bool run_command(struct __sk_buff *skb, struct workspace *w, const struct
     if (c->operation == OPERATION_LEASE) return run_lease_order(&c->lease, settings);
     if (c->operation == OPERATION_EVICT || c->operation == OPERATION_REFILL) return run_on_buckets(c);
     if (c->operation <= OPERATION_COUNT_WOULD_REJECT) return count_command(&w->decision, c);
-    if (c->operation == OPERATION_SETTLE) w->settlement = c->settlement;
+    if (c->operation == OPERATION_SETTLE)
+        settle_later(w, c->settlement.receipt, c->settlement.status, c->settlement.has_ended);
     return run_on_flow(skb, w, c, settings);
 }

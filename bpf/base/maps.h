@@ -1,4 +1,4 @@
-// The maps that outlast the daemon. Each is pinned under its name.
+// The maps that outlast the daemon, each pinned under its name, and the values that only the programs read.
 #pragma once
 
 #include <linux/bpf.h>
@@ -40,25 +40,25 @@
 // daemon/datapath/programs.cpp works these sizes out from max_buckets and max_connections.
 enum { SIZED_BY_LOADER = 1 };
 
-// What the handshake has shown so far.
+// What the SYN and the SYN-ACK have shown, kept until the client's ACK creates the flow.
 struct handshake {
-    __u32 client_first, app_first; // sequence numbers
+    __u32 client_first, app_first; // the sequence number of each end's first byte of data
     __u32 app_timestamp;
     __u32 egress_ifindex;
     struct mac_addresses egress_macs;
     __u16 mss, app_window;
     __u8 client_scale, app_scale;
     bool answered, sack, timestamps;
-    bool observed;    // its SYN passed unchanged
-    bool untouchable; // and so it uses MPTCP or Fast Open
-    bool was_reset;   // by us, and that has been counted
+    bool observed;                // its SYN passed unchanged, in observe mode
+    bool uses_mptcp_or_fast_open; // so it cannot be tracked; possible only if its SYN passed unchanged
+    bool was_reset;               // we have reset the connection, and counted that
 };
 
 enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };
 
 // What a request took and may have to give back.
 struct receipt {
-    __u64 claim; // its key in `receipts`, and in the two lowest bits what is still due
+    __u64 number_and_due; // its key in `receipts`, with an enum due in the two lowest bits
     __u32 count;
     struct receipt_item {
         struct bucket_key key;
@@ -69,15 +69,18 @@ struct receipt {
     } items[RECEIPT_ITEMS_MAX];
 };
 
-// The app never saw a refused request, so only we can send its reply again. The entry stays for the flow's next one.
-struct kept_reply {
+// The app never saw a refused request, so if our reply is lost only we can resend it. The entry is reused for the
+// flow's next reply.
+struct stored_reply {
     char bytes[REPLY_MAX];
 };
 
+// The segments that have arrived of a request head. See http/reassembly.h.
 struct partial_head {
-    char bytes[TEXT_MAX - 128]; // with its key, one page
+    char bytes[TEXT_MAX - 128]; // so that the entry, with its key, fits one page
 };
 
+// How often an address has been refused in the penalty's current window.
 struct strikes {
     __u64 window_ends_us, count;
 };
@@ -110,25 +113,25 @@ GROWING_TABLE(params, __u32, struct params); // by id; entries never change
 MAP(limit_stats, ARRAY, BPF_F_MMAPABLE, LIMITS_MAX, __u32, struct limit_stats);
 
 TABLE(buckets, SIZED_BY_LOADER, struct bucket_key, struct bucket);
-// Apart from `buckets` and with its memory taken in advance, so that a key with no room there always has room here.
-// Each limit has two, and those of the limits that a reload has removed stay for a moment.
+// The buckets that keys share once their limit has used up its bucket budget. They are preallocated in a map of their
+// own, so that making one cannot fail. Each limit has two, and a reload leaves the old limits' here for a moment.
 MAP(overflow, HASH, 0, 4 * LIMITS_MAX, struct bucket_key, struct bucket);
 TABLE(long_names, SIZED_BY_LOADER, struct bucket_key, struct long_name);
 GROWING_TABLE(low_batteries, struct bucket_key, struct low_battery);
-// From a client's connection and a limit to the hash of the key that it was last charged to.
+// For limits that count connections: from a connection and a limit to the hash of the key that was charged for it.
 MAP(counted, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, __u64);
 
-// By digest_span() of the token under settings.token_secret. Two maps, so that invented tokens push out no real one.
+// Keyed by the token's digest under settings.token_secret. Two maps, so that invented tokens push out no real one.
 GROWING_TABLE(tokens, struct digest, struct known_token);
 MAP(unknown_tokens, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct unknown_token);
 
 MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);
 TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
 TABLE(receipts, SIZED_BY_LOADER, __u64, struct receipt);
-TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct kept_reply);
+TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct stored_reply);
 TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);
 
-// By narrow_to_subscriber() of the address.
+// Keyed by the address as narrow_to_subscriber() leaves it.
 MAP(strikes, LRU_HASH, 0, SIZED_BY_LOADER, struct address, struct strikes);
 TABLE(blocks, SIZED_BY_LOADER, struct address, struct block);
 
@@ -139,13 +142,13 @@ MAP(listeners, PERCPU_HASH, 0, 1024, struct listener, struct listener_counters);
 // Empty without a fleet.
 TABLE(leases, SIZED_BY_LOADER, struct bucket_key, struct lease_entry);
 
-// Of struct lease_call.
+// Carries a struct lease_call to the daemon, and wakes it.
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 1 << 18);
 } lease_calls SEC(".maps");
 
-// Of struct event. Nobody is woken: the daemon polls.
+// Carries a struct event to the daemon, which polls for them.
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 1 << 20);

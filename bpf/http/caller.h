@@ -1,10 +1,11 @@
-// Finds out who sent a recognised head, from its headers and the tokens that the daemon has resolved.
+// Finds out who sent a request, from its headers and from the tokens that the daemon has resolved.
 #pragma once
 
 #include "bpf/tcp/workspace.h"
 #include "penstock/forwarded.h"
 
-// Returns the client's roles, or -1 for what the daemon must read.
+// Sets the request's client address, which may be behind trusted proxies. Returns that address's roles, or -1 if only
+// the daemon can read X-Forwarded-For.
 INLINE int find_client(struct workspace *w, const struct policy *policy) {
     struct request *request = &w->decision.request;
     const struct request_head *head = &w->request_head;
@@ -22,7 +23,7 @@ INLINE int find_client(struct workspace *w, const struct policy *policy) {
                                   head->connection.length);
     }
     if (snapshot(w)->has_proxy_source) {
-        request->client = w->entry.record.proxy_source;
+        request->client = w->snapshot.record.proxy_source;
         roles = roles_of(policy, &request->client);
     }
     request->is_not_first_hop = false;
@@ -32,8 +33,8 @@ INLINE int find_client(struct workspace *w, const struct policy *policy) {
     return found == FORWARDED_UNSURE ? -1 : roles_of(policy, &request->client);
 }
 
-// Fills in what the maps know of the token, keeping an organisation that a proxy has named. Returns whether that
-// knowledge is fresh.
+// Fills in the identity that the maps hold for the token, but keeps an organisation that a proxy has named. Returns
+// false if the maps have no entry, or one that the daemon should refresh.
 GLOBAL_FUNC int look_up_token(struct workspace *w, const struct settings *settings) {
     if (!w || !settings) return false;
     struct identity *identity = &w->decision.request.identity;
@@ -52,7 +53,7 @@ GLOBAL_FUNC int look_up_token(struct workspace *w, const struct settings *settin
     return unknown_token && now_us < unknown_token->fresh_until_us;
 }
 
-// `needs` is the route's. Returns false if the daemon should be asked about the token first.
+// `needs` is the route's enum need. Returns false if the daemon should be asked about the token first.
 INLINE bool find_identity(struct workspace *w, const struct settings *settings, const struct policy *policy,
                           __u32 needs) {
     const struct request_head *head = &w->request_head;
@@ -60,7 +61,7 @@ INLINE bool find_identity(struct workspace *w, const struct settings *settings, 
     identity->fingerprint = identity->plan = identity->org_length = 0;
     if (w->decision.request.through_proxy) {
         identity->org_length = head->org.length;
-        for (__u64 i = 0; i < ORG_MAX && i < unlinked(head->org.length); i += WORD) {
+        for (__u64 i = 0; i < ORG_MAX && i < unlinked_copy(head->org.length); i += WORD) {
             store_word(identity->org + i, load_word(text_at(&w->in, head->org.at + i)));
         }
     }

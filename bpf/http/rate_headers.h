@@ -1,26 +1,29 @@
-// Puts the rate headers into the packet that carries the last byte of the status line, each time that it is sent.
+// Inserts the rate headers after a response's status line, both the first time that it is sent and in retransmissions.
+// `insert_at` is always the offset in the payload at which they go.
 #pragma once
 
 #include "bpf/tcp/send.h"
 
-// Every IPv6 path carries this, and nearly every other. The app may know of a narrow path that we have not heard of.
+// A packet grows only up to this, which every IPv6 path carries and nearly every other. The flow's own MSS may be too
+// high, since the app can know of a narrow path that we have not heard of.
 enum { SAFE_MSS = 1220 };
 
-// Sets w->out to the payload's first `kept` bytes and the stamp. Needs those bytes in w->in.
-INLINE void write_start_with_rate_headers(struct workspace *w, __u32 kept) {
+// Sets w->out to the first `insert_at` bytes of w->in, followed by the rate headers.
+INLINE void write_start_with_rate_headers(struct workspace *w, __u32 insert_at) {
     w->out.payload.length = 0;
-    put_span(&w->out.payload, &w->in, 0, kept);
-    put_rate_headers(&w->out.payload, &w->entry.record.rate_headers, 0);
+    put_span(&w->out.payload, &w->in, 0, insert_at);
+    put_rate_headers(&w->out.payload, &w->snapshot.record.rate_headers, 0);
 }
 
-// The same for a packet that is sent again. Returns whether it failed.
-GLOBAL_FUNC int rewrite_rate_headers(struct __sk_buff *skb, struct workspace *w, __u32 kept) {
-    if (!w || kept > TEXT_MAX - RATE_HEADERS_MAX - SLACK || load_payload(skb, &w->packet, &w->in, kept)) return true;
-    write_start_with_rate_headers(w, kept);
-    return false;
+// The same for a retransmission, whose payload has not been read yet. Returns true for success.
+GLOBAL_FUNC int rewrite_rate_headers(struct __sk_buff *skb, struct workspace *w, __u32 insert_at) {
+    if (!w || insert_at > TEXT_MAX - RATE_HEADERS_MAX - SLACK || !load_payload(skb, &w->packet, &w->in, insert_at))
+        return false;
+    write_start_with_rate_headers(w, insert_at);
+    return true;
 }
 
-// A packet that is sent again may have been too big the first time, so only a first one grows.
+// A retransmission never grows, since its size may be why the first copy was lost.
 INLINE bool can_grow(const struct __sk_buff *skb, struct workspace *w, bool is_first) {
     const struct packet *p = &w->packet;
     const struct flow_tracking *s = snapshot(w);
@@ -28,32 +31,30 @@ INLINE bool can_grow(const struct __sk_buff *skb, struct workspace *w, bool is_f
     return is_first && p->length + s->edit_length + (p->tcp_length - sizeof(struct tcphdr)) <= mss;
 }
 
-// Resizing would lose a big packet's GSO state, so it keeps its length. The first bytes of the new text go ahead of it
-// in a packet of their own, and the rest take the place of the status line.
+// For a packet that must keep its length, as resizing would lose its GSO state. The start of w->out, as many bytes as
+// the rate headers add, goes ahead in an extra packet. The rest of w->out overwrites the status line.
 GLOBAL_FUNC int send_rate_headers_ahead(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
-                                        __u32 kept) {
-    if (!w || !settings) return true;
+                                        __u32 insert_at) {
+    if (!w || !settings) return false;
     struct packet *p = &w->packet;
     __u32 added = snapshot(w)->edit_length;
     w->in.length = 0;
-    put_span(&w->in, &w->out.payload, added, kept);
+    put_span(&w->in, &w->out.payload, added, insert_at);
 
     w->clone = *p;
     tcp_of(&w->clone)->fin = tcp_of(&w->clone)->psh = 0;
     w->out.payload.length = added;
     send_clone(skb, w, settings, TO_CLIENT);
     tcp_of(p)->seq = bpf_htonl(bpf_ntohl(tcp_of(p)->seq) + added);
-    return store_payload(skb, p, &w->in, kept) || finish_packet(skb, p, &w->block);
+    return store_payload(skb, p, &w->in, insert_at) && finish_packet(skb, p, &w->block);
 }
 
-// `kept` bytes of the payload come before the stamp. The first time, w->in and w->out are ready. Returns whether it
-// failed.
-INLINE bool insert_rate_headers(struct __sk_buff *skb, struct workspace *w, const struct settings *settings, __u32 kept,
-                                bool is_first) {
+// With `is_first`, inspect_response has already filled w->in and w->out. Returns true for success.
+INLINE bool insert_rate_headers(struct __sk_buff *skb, struct workspace *w, const struct settings *settings,
+                                __u32 insert_at, bool is_first) {
     struct packet *p = &w->packet;
-
-    if (!is_first && rewrite_rate_headers(skb, w, kept)) return true;
-    if (!can_grow(skb, w, is_first)) return send_rate_headers_ahead(skb, w, settings, kept);
-    put_span(&w->out.payload, &w->in, kept, p->length - kept);
-    return write_draft(skb, p, &w->out, w->out.payload.length);
+    if (!is_first && !rewrite_rate_headers(skb, w, insert_at)) return false;
+    if (!can_grow(skb, w, is_first)) return send_rate_headers_ahead(skb, w, settings, insert_at);
+    put_span(&w->out.payload, &w->in, insert_at, p->length - insert_at);
+    return write_whole_packet(skb, p, &w->out, w->out.payload.length);
 }

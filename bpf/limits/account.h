@@ -1,8 +1,9 @@
-// Records a decision: its counters, its events and any penalty.
+// Records a decision in the counters, in events and toward the penalty.
 #pragma once
 
 #include "bpf/limits/events.h"
 
+// Counts a refusal against the client's address, and blocks the address once it has had too many in one window.
 GLOBAL_FUNC int add_strike(const struct decision *d, const struct policy *policy) {
     if (!d || !policy || d->request.through_proxy || d->observed || is_loopback(&d->request.client)) return 0;
     struct address subscriber = d->request.client;
@@ -20,9 +21,9 @@ GLOBAL_FUNC int add_strike(const struct decision *d, const struct policy *policy
     return 0;
 }
 
-// `result` is the request's. A limit that had room for a request that another refused counts nothing.
-INLINE void account_for_charge(struct decision *d, const struct policy *policy, const struct normal_form *form,
-                               __u32 index, __u32 result) {
+// `result` is the whole request's. If one limit refused it, the limits that would have allowed it count nothing.
+INLINE void count_charge(struct decision *d, const struct policy *policy, const struct normal_form *form, __u32 index,
+                         __u32 result) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     bool passes = result == RESULT_ALLOWED || result == RESULT_FLAGGED;
@@ -38,7 +39,7 @@ INLINE void account_for_charge(struct decision *d, const struct policy *policy, 
 
 // Counts the signs that all of a proxy's callers are sharing one address's bucket, which `status` warns of.
 INLINE void count_proxied(const struct request *request, const struct policy *policy, struct counters *own) {
-    struct settings *settings = the_settings();
+    struct settings *settings = get_settings();
     if (!settings) return;
     own->proxied++;
     own->proxied_without_client += !!(roles_of(policy, &request->client) & ROLE_TRUSTED);
@@ -50,7 +51,8 @@ INLINE void count_proxied(const struct request *request, const struct policy *po
     }
 }
 
-INLINE void account(struct decision *d, const struct policy *policy, const struct normal_form *form, __u32 result) {
+INLINE void count_decision(struct decision *d, const struct policy *policy, const struct normal_form *form,
+                           __u32 result) {
     __u32 decider = d->decider;
     struct counters *own = bpf_map_lookup_elem(&counters, &decider);
     if (!own) return;
@@ -62,8 +64,8 @@ INLINE void account(struct decision *d, const struct policy *policy, const struc
     if (d->request.through_proxy && d->uses_address) count_proxied(&d->request, policy, own);
     own->redirected += outcome == OUTCOME_REDIRECT;
     own->denied += outcome == OUTCOME_DENY;
-    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++)
-        account_for_charge(d, policy, form, i, result);
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++)
+        count_charge(d, policy, form, i, result);
     if (outcome == OUTCOME_DENY) send_event(d, form, NULL, NULL);
     if (policy->penalty_refusals && (outcome == OUTCOME_REFUSE || outcome == OUTCOME_DROP)) add_strike(d, policy);
 }

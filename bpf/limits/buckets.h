@@ -4,10 +4,11 @@
 #include "bpf/base/globals.h"
 #include "bpf/limits/lease.h"
 
-// Each of these sets charge->balance and charge->wait_us, unless it answers that the daemon must be asked.
-enum answer { ANSWERED, ASK_DAEMON };
+// The result of reading or charging a bucket. With BALANCE_KNOWN, charge->balance and charge->wait_us are set. With
+// BALANCE_UNKNOWN, the request must go to the daemon.
+enum lookup { BALANCE_KNOWN, BALANCE_UNKNOWN };
 
-INLINE struct limit_stats *limit_stats_at(__u32 slot) { return bpf_map_lookup_elem(&limit_stats, &slot); }
+INLINE struct limit_stats *limit_stats_at(__u32 index) { return bpf_map_lookup_elem(&limit_stats, &index); }
 
 INLINE void *bucket_map(const struct bucket_key *key) {
     return is_overflow(key) ? (void *)&overflow : (void *)&buckets;
@@ -17,7 +18,8 @@ STATIC_FUNC struct bucket *find_bucket(const struct bucket_key *key) {
     return WITH_KEY(key, bpf_map_lookup_elem(bucket_map(&key_copy), &key_copy));
 }
 
-// The overflow bucket is shared by callers on any plan, so it has the limit's own figures.
+// Moves the charge to the limit's overflow bucket. Callers on any plan share that, so it has the limit's own
+// parameters.
 INLINE void use_overflow_bucket(struct charge *charge, const struct limit *limit) {
     enum key_kind kind = charge->key.kind | KEY_NAMED_OVERFLOW;
     __builtin_memset(&charge->key, 0, sizeof(charge->key));
@@ -37,7 +39,8 @@ STATIC_FUNC void store_long_name(const struct charge *charge) {
     if (name) copy_words(name, charge->long_name.text, LONG_NAME_SIZE);
 }
 
-// For a key with no bucket: turns it into the overflow key if its limit has no room, and creates the bucket if asked.
+// For a key with no bucket. If the limit has used up its bucket budget, the charge moves to the overflow bucket. With
+// `creates`, the bucket is then created.
 GLOBAL_FUNC int find_place_for_bucket(struct charge *charge, const struct limit *limit, bool creates) {
     struct limit_stats *stats = limit ? limit_stats_at(limit->slot) : NULL;
     if (!charge || !stats) return 0;
@@ -57,8 +60,10 @@ GLOBAL_FUNC int find_place_for_bucket(struct charge *charge, const struct limit 
 
 INLINE const struct params *params_by_id(__u32 id) { return FIND_GROWING(params, &id); }
 
-// The figures differ because the operator has changed them since the bucket's last use, or else because this caller's
-// token claims another plan. A quota's balance does not say when it was last used, so there we go by whether any can.
+// Converts a balance that was counted under other parameters, and returns whether it is now counted in `to`.
+//
+// Either the operator has changed the limit since the bucket's last use, or this caller's token claims another plan. A
+// quota's balance does not say when it was last used, so for a quota we assume the latter if the limit varies by plan.
 INLINE bool carry_over(struct balance *b, const struct params *from, const struct params *to, const struct limit *limit,
                        __u64 now_us, __u64 window_us) {
     bool is_other_plan = kind_has(to->kind, HAS_WINDOW) ? limit->varies_by_plan : limit->changed_us <= b->time_us;
@@ -67,7 +72,8 @@ INLINE bool carry_over(struct balance *b, const struct params *from, const struc
     return true;
 }
 
-INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
+// Refills the charge's bucket up to now and reads it. With `takes`, also spends the cost if the balance affords it.
+INLINE enum lookup check_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
                                 bool takes) {
     struct bucket *bucket = find_bucket(&charge->key);
     if (!bucket) {
@@ -79,18 +85,18 @@ INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit
     if (!bucket) {
         *balance = (struct balance){};
         charge->wait_us = time_until_affords(balance, current, charge->cost, instant->now_us);
-        return takes ? ASK_DAEMON : ANSWERED;
+        return takes ? BALANCE_UNKNOWN : BALANCE_KNOWN;
     }
 
     __u16 tag = key_hash(&charge->key);
     __u64 window_us = kind_has(current->kind, HAS_WINDOW) ? new_window_us(current, instant) : 0;
-    // Read once: another CPU may change it, and only the check under the lock says whether it still holds.
+    // No map can be read under the lock, so the bucket's parameters are looked up first, and checked again under it.
     __u16 counted_in = *(volatile __u16 *)&bucket->params;
     const struct params *former = counted_in == current->id ? NULL : params_by_id(counted_in);
 
     bpf_spin_lock(&bucket->lock);
     bool is_current = bucket->params == current->id;
-    // Otherwise it has been evicted, or charged under a third plan, since the lookup. The daemon then tries again.
+    // The bucket is unusable if another CPU has evicted it, or charged it under a third plan. The daemon then retries.
     bool is_usable = bucket->tag == tag && (is_current || (former && bucket->params == former->id));
     if (is_usable) {
         *balance = bucket->balance;
@@ -104,15 +110,15 @@ INLINE enum answer visit_bucket(struct charge *charge, const struct limit *limit
     }
     bpf_spin_unlock(&bucket->lock);
 
-    if (!is_usable) return ASK_DAEMON;
+    if (!is_usable) return BALANCE_UNKNOWN;
     charge->wait_us = charge->taken ? 0 : time_until_affords(balance, current, charge->cost, instant->now_us);
-    return ANSWERED;
+    return BALANCE_KNOWN;
 }
 
-// visit_bucket as a call.
-GLOBAL_FUNC int visit_any_bucket(struct charge *charge, const struct limit *limit, const struct instant *instant,
-                                 bool takes) {
-    return charge && limit && instant ? visit_bucket(charge, limit, instant, takes) : ASK_DAEMON;
+// check_bucket as a subprogram. Only the commonest case has it inline.
+GLOBAL_FUNC int check_bucket_outlined(struct charge *charge, const struct limit *limit, const struct instant *instant,
+                                      bool takes) {
+    return charge && limit && instant ? check_bucket(charge, limit, instant, takes) : BALANCE_UNKNOWN;
 }
 
 STATIC_FUNC void peek_battery(struct charge *charge, const struct instant *instant) {
@@ -120,28 +126,30 @@ STATIC_FUNC void peek_battery(struct charge *charge, const struct instant *insta
     charge->wait_us = low && instant->now_us < low->until_us ? charge->params.period_us : 0;
 }
 
-INLINE enum answer peek(struct charge *charge, const struct limit *limit, const struct instant *instant) {
-    if (kind_has(charge->params.kind, KEEPS_BALANCE)) return visit_any_bucket(charge, limit, instant, false);
+// Finds out whether the limit would allow the request, and spends nothing.
+INLINE enum lookup peek_charge(struct charge *charge, const struct limit *limit, const struct instant *instant) {
+    if (kind_has(charge->params.kind, KEEPS_BALANCE)) return check_bucket_outlined(charge, limit, instant, false);
     peek_battery(charge, instant);
-    return ANSWERED;
+    return BALANCE_KNOWN;
 }
 
 INLINE bool spends(const struct charge *charge) { return kind_has(charge->params.kind, KEEPS_BALANCE) && charge->cost; }
 
-// Sets charge->taken if the balance affords the cost and has been charged.
-INLINE enum answer take(struct charge *charge, const struct limit *limit, const struct instant *instant) {
-    return spends(charge) ? visit_any_bucket(charge, limit, instant, true) : peek(charge, limit, instant);
+// Spends the cost, and sets charge->taken, if the balance affords it.
+INLINE enum lookup take_charge(struct charge *charge, const struct limit *limit, const struct instant *instant) {
+    return spends(charge) ? check_bucket_outlined(charge, limit, instant, true) : peek_charge(charge, limit, instant);
 }
 
-// A quota takes a charge back only in the window that it was made in. Returns whether a lease is owed the cost too.
+// Undoes a charge. A quota takes it back only in the window in which it was made. Returns whether the fleet's lease
+// must be refunded too.
 GLOBAL_FUNC int give_back_to_bucket(const struct bucket_key *key, __u32 cost, __u64 window_ends_us) {
     struct bucket *bucket = key ? find_bucket(key) : NULL;
-    const struct settings *settings = the_settings();
+    const struct settings *settings = get_settings();
     if (!bucket || !settings) return false;
     __u16 tag = key_hash(key);
-    // No map can be read under the lock, so another CPU can change the bucket's figures after we have looked them up.
-    // Only a bucket counts in fractions. Slots and quotas are whole requests under any figures, and are always
-    // returned.
+    // No map can be read under the lock, so another CPU can change the bucket's parameters after this lookup. That
+    // cancels the refund only for a token bucket, whose units depend on them. Slots and quotas always count whole
+    // requests.
     const struct params *counted_in = params_by_id(bucket->params);
     if (!counted_in) return false;
     bool is_leased = settings->fleet_hosts && is_shared(counted_in);
@@ -161,6 +169,7 @@ INLINE void give_back(const struct bucket_key *key, __u32 cost, __u64 window_end
     if (give_back_to_bucket(key, cost, window_ends_us)) refund_to_lease(key, cost);
 }
 
+// Deletes the bucket, unless it has been used since the daemon read it. Returns whether it did.
 GLOBAL_FUNC int evict_bucket(const struct bucket_order *order) {
     struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return false;

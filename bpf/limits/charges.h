@@ -1,11 +1,11 @@
-// Turns a request's routes into the list of buckets that it must be charged to.
+// Turns a request's routes into its charges: for each limit that applies, a bucket's key, its parameters and the cost.
 #pragma once
 
 #include "bpf/base/globals.h"
 
-enum { EVENT_KEY_SLOTS = 256 };
+enum { EVENT_KEY_COUNTERS = 256 };
 
-// One decision in the making.
+// The working state of one decision.
 struct decision {
     struct request request;
     struct verdict verdict;
@@ -13,23 +13,23 @@ struct decision {
     __u64 best_rank; // see header_rank
     __u32 charge_count, receipt_items;
     enum decider decider;
-    enum result result; // these two are for its events
+    enum result result; // this and `rejection` are copied into its events
     enum rejection rejection;
     enum unmetered no_daemon; // why the daemon could not be asked
-    bool observed;
+    bool observed;            // observe mode: the request passes whatever the outcome
     bool is_exempt, redirects, denied, too_many, unvouched, uses_address, has_flagging;
-    bool lacks_balance; // OUTCOME_NEEDS_DAEMON is for a balance, not for a reply
-    bool is_alone;      // in a fleet, but with no lease to be had
+    bool lacks_balance; // the daemon is needed for a bucket or a lease, and not to send a reply
+    bool is_alone;      // the host is in a fleet, but cannot get leases now
     __u32 fleet_hosts;  // 0 for no fleet
     struct special_key special;
-    struct charge charges[CHARGES_MAX + 1]; // the last is where a new one is built when all are in use
+    struct charge charges[CHARGES_MAX + 1]; // the extra one is scratch space for when all are in use
     struct receipt receipt;
     struct text key_text;
 
-    // These outlast a decision.
+    // These limit the rate of events, and so last from one decision to the next.
     __u64 event_second;
     __u32 events_sent;
-    __u8 key_events_sent[EVENT_KEY_SLOTS] __attribute__((aligned(8)));
+    __u8 key_events_sent[EVENT_KEY_COUNTERS] __attribute__((aligned(8)));
 };
 
 INLINE struct charge *charge_at(struct decision *d, __u64 index) { return &d->charges[within(index, CHARGES_MAX)]; }
@@ -42,8 +42,8 @@ INLINE void put_org(struct text *text, const struct identity *identity) {
     if (identity) put_array(text, identity->org, ORG_MAX, identity->org_length);
 }
 
-// Fills in d->special for the caller's organisation under one limit.
-GLOBAL_FUNC int name_org(struct decision *d, const struct policy *policy, __u32 limit_id) {
+// Sets d->special to the key under which `special_params` would hold this organisation's parameters for one limit.
+GLOBAL_FUNC int set_org_params_key(struct decision *d, const struct policy *policy, __u32 limit_id) {
     if (!d || !policy) return 0;
     d->key_text.length = 0;
     put_org(&d->key_text, &d->request.identity);
@@ -59,12 +59,13 @@ STATIC_FUNC const struct params *find_special_params(const struct decision *d) {
     return FIND_GROWING(special_params, &d->special);
 }
 
+// The organisation's own parameters come first, then those of the plan that its token claims, then the limit's.
 INLINE void choose_params(struct params *chosen, struct decision *d, const struct policy *policy,
                           const struct limit *limit) {
     const struct identity *identity = &d->request.identity;
     const struct params *special = NULL;
     if (identity->org_length && limit->varies_by_org) {
-        name_org(d, policy, limit->id);
+        set_org_params_key(d, policy, limit->id);
         special = find_special_params(d);
     }
     if (!special && identity->org_length && identity->plan && limit->varies_by_plan) {
@@ -74,8 +75,10 @@ INLINE void choose_params(struct params *chosen, struct decision *d, const struc
     *chosen = special ? *special : limit->params;
 }
 
-enum part_source { FROM_PATH = 0, FROM_ADDRESS = 1, FROM_VOUCHER = 2 };
+enum part_source { FROM_PATH = 0, FROM_ADDRESS = 1, FROM_IDENTITY = 2 };
 
+// Appends one part of the limit's `per` to the key. The address stands in for an organisation or token that is not
+// known.
 INLINE enum part_source put_key_part(struct decision *d, const struct normal_form *form, __u32 part, __u32 segment) {
     const struct identity *identity = &d->request.identity;
     if (part == PART_CAPTURE) {
@@ -94,7 +97,7 @@ INLINE enum part_source put_key_part(struct decision *d, const struct normal_for
         put_subscriber(&d->key_text, &d->request.client);
         return FROM_ADDRESS;
     }
-    return FROM_VOUCHER;
+    return FROM_IDENTITY;
 }
 
 GLOBAL_FUNC int keep_long_name(struct long_name *name, const struct text *text) {
@@ -121,20 +124,22 @@ INLINE void build_key(struct charge *charge, struct decision *d, const struct no
     if (is_shortened(&charge->key)) keep_long_name(&charge->long_name, &d->key_text);
 }
 
-// A redirected call writes nothing and opens no stream, so only the caller's own rates count it.
+// A redirected request reaches no resource and opens no stream here, so only the limits on its caller's rate count it.
 INLINE bool counts_redirects(const struct limit *limit) {
     bool has_capture = false;
     for (int i = 0; i < KEY_PARTS_MAX; i++) has_capture |= limit->parts[i] == PART_CAPTURE;
     return kind_has(limit->params.kind, LIMITS_RATE) && limit->parts[0] != PART_NONE && !has_capture;
 }
 
-INLINE struct digest connection_under(const struct decision *d, const struct limit *limit) {
+// The key in `counted` for the request's connection under one limit.
+INLINE struct digest counted_key(const struct decision *d, const struct limit *limit) {
     return (struct digest){{d->request.connection.words[0] + scramble(limit->id), d->request.connection.words[1]}};
 }
 
+// A limit on connections charges only the first request of each, unless a later one has another key.
 GLOBAL_FUNC int waive_if_counted(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit) return 0;
-    struct digest connection = connection_under(d, limit);
+    struct digest connection = counted_key(d, limit);
     const __u64 *charged_to = bpf_map_lookup_elem(&counted, &connection);
     charge->counted_as = key_hash(&charge->key);
     if (charged_to && *charged_to == charge->counted_as) charge->cost = 0;
@@ -146,10 +151,11 @@ INLINE bool needs_receipt(const struct limit *limit) {
            (kind_has(limit->params.kind, LIMITS_RATE) && (limit->refund_on.classes || limit->refund_on.statuses[0]));
 }
 
-// Two readings of one request pay the higher of their costs, once.
+// A request with several normal forms can reach one bucket twice. It then pays the higher cost, once. Returns whether
+// an earlier charge had the same key.
 GLOBAL_FUNC int merge_charge(struct decision *d, const struct charge *charge) {
     if (!d || !charge) return false;
-    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++) {
         struct charge *earlier = &d->charges[i];
         if (!same_key(&earlier->key, &charge->key)) continue;
         earlier->cost = larger(earlier->cost, charge->cost);
@@ -188,36 +194,37 @@ INLINE void add_route(struct decision *d, const struct policy *policy, const str
     if (index == NO_ROUTE || d->is_exempt) return;
     const struct route *route = &policy->routes[within(index, ROUTES_MAX)];
     d->denied |= route->deny;
-    for (__u32 i = 0; i < ROUTE_LIMITS_MAX && i < unlinked(route->limit_count); i++) {
+    for (__u32 i = 0; i < ROUTE_LIMITS_MAX && i < unlinked_copy(route->limit_count); i++) {
         add_charge(d, policy, form, &route->limits[i], route->cost);
     }
 }
 
+// Returns the index of the token's home: the host to which its requests are redirected.
 GLOBAL_FUNC int choose_home(const struct policy *policy, __u64 fingerprint) {
     if (!policy) return 0;
-    // The host's index rides in the score's low bits, so that the verifier has no choice to track.
+    // The host's index is kept in the score's low bits, so that the verifier has no branch to follow.
     __u64 best = 0;
-    for (__u32 i = 0; i < HOMES_MAX && i < unlinked(policy->home_count); i++) {
+    for (__u32 i = 0; i < HOMES_MAX && i < unlinked_copy(policy->home_count); i++) {
         best = larger(best, (home_score(&policy->homes[i], fingerprint) & ~(HOMES_MAX - 1ULL)) | i);
     }
     return (int)(best % HOMES_MAX);
 }
 
-GLOBAL_FUNC int note_exempt_org(struct decision *d, const struct policy *policy) {
+GLOBAL_FUNC int check_org_exemption(struct decision *d, const struct policy *policy) {
     if (!d || !policy) return 0;
-    name_org(d, policy, 0);
+    set_org_params_key(d, policy, 0);
     if (find_special_params(d)) d->is_exempt = true;
     return 0;
 }
 
-// Call with d->request and d->instant filled in, then add_route for each reading.
+// Starts a decision. Fill in d->request and d->instant first, and afterwards call add_route for each normal form.
 INLINE void begin_charges(struct decision *d, const struct policy *policy, bool address_is_exempt) {
     __builtin_memset(&d->verdict, 0, sizeof(d->verdict));
     d->charge_count = d->receipt_items = 0;
     d->redirects = d->denied = d->too_many = d->unvouched = d->uses_address = d->has_flagging = d->lacks_balance =
         false;
     d->is_exempt = address_is_exempt;
-    if (policy->has_exempt_orgs && d->request.identity.org_length) note_exempt_org(d, policy);
+    if (policy->has_exempt_orgs && d->request.identity.org_length) check_org_exemption(d, policy);
     if (policy->home_count && d->request.identity.fingerprint) {
         d->verdict.home = choose_home(policy, d->request.identity.fingerprint);
         d->redirects = !policy->homes[within(d->verdict.home, HOMES_MAX)].is_self;

@@ -1,4 +1,5 @@
-// The decision itself, for the kernel's requests and the daemon's alike: all of the charges are taken, or none.
+// Decides a request from its charges, whether the kernel or the daemon parsed it. All of the charges are taken, or
+// none. Read from decide, at the end.
 #pragma once
 
 #include "bpf/limits/account.h"
@@ -6,41 +7,45 @@
 #include "bpf/limits/fleet.h"
 #include "bpf/limits/receipts.h"
 
-// What a pass over the charges has found.
-enum finding { FOUND_SHORT = 1, FOUND_UNKNOWN = 2, FOUND_FLAG = 4 };
+// What a pass over the charges has found: a limit that refuses, a balance that needs the daemon, or a limit that only
+// flags.
+enum finding { FOUND_OVER_LIMIT = 1, FOUND_UNKNOWN = 2, FOUND_FLAG = 4 };
 
+// The passes, in order. Limits whose action is "flag" refuse nothing, so they are charged last and apart from the rest.
 enum pass { PEEK_ENFORCED, CALL_FOR_LEASES, TAKE_ENFORCED, TAKE_FLAGGING };
 
-INLINE enum answer visit_leased(struct decision *d, struct charge *charge, const struct limit *limit, enum pass pass) {
-    if (pass != TAKE_ENFORCED && peek_leased(d, charge, limit) == ASK_DAEMON) return ASK_DAEMON;
-    return pass == PEEK_ENFORCED || charge->wait_us ? ANSWERED : take_leased(d, charge, limit);
+INLINE enum lookup check_leased_charge(struct decision *d, struct charge *charge, const struct limit *limit,
+                                       enum pass pass) {
+    if (pass != TAKE_ENFORCED && peek_leased(d, charge, limit) == BALANCE_UNKNOWN) return BALANCE_UNKNOWN;
+    return pass == PEEK_ENFORCED || charge->wait_us ? BALANCE_KNOWN : take_leased(d, charge, limit);
 }
 
-GLOBAL_FUNC int visit_charge(struct decision *d, const struct policy *policy, __u32 index, __u32 pass) {
+GLOBAL_FUNC int run_pass_on_charge(struct decision *d, const struct policy *policy, __u32 index, __u32 pass) {
     if (!d || !policy) return FOUND_UNKNOWN;
     struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     if ((limit->action == ACTION_FLAG) != (pass == TAKE_FLAGGING)) return 0;
     if (pass == CALL_FOR_LEASES) return is_leased(d, charge) && call_for_lease(d, charge, limit) ? FOUND_UNKNOWN : 0;
-    enum answer answer = ANSWERED;
+    enum lookup lookup = BALANCE_KNOWN;
     if (is_leased(d, charge)) {
-        answer = visit_leased(d, charge, limit, pass);
+        lookup = check_leased_charge(d, charge, limit, pass);
     } else {
-        answer = pass == PEEK_ENFORCED ? peek(charge, limit, &d->instant) : take(charge, limit, &d->instant);
+        lookup =
+            pass == PEEK_ENFORCED ? peek_charge(charge, limit, &d->instant) : take_charge(charge, limit, &d->instant);
     }
     if (pass == TAKE_FLAGGING) {
         if (!charge->wait_us) return 0;
         if (limit->mark && !d->request.through_proxy) d->verdict.mark = limit->mark;
         return FOUND_FLAG;
     }
-    if (answer == ASK_DAEMON) return FOUND_UNKNOWN;
-    return charge->wait_us ? FOUND_SHORT : 0;
+    if (lookup == BALANCE_UNKNOWN) return FOUND_UNKNOWN;
+    return charge->wait_us ? FOUND_OVER_LIMIT : 0;
 }
 
-INLINE int visit_charges(struct decision *d, const struct policy *policy, __u32 pass) {
+INLINE int run_pass(struct decision *d, const struct policy *policy, __u32 pass) {
     int findings = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
-        findings |= visit_charge(d, policy, i, pass);
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++) {
+        findings |= run_pass_on_charge(d, policy, i, pass);
         if (findings && pass == TAKE_ENFORCED) break;
     }
     return findings;
@@ -54,31 +59,33 @@ GLOBAL_FUNC int undo_charge(struct charge *charge) {
     return 0;
 }
 
-// Only one lock can be held at a time. So several limits are read first, and given back if a race is then lost.
+// Returns 0 if every enforced charge was taken, and otherwise the findings. BPF can hold only one lock at a time. So
+// several buckets are first all read, then charged one by one, and refunded if another CPU empties one in between.
 INLINE int take_all_or_none(struct decision *d, const struct policy *policy) {
-    note_fleet(d);
+    read_fleet_state(d);
     struct charge *first = &d->charges[0];
-    if (d->charge_count == 1 && !d->fleet_hosts && !d->has_flagging && spends(first)) { // the usual case, with no call
-        if (visit_bucket(first, limit_of(policy, first), &d->instant, true) == ASK_DAEMON) return FOUND_UNKNOWN;
-        return first->wait_us ? FOUND_SHORT : 0;
+    if (d->charge_count == 1 && !d->fleet_hosts && !d->has_flagging && spends(first)) { // the usual case, inline
+        if (check_bucket(first, limit_of(policy, first), &d->instant, true) == BALANCE_UNKNOWN) return FOUND_UNKNOWN;
+        return first->wait_us ? FOUND_OVER_LIMIT : 0;
     }
-    int findings = d->charge_count > 1 || d->fleet_hosts ? visit_charges(d, policy, PEEK_ENFORCED) : 0;
-    if (!findings && d->fleet_hosts) findings = visit_charges(d, policy, CALL_FOR_LEASES);
+    int findings = d->charge_count > 1 || d->fleet_hosts ? run_pass(d, policy, PEEK_ENFORCED) : 0;
+    if (!findings && d->fleet_hosts) findings = run_pass(d, policy, CALL_FOR_LEASES);
     if (findings) return findings;
-    findings = visit_charges(d, policy, TAKE_ENFORCED);
-    for (__u32 i = 0; findings && i < CHARGES_MAX && i < unlinked(d->charge_count); i++) undo_charge(&d->charges[i]);
+    findings = run_pass(d, policy, TAKE_ENFORCED);
+    for (__u32 i = 0; findings && i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++)
+        undo_charge(&d->charges[i]);
     return findings;
 }
 
-INLINE bool is_visible(const struct charge *charge, const struct limit *limit) {
+INLINE bool shows_in_headers(const struct charge *charge, const struct limit *limit) {
     return kind_has(charge->params.kind, LIMITS_RATE) && limit->action != ACTION_FLAG;
 }
 
-// Orders the charges for the headers: the longest wait, then the fewest requests left, then the first listed. The
-// index rides in the low bits. Zero for a charge that the headers never describe.
+// The rate headers describe the charge with the highest rank: the longest wait, then the fewest requests left, then the
+// first listed. The low bits of the rank hold the index. A charge that the headers never describe has rank 0.
 INLINE __u64 header_rank(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
-    if (!is_visible(charge, limit_of(policy, charge))) return 0;
+    if (!shows_in_headers(charge, limit_of(policy, charge))) return 0;
     __u64 scarcity = 1; // a connection that has been counted has any number of requests left
     if (charge->wait_us) {
         scarcity = (1ULL << 33) + charge->wait_us;
@@ -88,21 +95,21 @@ INLINE __u64 header_rank(struct decision *d, const struct policy *policy, __u32 
     return scarcity * CHARGES_MAX + (CHARGES_MAX - 1 - index);
 }
 
-GLOBAL_FUNC int choose_described(struct decision *d, const struct policy *policy) {
+GLOBAL_FUNC int choose_charge_for_headers(struct decision *d, const struct policy *policy) {
     if (!d || !policy) return 0;
     d->best_rank = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) {
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++) {
         d->best_rank = larger(d->best_rank, header_rank(d, policy, i));
-        forget_stored();
+        compiler_barrier();
     }
     return CHARGES_MAX - 1 - d->best_rank % CHARGES_MAX;
 }
 
 INLINE void fill_rate_headers(struct decision *d, const struct policy *policy) {
-    __u32 index = d->charge_count > 1 ? choose_described(d, policy) : 0;
+    __u32 index = d->charge_count > 1 ? choose_charge_for_headers(d, policy) : 0;
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
-    if (index >= d->charge_count || !is_visible(charge, limit)) return;
+    if (index >= d->charge_count || !shows_in_headers(charge, limit)) return;
     struct rate_headers *rate_headers = &d->verdict.rate_headers;
     copy_words(rate_headers->name, limit->name, LIMIT_NAME_MAX);
     rate_headers->name_length = limit->name_length;
@@ -115,7 +122,8 @@ INLINE void fill_rate_headers(struct decision *d, const struct policy *policy) {
                                   rate_headers->window);
 }
 
-INLINE void note_shortage(struct decision *d, const struct policy *policy, __u32 index) {
+// Of the limits that refuse, the one with the longest wait gives Retry-After and is named in the reply.
+INLINE void add_refusal_to_verdict(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     struct verdict *verdict = &d->verdict;
@@ -127,12 +135,13 @@ INLINE void note_shortage(struct decision *d, const struct policy *policy, __u32
     verdict->refused_by_length = limit->name_length;
 }
 
+// Records a charge that matters later: a connection that must not pay again, or a cost that may be given back.
 INLINE void remember_charge(struct decision *d, const struct policy *policy, __u32 index) {
     const struct charge *charge = charge_at(d, index);
     const struct limit *limit = limit_of(policy, charge);
     if (!charge->taken) return;
     if (limit->counts_connections) {
-        struct digest connection = connection_under(d, limit);
+        struct digest connection = counted_key(d, limit);
         __u64 counted_as = charge->counted_as;
         bpf_map_update_elem(&counted, &connection, &counted_as, BPF_ANY);
     } else if (needs_receipt(limit) && !d->redirects) {
@@ -141,7 +150,7 @@ INLINE void remember_charge(struct decision *d, const struct policy *policy, __u
 }
 
 // Sets the outcome and returns the result to count.
-GLOBAL_FUNC int settle_outcome(struct decision *d, const struct policy *policy) {
+GLOBAL_FUNC int charge_and_set_outcome(struct decision *d, const struct policy *policy) {
     if (!d || !policy) return RESULT_REFUSED;
     struct verdict *verdict = &d->verdict;
     if (d->denied || d->too_many) {
@@ -153,31 +162,33 @@ GLOBAL_FUNC int settle_outcome(struct decision *d, const struct policy *policy) 
     if (d->redirects && !d->request.can_reply) return RESULT_REFUSED;
 
     int findings = take_all_or_none(d, policy);
-    if (findings & FOUND_SHORT) {
+    if (findings & FOUND_OVER_LIMIT) {
         verdict->outcome = OUTCOME_REFUSE;
-        for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) note_shortage(d, policy, i);
+        for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++)
+            add_refusal_to_verdict(d, policy, i);
         return verdict->outcome == OUTCOME_DROP ? RESULT_DROPPED : RESULT_REFUSED;
     }
     d->lacks_balance = findings;
     if (findings) return RESULT_REFUSED;
     verdict->outcome = d->redirects ? OUTCOME_REDIRECT : OUTCOME_PASS;
-    return d->has_flagging && visit_charges(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
+    return d->has_flagging && run_pass(d, policy, TAKE_FLAGGING) ? RESULT_FLAGGED : RESULT_ALLOWED;
 }
 
 GLOBAL_FUNC int record_decision(struct decision *d, const struct policy *policy, const struct normal_form *form,
                                 __u32 result) {
     if (!d || !policy || !form) return 0;
     fill_rate_headers(d, policy);
-    account(d, policy, form, result);
-    d->receipt.count = d->receipt.claim = 0;
-    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked(d->charge_count); i++) remember_charge(d, policy, i);
+    count_decision(d, policy, form, result);
+    d->receipt.count = d->receipt.number_and_due = 0;
+    for (__u32 i = 0; i < CHARGES_MAX && i < unlinked_copy(d->charge_count); i++) remember_charge(d, policy, i);
     return 0;
 }
 
-// Finishes d->verdict from the charges. If nobody will settle a receipt, slots go back at once.
+// Completes d->verdict from the charges. Without `keeps_receipt` nobody will report the response's end, so concurrency
+// slots are released at once.
 INLINE void decide(struct decision *d, const struct policy *policy, const struct normal_form *form,
                    bool keeps_receipt) {
-    __u32 result = settle_outcome(d, policy);
+    __u32 result = charge_and_set_outcome(d, policy);
     if (result == RESULT_REFUSED && !d->request.can_reply) d->verdict.outcome = OUTCOME_NEEDS_DAEMON;
     if (d->verdict.outcome == OUTCOME_AMBIGUOUS) {
         report_rejection(d, &d->request.client, REJECTED_AMBIGUOUS, d->observed);

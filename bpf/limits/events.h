@@ -1,9 +1,9 @@
-// Tells the daemon of each request that was not simply allowed.
+// Sends the daemon an event for each request that was refused, flagged, dropped, denied or rejected.
 #pragma once
 
 #include "bpf/limits/charges.h"
 
-// Past the rates in state.h, requests are added up here in place of each filling the ring with an event.
+// Beyond the event rates in state.h, requests are added up here, so that a flood cannot fill the ring buffer.
 TABLE(event_totals, 1 << 14, struct event_total_key, struct event);
 
 // Each key has a share of the rate, so that one caller's flood does not hide another's refusals.
@@ -14,7 +14,7 @@ INLINE bool may_send_event(struct decision *d, __u64 hash) {
         d->events_sent = 0;
         __builtin_memset(d->key_events_sent, 0, sizeof(d->key_events_sent));
     }
-    __u8 *sent = &d->key_events_sent[within(hash, EVENT_KEY_SLOTS)];
+    __u8 *sent = &d->key_events_sent[within(hash, EVENT_KEY_COUNTERS)];
     if (*sent && (*sent >= KEY_EVENTS_PER_SECOND || d->events_sent >= EVENTS_PER_SECOND)) return false;
     (*sent)++;
     d->events_sent++;
@@ -25,7 +25,7 @@ INLINE void describe_request(struct event *event, const struct normal_form *form
     event->method = form->method;
     event->path_length = smaller(form->path.length, EVENT_PATH_MAX);
     // What follows the path in its buffer can be the start of a query, and so of a token.
-    for (__u64 i = 0; i < EVENT_PATH_MAX && i < unlinked(event->path_length); i += WORD) {
+    for (__u64 i = 0; i < EVENT_PATH_MAX && i < unlinked_copy(event->path_length); i += WORD) {
         store_word(event->path + i, span_word(&form->path, 0, event->path_length, i));
     }
 }
@@ -61,7 +61,7 @@ GLOBAL_FUNC int fill_event(struct event *event, const struct decision *d, const 
 // `charge` and `limit` are null for a 403 or a rejection, and so is `form` for a request that was never read.
 GLOBAL_FUNC int send_event(struct decision *d, const struct normal_form *form, const struct charge *charge,
                            const struct limit *limit) {
-    const struct settings *settings = the_settings();
+    const struct settings *settings = get_settings();
     if (!d || !settings) return 0;
     const __u32 *client = d->request.client.words;
     __u64 hash = charge ? key_hash(&charge->key) : scramble(scramble(load_word(client)) ^ load_word(client + 2));
@@ -85,9 +85,10 @@ GLOBAL_FUNC int send_event(struct decision *d, const struct normal_form *form, c
     return 0;
 }
 
-// Counts a request that is turned away with no decision. With `has_passed`, only enforce mode would have done so.
+// Counts a request that is turned away before any limit is consulted. `has_passed` says that observe mode let it
+// through.
 GLOBAL_FUNC int report_rejection(struct decision *d, const struct address *client, __u32 reason, bool has_passed) {
-    const struct settings *settings = the_settings();
+    const struct settings *settings = get_settings();
     __u64 index = opaque(reason);
     if (!d || !client || !settings || index >= REJECTION_REASONS) return 0;
     COUNT_AS(d->decider, rejected[index]);

@@ -1,11 +1,12 @@
-// Charges a bucket or quota that a fleet shares, and carries out the daemon's orders about it.
+// Charges a bucket or quota that a fleet shares, and applies the daemon's changes to it. include/penstock/lease.h
+// explains leases and the estimate.
 #pragma once
 
 #include "bpf/limits/buckets.h"
 #include "bpf/limits/charges.h"
 
-INLINE void note_fleet(struct decision *d) {
-    const struct settings *settings = the_settings();
+INLINE void read_fleet_state(struct decision *d) {
+    const struct settings *settings = get_settings();
     d->fleet_hosts = settings ? settings->fleet_hosts : 0;
     if (settings && d->fleet_hosts) d->is_alone = !settings->fleet_is_up || !daemon_is_alive(settings);
 }
@@ -14,12 +15,13 @@ INLINE bool is_leased(const struct decision *d, const struct charge *charge) {
     return d->fleet_hosts && charge->cost && is_shared(&charge->params);
 }
 
-// 0 if the request may wait for a lease. One that is only observed or flagged may not, and is reported afterwards.
+// Returns 0 if the request may wait for a lease. Otherwise it spends on credit, and the estimate is charged this many
+// times its cost: once for each host if Redis is out of reach, and once if the request is only observed or flagged.
 INLINE __u32 credit_weight(const struct decision *d, const struct limit *limit) {
     return d->is_alone ? d->fleet_hosts : d->observed || limit->action == ACTION_FLAG;
 }
 
-// After peek(): sets charge->is_covered, and the wait to what the estimate must really afford.
+// After peek_charge: sets charge->is_covered, and recomputes the wait from lease_threshold.
 GLOBAL_FUNC int peek_lease(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit) return 0;
     const struct lease_entry *entry = FIND(leases, &charge->key);
@@ -34,16 +36,18 @@ GLOBAL_FUNC int peek_lease(const struct decision *d, struct charge *charge, cons
     return 0;
 }
 
-// Returns whether the request has to wait. The daemon puts its answer in a bucket and a lease that are made here.
+// Asks the daemon for a lease if the request needs one, and returns whether it must wait. The bucket and the lease's
+// entry are created here, for the daemon to put its answer in.
 GLOBAL_FUNC int call_for_lease(const struct decision *d, struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit || charge->is_covered || credit_weight(d, limit)) return false;
     if (!find_bucket(&charge->key)) find_place_for_bucket(charge, limit, true);
     if (!open_lease(&charge->key)) return false;
-    call_daemon(charge, limit, d->instant.now_us, CALL_NEED);
+    send_lease_call(charge, limit, d->instant.now_us, CALL_NEED);
     return true;
 }
 
-// Returns what the estimate is to be charged, or 0 if the request has to wait after all.
+// Spends the cost from the lease or on credit. Returns what to charge the estimate, or 0 if the request must wait after
+// all.
 GLOBAL_FUNC __u64 draw_on_lease(const struct decision *d, const struct charge *charge, const struct limit *limit) {
     if (!d || !charge || !limit) return 0;
     struct lease_entry *entry = open_lease(&charge->key);
@@ -60,28 +64,28 @@ GLOBAL_FUNC __u64 draw_on_lease(const struct decision *d, const struct charge *c
     }
     bpf_spin_unlock(&entry->lock);
 
-    call_daemon(charge, limit, d->instant.now_us, reason);
+    send_lease_call(charge, limit, d->instant.now_us, reason);
     return weight ? weighted(&charge->params, charge->cost, weight) : 0;
 }
 
-INLINE enum answer peek_leased(const struct decision *d, struct charge *charge, const struct limit *limit) {
-    if (peek(charge, limit, &d->instant) == ASK_DAEMON) return ASK_DAEMON;
+INLINE enum lookup peek_leased(const struct decision *d, struct charge *charge, const struct limit *limit) {
+    if (peek_charge(charge, limit, &d->instant) == BALANCE_UNKNOWN) return BALANCE_UNKNOWN;
     peek_lease(d, charge, limit);
-    return ANSWERED;
+    return BALANCE_KNOWN;
 }
 
 // For a charge in which peek_leased() has found no wait.
-INLINE enum answer take_leased(const struct decision *d, struct charge *charge, const struct limit *limit) {
+INLINE enum lookup take_leased(const struct decision *d, struct charge *charge, const struct limit *limit) {
     __u32 cost = charge->cost, estimated = draw_on_lease(d, charge, limit);
-    if (!estimated) return ASK_DAEMON;
+    if (!estimated) return BALANCE_UNKNOWN;
     charge->cost = estimated;
-    enum answer answer = take(charge, limit, &d->instant);
+    enum lookup lookup = take_charge(charge, limit, &d->instant);
     charge->cost = cost;
     if (!charge->taken) refund_to_lease(&charge->key, cost);
-    return answer;
+    return lookup;
 }
 
-GLOBAL_FUNC int order_on_lease(struct lease_order *order, __u64 now_us) {
+GLOBAL_FUNC int apply_order_to_lease(struct lease_order *order, __u64 now_us) {
     if (!order || order->step == LEASE_FREE) return 0;
     struct lease_entry *entry = open_lease(&order->key);
     if (!entry) return 0;
@@ -96,8 +100,8 @@ GLOBAL_FUNC int order_on_lease(struct lease_order *order, __u64 now_us) {
     return 0;
 }
 
-// Only the daemon evicts, and it runs one operation at a time, so the bucket stays.
-GLOBAL_FUNC int order_on_estimate(struct lease_order *order, __u64 now_us) {
+// Only the daemon evicts buckets, and it runs one command at a time, so the bucket cannot vanish here.
+GLOBAL_FUNC int apply_order_to_estimate(struct lease_order *order, __u64 now_us) {
     struct bucket *bucket = order ? find_bucket(&order->key) : NULL;
     if (!bucket) return 0;
     bool is_grant = order->step == LEASE_GRANT;
@@ -116,7 +120,7 @@ GLOBAL_FUNC int order_on_estimate(struct lease_order *order, __u64 now_us) {
 
 INLINE bool run_lease_order(struct lease_order *order, const struct settings *settings) {
     __u64 now_us = limit_time_us(settings);
-    order_on_lease(order, now_us);
-    order_on_estimate(order, now_us);
+    apply_order_to_lease(order, now_us);
+    apply_order_to_estimate(order, now_us);
     return true;
 }

@@ -1,11 +1,11 @@
-// Reads and changes the `leases` map, and calls the daemon. include/penstock/lease.h says what a lease is.
+// Reads and changes the `leases` map, and sends the daemon lease calls. include/penstock/lease.h says what a lease is.
 #pragma once
 
 #include "bpf/base/globals.h"
 
 INLINE __u32 lease_tag(const struct bucket_key *key) { return key_hash(key) | 1; }
 
-// Null only if the table is full.
+// Finds or creates the key's entry. Returns null only if the table is full.
 STATIC_FUNC struct lease_entry *open_lease(const struct bucket_key *key) {
     const struct bucket_key copy = *key;
     struct lease_entry *entry = bpf_map_lookup_elem(&leases, &copy);
@@ -15,7 +15,8 @@ STATIC_FUNC struct lease_entry *open_lease(const struct bucket_key *key) {
     return bpf_map_lookup_elem(&leases, &copy);
 }
 
-INLINE void call_daemon(const struct charge *charge, const struct limit *limit, __u64 now_us, enum call_reason reason) {
+INLINE void send_lease_call(const struct charge *charge, const struct limit *limit, __u64 now_us,
+                            enum call_reason reason) {
     struct lease_call *call = reason == CALL_NONE ? NULL : bpf_ringbuf_reserve(&lease_calls, sizeof(*call), 0);
     if (!call) return;
     call->key = charge->key;
@@ -26,14 +27,14 @@ INLINE void call_daemon(const struct charge *charge, const struct limit *limit, 
     bpf_ringbuf_submit(call, 0);
 }
 
-// What the estimate was charged for `cost`.
-GLOBAL_FUNC __u64 cost_as_estimated(const struct bucket_key *key, const struct params *f, __u32 cost) {
+// What the estimate was charged for `cost`, which is more than the cost if that was spent on credit.
+GLOBAL_FUNC __u64 cost_as_estimated(const struct bucket_key *key, const struct params *params, __u32 cost) {
     const struct lease_entry *entry = key ? FIND(leases, key) : NULL;
-    return entry && f && entry->lease.owed > 0 ? weighted(f, cost, entry->lease.weight) : cost;
+    return entry && params && entry->lease.owed > 0 ? weighted(params, cost, entry->lease.weight) : cost;
 }
 
 GLOBAL_FUNC int refund_to_lease(const struct bucket_key *key, __u32 cost) {
-    const struct settings *settings = the_settings();
+    const struct settings *settings = get_settings();
     struct lease_entry *entry = key ? open_lease(key) : NULL;
     if (!settings || !entry) return 0;
     __u64 now_us = limit_time_us(settings);

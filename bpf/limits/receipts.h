@@ -1,10 +1,13 @@
-// What a request may have to give back: a refundable charge at its response's status, a slot at its response's end.
-// Each such request has a receipt of its own, known by a number, whatever connection or protocol it came by.
+// Gives back what a request took: a refundable charge when its status is known, a concurrency slot when its response
+// ends.
+//
+// A request with either gets a receipt, stored under a random number, whichever connection or protocol it came by.
 #pragma once
 
 #include "bpf/limits/buckets.h"
 #include "bpf/limits/charges.h"
 
+// The parts of a receipt that have yet to be settled.
 enum due { DUE_REFUND = 1, DUE_SLOTS = 2, DUE_ALL = 3 };
 
 GLOBAL_FUNC int add_to_receipt(struct decision *d, const struct charge *charge, const struct limit *limit) {
@@ -15,28 +18,28 @@ GLOBAL_FUNC int add_to_receipt(struct decision *d, const struct charge *charge, 
     item->window_ends_us = charge->balance.time_us;
     item->cost = charge->cost;
     item->is_slot = kind_has(limit->params.kind, HOLDS_SLOTS);
-    d->receipt.claim |= item->is_slot ? DUE_SLOTS : DUE_REFUND;
+    d->receipt.number_and_due |= item->is_slot ? DUE_SLOTS : DUE_REFUND;
     return 0;
 }
 
 GLOBAL_FUNC int copy_receipt(struct receipt *to, const struct receipt *from) {
     if (!to || !from) return 0;
-    to->claim = from->claim;
+    to->number_and_due = from->number_and_due;
     to->count = from->count;
-    for (__u32 i = 0; i < RECEIPT_ITEMS_MAX && i < unlinked(from->count); i++) to->items[i] = from->items[i];
+    for (__u32 i = 0; i < RECEIPT_ITEMS_MAX && i < unlinked_copy(from->count); i++) to->items[i] = from->items[i];
     return 0;
 }
 
-// Gives d->receipt a number and stores it. Returns whether there was room.
+// Gives d->receipt a number and stores it. Returns false if the table is full.
 GLOBAL_FUNC int store_receipt(struct decision *d) {
     if (!d) return false;
     __u64 number = ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32() | 1ULL << 63) & ~(__u64)DUE_ALL;
     struct receipt *stored = insert_zeros(&receipts, &number);
     if (!stored) return false;
-    d->receipt.claim |= number;
+    d->receipt.number_and_due |= number;
     copy_receipt(stored, &d->receipt);
     d->verdict.receipt = number;
-    d->verdict.holds_slots = d->receipt.claim & DUE_SLOTS;
+    d->verdict.holds_slots = d->receipt.number_and_due & DUE_SLOTS;
     return true;
 }
 
@@ -45,7 +48,7 @@ GLOBAL_FUNC int is_refunded(const struct receipt_item *item, __u32 status) {
 }
 
 GLOBAL_FUNC int refund(const struct receipt *receipt, __u32 status) {
-    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++) {
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked_copy(receipt->count); i++) {
         const struct receipt_item *item = &receipt->items[i];
         if (is_refunded(item, status)) give_back(&item->key, item->cost, item->window_ends_us);
     }
@@ -53,21 +56,22 @@ GLOBAL_FUNC int refund(const struct receipt *receipt, __u32 status) {
 }
 
 GLOBAL_FUNC int release_slots(const struct receipt *receipt) {
-    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked(receipt->count); i++) {
+    for (__u32 i = 0; receipt && i < RECEIPT_ITEMS_MAX && i < unlinked_copy(receipt->count); i++) {
         if (receipt->items[i].is_slot) give_back_to_bucket(&receipt->items[i].key, receipt->items[i].cost, 0);
     }
     return 0;
 }
 
-// Copies the receipt, and returns those parts of `wanted` that nobody had claimed before. Another CPU may delete it
-// meanwhile, and its memory may then be another receipt's, so the claim succeeds only while it has the same number.
-GLOBAL_FUNC int claim_receipt(struct receipt *copy, __u64 number, __u32 wanted) {
+// Copies the receipt, marks the parts in `wanted` as settled, and returns those that were still due, so that each is
+// given back only once. Another CPU may delete the receipt meanwhile, and its memory may be reused. The
+// compare-and-swap covers the number too, and so fails then.
+GLOBAL_FUNC int take_due_parts(struct receipt *copy, __u64 number, __u32 wanted) {
     struct receipt *stored = bpf_map_lookup_elem(&receipts, &number);
     if (!copy || !stored) return 0;
     copy_receipt(copy, stored);
-    __u64 seen = copy->claim;
+    __u64 seen = copy->number_and_due;
     for (int attempt = 0; attempt < 2 && (seen & ~(__u64)DUE_ALL) == number && (seen & wanted); attempt++) {
-        __u64 left = seen & ~(__u64)wanted, found = __sync_val_compare_and_swap(&stored->claim, seen, left);
+        __u64 left = seen & ~(__u64)wanted, found = __sync_val_compare_and_swap(&stored->number_and_due, seen, left);
         if (found == seen) {
             if (left == number) bpf_map_delete_elem(&receipts, &number);
             return (int)(seen & wanted);
@@ -80,7 +84,7 @@ GLOBAL_FUNC int claim_receipt(struct receipt *copy, __u64 number, __u32 wanted) 
 // `copy` is scratch memory.
 INLINE void settle_receipt(struct receipt *copy, const struct settlement *settlement) {
     __u32 wanted = settlement->has_ended ? DUE_ALL : settlement->status ? DUE_REFUND : 0;
-    int claimed = claim_receipt(copy, settlement->receipt, wanted);
-    if ((claimed & DUE_REFUND) && settlement->status) refund(copy, settlement->status);
-    if (claimed & DUE_SLOTS) release_slots(copy);
+    int taken = take_due_parts(copy, settlement->receipt, wanted);
+    if ((taken & DUE_REFUND) && settlement->status) refund(copy, settlement->status);
+    if (taken & DUE_SLOTS) release_slots(copy);
 }

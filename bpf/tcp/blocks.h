@@ -1,9 +1,10 @@
 // Drops a blocked address's packets to our ports before the kernel spends much on them: at XDP, or else at TC.
 #pragma once
 
-#include "bpf/tcp/send.h"
+#include "bpf/tcp/redirect.h"
 
-// Returns the TCP header of a plain packet, and its source. Anything else is left to the TC programs.
+// Returns the TCP header, and sets `source`. Returns null for any packet with IP options or extension headers, which is
+// left to the TC programs.
 INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *source) {
     const void *end = (const void *)(long)xdp->data_end;
     const struct ethhdr *eth = (const void *)(long)xdp->data;
@@ -21,20 +22,21 @@ INLINE const struct tcphdr *find_tcp(const struct xdp_md *xdp, struct address *s
     return ip->nexthdr == IPPROTO_TCP ? (const void *)(ip + 1) : NULL;
 }
 
-// A block covers an IPv6 /64, or an IPv4 address and its translations. A trusted proxy or an exempt address may be
-// among them.
-INLINE bool is_spared(const struct address *source, const struct settings *settings) {
-    const struct policy *policy = the_policy(settings);
+// A block covers an IPv6 /64, or an IPv4 address with its NAT64 and Teredo forms. A trusted proxy or an exempt address
+// within that range must still get through.
+INLINE bool is_never_blocked(const struct address *source, const struct settings *settings) {
+    const struct policy *policy = get_policy(settings);
     return policy && roles_of(policy, source);
 }
 
 // Returns whether the packets are to be dropped, and if so counts them.
-INLINE bool drops_from(const struct address *source, __be16 port, __u32 packets, const struct settings *settings) {
+INLINE bool is_blocked(const struct address *source, __be16 port, __u32 packets, const struct settings *settings) {
     if (state_of_port(settings, port) != PORT_LIMITED) return false;
     struct address subscriber = *source;
     narrow_to_subscriber(&subscriber);
     struct block *block = bpf_map_lookup_elem(&blocks, &subscriber);
-    if (!block || !is_enforcing(settings) || limit_time_us(settings) >= block->until_us || is_spared(source, settings))
+    if (!block || !is_enforcing(settings) || limit_time_us(settings) >= block->until_us ||
+        is_never_blocked(source, settings))
         return false;
     __sync_fetch_and_add(&block->dropped_packets, packets);
     return true;
@@ -43,12 +45,12 @@ INLINE bool drops_from(const struct address *source, __be16 port, __u32 packets,
 INLINE bool is_blocked_at_xdp(const struct xdp_md *xdp, const struct settings *settings) {
     struct address source = {};
     const struct tcphdr *tcp = find_tcp(xdp, &source);
-    return tcp && drops_from(&source, tcp->dest, 1, settings);
+    return tcp && is_blocked(&source, tcp->dest, 1, settings);
 }
 
 GLOBAL_FUNC int is_blocked_at_tc(struct __sk_buff *skb, struct packet *p, const struct settings *settings) {
     if (!p || !settings || skb->ifindex == LOOPBACK_IFINDEX || read_headers(skb, p) != PACKET_TCP) return false;
     if (is_leaving(skb, settings, tcp_of(p)->dest)) return false;
     read_flow_key(p, true);
-    return drops_from(&p->key.client, p->key.server_port, larger(skb->gso_segs, 1), settings); // GRO merges packets
+    return is_blocked(&p->key.client, p->key.server_port, larger(skb->gso_segs, 1), settings); // GRO merges packets
 }

@@ -1,7 +1,8 @@
-// An ICMP error quotes wire numbering, which the app would ignore. Losing "too big" would hang the connection.
+// Translates the sequence number that an ICMP error quotes. The quotation is in the client's numbering, so the app
+// would ignore the error, and a lost "packet too big" would hang the connection.
 #pragma once
 
-#include "bpf/tcp/flows.h"
+#include "bpf/tcp/flow_table.h"
 
 enum {
     ICMP_HEADER_LENGTH = 8,
@@ -9,7 +10,7 @@ enum {
     ICMP_FRAGMENTATION_NEEDED = 4,
     ICMP6_UNREACHABLE = 1,
     ICMP6_TOO_BIG = 2,
-    SMALLEST_MTU = 552, // Linux believes none below it either
+    SMALLEST_MTU = 552, // Linux accepts no smaller path MTU either
 };
 
 struct icmp_error {
@@ -17,9 +18,8 @@ struct icmp_error {
     __be16 check, mtu_high, mtu;
 };
 
-// Reads the quoted headers into p, in place of the packet's own, and returns whether they are TCP from one of our
-// ports.
-INLINE bool read_quotation(struct __sk_buff *skb, struct packet *p, const struct settings *settings) {
+// Reads the quoted headers into `p`, in place of the packet's own. Returns whether they are TCP from a limited port.
+INLINE bool read_quoted_headers(struct __sk_buff *skb, struct packet *p, const struct settings *settings) {
     __u32 at = p->tcp_at + ICMP_HEADER_LENGTH;
     bool is_tcp = p->is_ipv6 ? !bpf_skb_load_bytes(skb, at, &p->headers.v6.ip, sizeof(struct ipv6hdr) + 8) &&
                                    p->headers.v6.ip.nexthdr == IPPROTO_TCP
@@ -35,7 +35,7 @@ GLOBAL_FUNC int translate_icmp(struct __sk_buff *skb, struct workspace *w, const
     bool is_too_big = p->is_ipv6 ? error.type == ICMP6_TOO_BIG
                                  : error.type == ICMP_UNREACHABLE && error.code == ICMP_FRAGMENTATION_NEEDED;
     if (!is_too_big && error.type != (p->is_ipv6 ? ICMP6_UNREACHABLE : ICMP_UNREACHABLE)) return PASS;
-    if (!read_quotation(skb, p, settings)) return PASS;
+    if (!read_quoted_headers(skb, p, settings)) return PASS;
     read_flow_key(p, false);
     struct flow *flow = FIND(flows, &p->key);
     if (!flow) return PASS;
@@ -47,7 +47,7 @@ GLOBAL_FUNC int translate_icmp(struct __sk_buff *skb, struct workspace *w, const
     bool is_in_flight = bpf_ntohl(quoted) - s->client.acked <= s->client.widest;
     if (is_too_big && is_in_flight && !error.mtu_high && is_live(flow, w)) s->mss = smaller(s->mss, mss);
     bool is_relayed = is_split(s);
-    __be32 translated = bpf_htonl(to_app(s, bpf_ntohl(quoted), true));
+    __be32 translated = bpf_htonl(seq_for_app(s, bpf_ntohl(quoted), true));
     bpf_spin_unlock(&flow->lock);
 
     if (is_relayed) {

@@ -1,5 +1,6 @@
-// A program cannot move within a hook: it is attached again at the front, and then removed from its old place. In
-// between it is there twice, and these wrappers make sure that it runs exactly once for each packet.
+// Lets the daemon move a program to the front of its hook. Linux has no such operation, so the program is attached
+// again at the front and then removed from its old place. In between it is there twice, and these wrappers make it run
+// exactly once for each packet.
 #pragma once
 
 #include "bpf/tcp/packet.h"
@@ -9,8 +10,8 @@ enum hook { HOOK_INGRESS, HOOK_EGRESS, HOOKS };
 // The real programs. The map is pinned, so the wrappers keep working if the daemon dies in the middle of a move.
 MAP(moving_programs, PROG_ARRAY, 0, HOOKS, __u32, __u32);
 
-// Where this CPU's current packet has passed the new place. A packet stays on one CPU for the whole hook, and a mark
-// in the packet itself could be overwritten by the programs in between.
+// Records that this CPU's current packet has been through the new place. A packet stays on one CPU for the whole hook,
+// whereas a mark in the packet could be overwritten by the programs in between.
 struct passed {
     __u64 ifindex, until_us;
 };

@@ -14,8 +14,8 @@
 
 #include <bpf/bpf_endian.h>
 
-// TC_ACT_OK would skip the other programs on the interface. The app's TCP takes a packet that is dropped at egress for
-// one that it never sent, and a stolen one for one that is on its way.
+// The TC verdicts. PASS is not TC_ACT_OK, which would skip the other programs on the interface. At egress, the app's
+// TCP takes a DROP to mean that the packet was never sent, and STOLEN to mean that it is on its way.
 enum { PASS = TC_ACT_UNSPEC, DROP = TC_ACT_SHOT, STOLEN = TC_ACT_STOLEN };
 
 enum {
@@ -44,6 +44,7 @@ enum option {
     OPTION_OLD_FAST_OPEN = 254,
 };
 
+// Two NOPs, and the kind and length of the timestamp option: how Linux begins the options of most segments.
 #define TIMESTAMP_PREAMBLE bpf_htonl(0x0101080a)
 
 // The headers as on the wire, placed so that the TCP header is at one spot for both families.
@@ -69,7 +70,7 @@ struct packet {
     struct flow_key key;
     __u32 seq, ack, length; // as they arrived; length is the payload's
     __u32 tcp_at, tcp_length;
-    __u64 header_sum; // of the TCP header as the packet has it
+    __u64 header_sum; // of the TCP header before any edit, for updating the checksum
     struct found_options {
         __u16 mss;
         __u8 cursor;
@@ -78,7 +79,7 @@ struct packet {
         bool sack_permitted, multipath;
     } __attribute__((aligned(8))) found;
     bool is_ipv6;
-    bool is_surely_partial; // see is_checksum_partial, which this saves asking
+    bool is_surely_partial; // the checksum is known to be partial; see checksum.h
 };
 
 INLINE struct ethhdr *ethernet(struct packet *p) { return p->is_ipv6 ? &p->headers.v6.eth : &p->headers.v4.eth; }
@@ -91,7 +92,7 @@ INLINE __u32 timestamp_of(struct packet *p) { return bpf_ntohl(*option_word(p, p
 INLINE struct address *ipv6_source(struct packet *p) { return (struct address *)&p->headers.v6.ip.saddr; }
 INLINE struct address *ipv6_destination(struct packet *p) { return (struct address *)&p->headers.v6.ip.daddr; }
 
-// Sums more than the header, which does no harm to a difference between two such sums.
+// Always sums 60 bytes. What lies beyond the header cancels out, since only the difference between two sums is used.
 INLINE __u64 sum_tcp_header(const struct packet *p) {
     // Volatile and opaque, or clang loads all the words first and keeps them on the stack.
     const volatile __u32 *words = (const volatile __u32 *)&p->headers.tcp;
@@ -101,7 +102,8 @@ INLINE __u64 sum_tcp_header(const struct packet *p) {
     return sum;
 }
 
-// Returns whether there may be another. `hides` renames the options that would take data around us.
+// Reads one TCP option, and returns whether there may be another. With `hides`, it changes the kind of an MPTCP or Fast
+// Open option to one that the app ignores.
 GLOBAL_FUNC int read_option(struct packet *p, bool hides) {
     if (!p) return false;
     struct found_options *found = &p->found;
@@ -149,10 +151,10 @@ enum packet_kind {
     PACKET_OTHER,
     PACKET_TCP,
     PACKET_ICMP,
-    PACKET_ODD, // TCP in fragments or behind IP options; only its ports have been read
+    PACKET_UNSUPPORTED, // TCP in fragments or behind IP options; only its ports have been read
 };
 
-// Walks IPv6 extension headers to the ports. A chain that hides its end counts as TCP to port 0.
+// Walks IPv6 extension headers to the ports. A chain that is too long or cut short counts as TCP to port 0.
 GLOBAL_FUNC int read_behind_extensions(struct __sk_buff *skb, struct packet *p) {
     if (!p) return PACKET_OTHER;
     struct {
@@ -165,7 +167,7 @@ GLOBAL_FUNC int read_behind_extensions(struct __sk_buff *skb, struct packet *p) 
         __u8 kind = extension.next;
         if (kind == IPPROTO_TCP) {
             bpf_skb_load_bytes(skb, at, &p->headers.tcp, 4);
-            return PACKET_ODD;
+            return PACKET_UNSUPPORTED;
         }
         if (kind != IPPROTO_HOPOPTS && kind != IPPROTO_ROUTING && kind != IPPROTO_FRAGMENT && kind != IPPROTO_DSTOPTS) {
             return PACKET_OTHER;
@@ -175,10 +177,10 @@ GLOBAL_FUNC int read_behind_extensions(struct __sk_buff *skb, struct packet *p) 
         at += kind == IPPROTO_FRAGMENT ? 8 : (extension.length + 1) * 8;
     }
     p->headers.tcp.source = p->headers.tcp.dest = 0;
-    return PACKET_ODD;
+    return PACKET_UNSUPPORTED;
 }
 
-// Later fragments are left alone: without the first they are never put together.
+// Fragments after the first are left to pass, since without the first they are never reassembled.
 INLINE enum packet_kind classify_ipv4(struct __sk_buff *skb, struct packet *p) {
     const struct iphdr *ip = &p->headers.v4.ip;
     if (ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET)) return PACKET_OTHER;
@@ -186,14 +188,14 @@ INLINE enum packet_kind classify_ipv4(struct __sk_buff *skb, struct packet *p) {
     if (ip->protocol != IPPROTO_TCP) return ip->protocol == IPPROTO_ICMP && is_plain ? PACKET_ICMP : PACKET_OTHER;
     if (is_plain) return PACKET_TCP;
     bpf_skb_load_bytes(skb, ETH_HLEN + ip->ihl * 4, &p->headers.tcp, 4);
-    return PACKET_ODD;
+    return PACKET_UNSUPPORTED;
 }
 
 INLINE enum packet_kind classify_ipv6(struct __sk_buff *skb, struct packet *p) {
     __u8 next = p->headers.v6.ip.nexthdr;
     if (next != IPPROTO_TCP) return next == IPPROTO_ICMPV6 ? PACKET_ICMP : read_behind_extensions(skb, p);
-    // These would pass for an IPv4 peer's.
-    return is_ipv4(ipv6_source(p)) || is_ipv4(ipv6_destination(p)) ? PACKET_ODD : PACKET_TCP;
+    // An IPv4-mapped address in an IPv6 header would share an IPv4 peer's flow key.
+    return is_ipv4(ipv6_source(p)) || is_ipv4(ipv6_destination(p)) ? PACKET_UNSUPPORTED : PACKET_TCP;
 }
 
 // Saves a helper call when the headers are in the packet's linear part, and no longer than with a timestamp.
@@ -206,7 +208,7 @@ INLINE bool copy_usual_headers(const struct __sk_buff *skb, struct packet *p, vo
     return tcp_of(p)->doff * 4 <= USUAL_TCP_LENGTH;
 }
 
-// Enough to see the ports, and no more: other traffic pays only for this.
+// Copies the headers and does no more, since traffic for other ports pays for this too.
 INLINE enum packet_kind read_headers(struct __sk_buff *skb, struct packet *p) {
     // A tagged frame belongs to the VLAN's own interface.
     if (skb->vlan_present && (skb->vlan_tci & 0xfff)) return PACKET_OTHER;
@@ -237,11 +239,11 @@ INLINE void read_flow_key(struct packet *p, bool from_client) {
     p->key.server_port = from_client ? tcp_of(p)->dest : tcp_of(p)->source;
 }
 
-// After read_headers. Returns whether the segment is well formed.
+// Parses the headers that read_headers copied. Returns whether the segment is well formed.
 INLINE bool read_segment(struct __sk_buff *skb, struct packet *p, bool from_client) {
     __u32 stated = bpf_ntohs(p->is_ipv6 ? p->headers.v6.ip.payload_len : p->headers.v4.ip.tot_len);
     __u32 end = stated + (p->is_ipv6 ? IPV6_TCP_AT : ETH_HLEN);
-    if (!stated && skb->gso_size) end = skb->len; // too long for the field
+    if (!stated && skb->gso_size) end = skb->len; // BIG TCP: the length does not fit the IP header
     p->is_surely_partial = false;
     p->tcp_length = tcp_of(p)->doff * 4;
     if (p->tcp_length < sizeof(struct tcphdr) || end < payload_at(p) || end > skb->len) return false;

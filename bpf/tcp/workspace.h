@@ -1,4 +1,5 @@
-// Each CPU's scratch memory. The verifier does not track values in map memory, which also keeps loops cheap.
+// Each CPU's scratch memory. The BPF stack has only 512 bytes, so what a packet needs is kept in a per-CPU map. The
+// verifier does not track values in map memory, which also keeps loops cheap for it to check.
 #pragma once
 
 #include "bpf/limits/charges.h"
@@ -10,65 +11,66 @@
 // Where a packet that we have made or changed is sent.
 enum direction { TO_CLIENT, TO_APP, TO_DAEMON };
 
-// How far one of the app's packets takes its response.
-struct progress {
-    struct framing framing;
-    __u32 from;      // app.next before it
-    __u32 cursor;    // within the payload
-    __u32 status;    // of a final head in it, or 0
-    __u32 fields_at; // where that head's status line ends, within the payload
+// What scanning one of the app's segments has found. See http/response_scan.h.
+struct response_scan {
+    struct framing framing; // the response's state at `cursor`
+    __u32 from;             // the flow's app.next when the scan began
+    __u32 cursor;           // how much of the payload has been scanned
+    __u32 status;           // of the final response head in the segment, or 0 if it has none
+    __u32 fields_at;        // where that head's status line ends, within the payload
     enum phase phase_before;
-    bool is_stray;         // it has bytes that belong to no response
-    bool has_rate_headers; // `out` has its start and the stamp
-    bool is_tls;           // it is the app's answer to a TLS opening, and is TLS itself
+    bool has_stray_bytes;  // some bytes belong to no response
+    bool has_rate_headers; // w->out holds the payload's start, followed by the rate headers
+    bool is_tls;           // the segment begins a TLS record; set only in FLOW_AWAITING_TLS
 };
 
-// What the steps of one packet hand on, beside the snapshot.
-struct arrival {
-    __u32 gathered;    // bytes of its head that came in earlier packets
-    __u32 gathered_at; // in wire numbering
-    __u32 head_bytes;  // in `in`, to be wiped
+// What the functions that handle one packet tell each other. It is cleared for each packet.
+struct packet_context {
+    __u32 buffered_length; // how much of the request head came in earlier segments
+    __u32 buffered_at;     // where those begin, in the client's numbering
+    __u32 bytes_to_wipe;   // how much of w->in may hold a token
     union {
-        __u64 has_report; // whether any of the following is set
+        __u64 has_report; // nonzero if any of the following is set, for report_packet
         struct {
-            enum unmetered unmetered; // to be counted, like the next
-            enum rejection rejection;
-            bool is_observed;  // it begins a request that the daemon is to count from a copy
-            bool is_copied;    // it goes on with such a request
-            bool wakes_daemon; // the flow was held, and no longer has to wait
+            enum unmetered unmetered; // count an unmetered request for this reason
+            enum rejection rejection; // count a rejection for this reason
+            bool is_observed;         // it begins a request that the daemon is to count from a copy
+            bool is_copied;           // it continues such a request
+            bool wakes_daemon;        // the daemon was waiting for this packet to act on a held flow
         };
     };
-    bool is_replayed, is_repeat;
-    bool expected_daemon; // it was held on the belief that there is one
-    bool has_news;        // an acknowledgement that the app has not had
+    bool is_replayed, is_retransmission;
+    bool expected_daemon; // the flow was already waiting for the daemon
+    bool has_new_ack;     // it acknowledges more than the app has been told
 };
 
 struct workspace {
     struct packet packet;
-    // The flow as it stood under its lock, laid out like a struct flow so that a new one can be inserted from here.
+    // A copy of the flow, taken under its lock. It is laid out like a struct flow, so that a new flow can be built here
+    // and inserted.
     struct {
         __u32 lock, tag;
         struct flow_record record;
-    } entry;
-    struct arrival arrival;
+    } snapshot;
+    struct packet_context context;
     struct request_head request_head;
     struct response_head response_head;
-    struct progress progress;
-    struct text in;
-    struct draft out;
-    struct normal_form form;
-    struct settlement settlement;
-    int route; // that `form` matches
+    struct response_scan scan;
+    struct text in;               // bytes read from the payload
+    struct packet_buffer out;     // a payload to be written
+    struct normal_form form;      // the request's method and path, as routes are matched against them
+    struct settlement settlement; // see settle_later
+    int route;                    // the index of the route that `form` matches
     struct decision decision;
     struct sum_block block;
 
-    // A further packet, made from a clone of the current one: see send_clone.
+    // The headers and destination of an extra packet. See send_clone.
     struct packet clone;
     enum direction clone_direction;
 };
 
-// On Linux 6.1 a packet can interrupt the daemon's run on the same CPU, so each decider has its own.
+// On Linux 6.1 a packet can interrupt the daemon's command on the same CPU, so each decider has a workspace of its own.
 MAP(local_workspaces, PERCPU_ARRAY, 0, DECIDERS, __u32, struct workspace);
 
 INLINE struct workspace *workspace_of(__u32 decider) { return bpf_map_lookup_elem(&local_workspaces, &decider); }
-INLINE struct flow_tracking *snapshot(struct workspace *w) { return &w->entry.record.tracking; }
+INLINE struct flow_tracking *snapshot(struct workspace *w) { return &w->snapshot.record.tracking; }

@@ -29,7 +29,8 @@ INLINE bool is_loopback(const struct address *a) {
     return !(a->words[0] | a->words[1] | a->words[2]) && a->words[3] == __builtin_bswap32(1);
 }
 
-// The IPv4 address that `a` is or stands for, or 0. In these IPv6 ranges one /64 holds unrelated IPv4 clients.
+// The IPv4 address that `a` is or stands for, or 0. In the NAT64 and Teredo ranges, one /64 holds unrelated IPv4
+// clients.
 INLINE __be32 ipv4_behind(const struct address *a) {
     const __be32 nat64 = __builtin_bswap32(0x0064ff9b), teredo = __builtin_bswap32(0x20010000);
     if (is_ipv4(a)) return a->words[3];

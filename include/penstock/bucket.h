@@ -6,19 +6,19 @@
 
 SHARED_BEGIN
 
-// The policy keeps figures below these, so that no product here overflows.
+// The policy keeps a limit's parameters below these, so that no product here overflows.
 #define TOKEN_UNITS_MAX (1ULL << 43)
 #define CAPACITY_UNITS_MAX (1ULL << 62) // capacity * token_units, and refill_units
 #define PERIOD_US_MAX (0xffffffffULL * SECOND_US)
 
-// A bucket's rate is the exact fraction refill_units / token_units tokens a microsecond. Other kinds count in whole
-// requests: their token_units is 1 and their refill_units 0.
+// A limit's parameters. A token bucket counts in units, token_units to a token, and regains refill_units of them each
+// microsecond, so any rate is exact. Other kinds count whole requests: token_units is 1 and refill_units is 0.
 struct params {
     __u64 token_units;
     __u64 refill_units;
     __u64 period_us; // bucket: from empty to full, rounded up; quota: the window, 0 for a month; battery: the wait
     __u32 capacity;
-    __u16 id; // under which the `params` map keeps these, for buckets that were last charged with them; never 0
+    __u16 id; // their key in the `params` map, by which a bucket refers to them; never 0
     enum limit_kind kind;
     __u8 unused;
 };
@@ -47,24 +47,24 @@ INLINE struct month month_at(const struct instant *instant) {
 }
 
 // How long a quota's window would last if it opened now.
-INLINE __u64 new_window_us(const struct params *f, const struct instant *instant) {
-    return f->period_us ? f->period_us : month_at(instant).left_us;
+INLINE __u64 new_window_us(const struct params *params, const struct instant *instant) {
+    return params->period_us ? params->period_us : month_at(instant).left_us;
 }
 
-INLINE __u64 capacity_units(const struct params *f) { return f->capacity * f->token_units; }
+INLINE __u64 capacity_units(const struct params *params) { return params->capacity * params->token_units; }
 
 // Brings a balance up to `now_us`. An earlier time than the balance's own changes nothing.
-INLINE void advance(struct balance *b, const struct params *f, __u64 now_us) {
+INLINE void advance(struct balance *b, const struct params *params, __u64 now_us) {
     if (now_us < b->time_us) return;
-    if (kind_has(f->kind, REFILLS)) {
-        b->spent -= smaller(b->spent, smaller(now_us - b->time_us, f->period_us) * f->refill_units);
+    if (kind_has(params->kind, REFILLS)) {
+        b->spent -= smaller(b->spent, smaller(now_us - b->time_us, params->period_us) * params->refill_units);
         b->time_us = now_us;
-    } else if (kind_has(f->kind, HAS_WINDOW)) {
+    } else if (kind_has(params->kind, HAS_WINDOW)) {
         b->spent = 0;
     }
 }
 
-// Counts a bucket's tokens in other figures, up to their capacity.
+// Converts a bucket's balance to other parameters. It keeps the same number of tokens, up to the new capacity.
 INLINE void keep_tokens(struct balance *b, const struct params *from, const struct params *to) {
     __u64 left = capacity_units(from) - smaller(b->spent, capacity_units(from));
     __u64 fraction = left % from->token_units;
@@ -73,7 +73,7 @@ INLINE void keep_tokens(struct balance *b, const struct params *from, const stru
     b->spent = capacity_units(to) - smaller(left, capacity_units(to));
 }
 
-// Carries a balance over to figures that came into force at `changed_us`. A full bucket stays full, any other keeps
+// Carries a balance over to parameters that came into force at `changed_us`. A full bucket stays full, any other keeps
 // its tokens up to the new capacity, and a quota keeps its count.
 INLINE void convert(struct balance *b, const struct params *from, const struct params *to, __u64 changed_us) {
     advance(b, from, changed_us);
@@ -98,47 +98,50 @@ INLINE bool switch_plan(struct balance *b, const struct params *from, const stru
 
 // The functions below take a balance that has been advanced.
 
-INLINE bool affords(const struct balance *b, const struct params *f, __u32 cost) {
-    return !cost || (cost <= f->capacity && b->spent <= (f->capacity - cost) * f->token_units);
+INLINE bool affords(const struct balance *b, const struct params *params, __u32 cost) {
+    return !cost || (cost <= params->capacity && b->spent <= (params->capacity - cost) * params->token_units);
 }
 
 // `window_us` is new_window_us for a quota, and 0 otherwise.
-INLINE void spend(struct balance *b, const struct params *f, __u32 cost, __u64 now_us, __u64 window_us) {
-    if (kind_has(f->kind, HOLDS_SLOTS) || (kind_has(f->kind, HAS_WINDOW) && !b->spent)) b->time_us = now_us + window_us;
-    b->spent += cost * f->token_units;
+INLINE void spend(struct balance *b, const struct params *params, __u32 cost, __u64 now_us, __u64 window_us) {
+    if (kind_has(params->kind, HOLDS_SLOTS) || (kind_has(params->kind, HAS_WINDOW) && !b->spent))
+        b->time_us = now_us + window_us;
+    b->spent += cost * params->token_units;
 }
 
-INLINE void unspend(struct balance *b, const struct params *f, __u32 cost) {
-    b->spent -= smaller(b->spent, cost * f->token_units);
+INLINE void unspend(struct balance *b, const struct params *params, __u32 cost) {
+    b->spent -= smaller(b->spent, cost * params->token_units);
 }
 
-INLINE __u32 remaining(const struct balance *b, const struct params *f) {
-    return (capacity_units(f) - smaller(b->spent, capacity_units(f))) / f->token_units;
+INLINE __u32 remaining(const struct balance *b, const struct params *params) {
+    return (capacity_units(params) - smaller(b->spent, capacity_units(params))) / params->token_units;
 }
 
 // How long until no more than `units` are spent.
-INLINE __u64 time_until_spent(const struct balance *b, const struct params *f, __u64 units, __u64 now_us) {
+INLINE __u64 time_until_spent(const struct balance *b, const struct params *params, __u64 units, __u64 now_us) {
     if (b->spent <= units) return 0;
-    if (kind_has(f->kind, HOLDS_SLOTS)) return SECOND_US;
+    if (kind_has(params->kind, HOLDS_SLOTS)) return SECOND_US;
     __u64 ahead_us = b->time_us - smaller(b->time_us, now_us);
-    return kind_has(f->kind, HAS_WINDOW) ? ahead_us : ahead_us + divide_up(b->spent - units, f->refill_units);
+    return kind_has(params->kind, HAS_WINDOW) ? ahead_us : ahead_us + divide_up(b->spent - units, params->refill_units);
 }
 
-INLINE __u64 time_until_full(const struct balance *b, const struct params *f, __u64 now_us) {
-    return time_until_spent(b, f, 0, now_us);
+INLINE __u64 time_until_full(const struct balance *b, const struct params *params, __u64 now_us) {
+    return time_until_spent(b, params, 0, now_us);
 }
 
 // Zero exactly when the balance affords `cost`.
-INLINE __u64 time_until_affords(const struct balance *b, const struct params *f, __u32 cost, __u64 now_us) {
-    if (affords(b, f, cost)) return 0;
-    return larger(1, time_until_spent(b, f, (f->capacity - smaller(cost, f->capacity)) * f->token_units, now_us));
+INLINE __u64 time_until_affords(const struct balance *b, const struct params *params, __u32 cost, __u64 now_us) {
+    if (affords(b, params, cost)) return 0;
+    return larger(1,
+                  time_until_spent(b, params,
+                                   (params->capacity - smaller(cost, params->capacity)) * params->token_units, now_us));
 }
 
 INLINE __u32 whole_seconds(__u64 duration_us) { return smaller(divide_up(duration_us, SECOND_US), 0xffffffff); }
 
 // The `w` of X-RateLimit-Policy.
-INLINE __u32 window_seconds(const struct params *f, const struct instant *instant) {
-    return f->period_us ? whole_seconds(f->period_us) : month_at(instant).days * DAY_SECONDS;
+INLINE __u32 window_seconds(const struct params *params, const struct instant *instant) {
+    return params->period_us ? whole_seconds(params->period_us) : month_at(instant).days * DAY_SECONDS;
 }
 
 SHARED_END

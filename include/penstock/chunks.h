@@ -1,4 +1,4 @@
-// Follows a body to its end. Call skip_body for bytes that need no look, and follow_chunk_byte for each that does.
+// Finds the end of an HTTP body. Call skip_body for the content, and follow_chunk_byte for each byte of chunk framing.
 #pragma once
 
 #include "penstock/framing.h"

@@ -11,14 +11,14 @@ SHARED_BEGIN
 enum { CONTROL_FRAME_SIZE = 128, BUCKET_BATCH_MAX = 64 };
 
 enum operation : __u8 {
-    // From `request` and `forms`, gives `verdict`. With has_flow, the flow takes the mark, and settles the receipt
-    // if it ends first.
+    // Decides `request` and `forms`, and fills in `verdict`. With has_flow, the flow keeps the verdict's mark and
+    // receipt, and the receipt is settled if the flow ends first.
     OPERATION_DECIDE,
     // Deletes each of `buckets` whose stored balance is still the one given.
     OPERATION_EVICT,
     // Makes each of `buckets` full.
     OPERATION_REFILL,
-    // Carries out `lease`.
+    // Applies `lease` to its key's lease and bucket.
     OPERATION_LEASE,
     // Each counts one request on `flow`, which need not exist, for the reason in `status`.
     OPERATION_COUNT_UNMETERED,
@@ -26,32 +26,33 @@ enum operation : __u8 {
     OPERATION_COUNT_WOULD_REJECT, // in observe mode, for a request that has passed
 
     // The rest act on `flow`. They fail if its id is not `flow_id`, and leave its entry in `record`.
-    OPERATION_PEEK,          // takes any id
-    OPERATION_SETTLE,        // makes `settlement`, even if there is no such flow
-    OPERATION_SPLIT,         // if it is held, and still quiet at `positions`
+    OPERATION_PEEK,          // only reads it, whatever its id
+    OPERATION_SETTLE,        // applies `settlement`, even if there is no such flow
+    OPERATION_SPLIT,         // only if it is held, with nothing in flight, and still at `positions`
     OPERATION_RESUME,        // gives a held flow back to the kernel
     OPERATION_STOP_QUEUEING, // the held packets have been replayed
-    OPERATION_OFFER,         // to rejoin at `positions`, as the record's offer fields say
+    OPERATION_OFFER,         // lets it rejoin at `positions`, taking some fields from `record`
     OPERATION_FORGET,        // deletes it quietly
     OPERATION_RESET,         // resets both ends and deletes it; `status` is the rejection to count, if any
     OPERATION_CLOSE_IF_IDLE, // sends the app a FIN in the client's name; done once the client has the app's FIN
     OPERATION_PROBE_APP,     // a keepalive probe; an app without the socket resets, which deletes the flow
     OPERATION_PROBE_CLIENT,
     OPERATION_DROP,       // resets the app's end, and drops whatever else the client sends
-    OPERATION_COUNT_LOST, // a response that could not be followed
+    OPERATION_COUNT_LOST, // counts a response whose end could not be found
 };
 
+// One bucket to evict or refill.
 struct bucket_order {
     struct bucket_key key;
     struct balance balance;
-    __u32 slot; // of its limit's ledger; LIMITS_MAX if that is gone
+    __u32 slot; // its limit's index in `limit_stats`; LIMITS_MAX if the limit is gone
 };
 
 struct command {
     enum operation operation;
     bool has_flow;
     bool keeps_receipt; // the caller will settle it; otherwise slots are given back at once
-    __u32 count;        // of readings or buckets on the way in; of buckets done on the way out
+    __u32 count;        // in: how many `forms` or `buckets`; out: how many buckets were changed
     __u32 status;
     __u32 flow_id;
     __u32 generation; // of the policy that decided

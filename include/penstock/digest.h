@@ -47,7 +47,8 @@ GLOBAL_FUNC int digest_span(struct digest *digest, const struct text *text, __u3
     struct sip_state s = {digest->words[0] ^ 0x736f6d6570736575ULL, digest->words[1] ^ 0x646f72616e646f6dULL ^ 0xee,
                           digest->words[0] ^ 0x6c7967656e657261ULL, digest->words[1] ^ 0x7465646279746573ULL};
     __u64 whole = length & ~(WORD - 1U);
-    for (__u64 i = 0; i < TEXT_MAX && i < unlinked(whole); i += WORD) sip_absorb(&s, load_word(text_at(text, at + i)));
+    for (__u64 i = 0; i < TEXT_MAX && i < unlinked_copy(whole); i += WORD)
+        sip_absorb(&s, load_word(text_at(text, at + i)));
     sip_absorb(&s, first_bytes(load_word(text_at(text, at + whole)), length % WORD) | (__u64)length << 56);
     s.v2 ^= 0xee;
     digest->words[0] = sip_squeeze(&s);

@@ -1,4 +1,7 @@
-// Reads the lines of a plainly spelled HTTP head, a word at a time. The text must be followed by a zero byte.
+// Reads the header lines of an HTTP head, a word at a time. The text must be followed by a zero byte.
+//
+// A head is "plain" if it keeps to the common syntax that every server reads in the same way. The kernel decides only
+// those.
 #pragma once
 
 #include "penstock/text.h"
@@ -8,11 +11,11 @@ SHARED_BEGIN
 enum recognition {
     HEAD_PLAIN,
     HEAD_ODD,        // its length and its body's are certain, but only the daemon may decide it
-    HEAD_UNFINISHED, // plain so far
-    HEAD_UNSURE,
+    HEAD_UNFINISHED, // plain so far, but its end has not arrived
+    HEAD_UNSURE,     // even its length is in doubt
 };
 
-// A stage that read every line would be too much for the verifier.
+// Lines are read in batches, since one subprogram that read them all would exceed the verifier's budget.
 enum { FIELDS_AT_ONCE = 4 };
 
 enum { FIELDS_MAX = 128, FIELD_NAME_MAX = 64, LINE_UNFINISHED = -1, LINE_UNSURE = -2 };
@@ -23,12 +26,12 @@ struct field {
     __u32 next_line;
 };
 
-// Whether the text at `at` begins with a literal in lower case, whatever its own case. Holds for text with no
-// control characters, and literals with no '_'.
+// Whether the text at `at` begins with a lower-case literal, ignoring case. The text must have no control characters,
+// and the literal no '_'.
 #define BEGINS(text, at, literal) begins(text_at(text, at), literal "\0\0\0\0\0\0\0", sizeof(literal) - 1)
-#define SPELLS(text, at, length, literal) ((length) == sizeof(literal) - 1 && BEGINS(text, at, literal))
-#define NAMED(text, field, literal) SPELLS(text, (field)->at, (field)->name_length, literal)
-#define VALUED(text, field, literal) SPELLS(text, (field)->value_at, (field)->value_length, literal)
+#define EQUALS(text, at, length, literal) ((length) == sizeof(literal) - 1 && BEGINS(text, at, literal))
+#define NAME_IS(text, field, literal) EQUALS(text, (field)->at, (field)->name_length, literal)
+#define VALUE_IS(text, field, literal) EQUALS(text, (field)->value_at, (field)->value_length, literal)
 
 INLINE bool begins(const char *text, const char *padded, __u64 length) {
     __u64 difference = 0;
@@ -41,7 +44,7 @@ INLINE bool begins(const char *text, const char *padded, __u64 length) {
     return !difference;
 }
 
-// Only the first flag is exact.
+// Flags the bytes that are not printable ASCII. Only the first flag is exact.
 INLINE __u64 flag_unprintable(__u64 word) {
     return ((word - EVERY_BYTE(0x20)) | (word + EVERY_BYTE(1))) & EVERY_BYTE(0x80);
 }
@@ -70,19 +73,20 @@ INLINE int skip_printable(const struct text *text, __u32 at) {
     return flags ? (int)(at + (__u32)first_flagged(flags)) : skip_long_printable(text, at);
 }
 
-// What the unprintable byte at `at` means for its line: the line's end if it is the CR of a CRLF.
-INLINE int judge_line_end(const struct text *text, __u64 at) {
+// For the first unprintable byte of a line: returns `at` if a CRLF is there, and otherwise LINE_UNFINISHED or
+// LINE_UNSURE.
+INLINE int find_line_end(const struct text *text, __u64 at) {
     if (at + 2 > text->length) return at >= text->length || *text_at(text, at) == '\r' ? LINE_UNFINISHED : LINE_UNSURE;
     return (load_word(text_at(text, at)) & 0xffff) == LITERAL_WORD("\r\n", 0) ? (int)at : LINE_UNSURE;
 }
 
-// As judge_line_end, for a value that has a tab or a byte beyond ASCII at `from`.
+// Like find_line_end, for a value that has a tab or a byte beyond ASCII at `from`.
 GLOBAL_FUNC int find_unusual_value_end(const struct text *text, __u32 from) {
     if (!text) return LINE_UNSURE;
     __u32 at = from;
     for (int step = 0; step < 256; step++) {
         __u8 byte = *text_at(text, at);
-        if (byte != '\t' && byte < 0x80) return judge_line_end(text, at);
+        if (byte != '\t' && byte < 0x80) return find_line_end(text, at);
         at = skip_long_printable(text, at + 1);
     }
     return LINE_UNSURE;
@@ -110,23 +114,23 @@ INLINE int read_field(struct field *field, const struct text *text) {
     if (at >= text->length) return HEAD_UNFINISHED;
     field->at = at;
     field->name_length = name_length(text, at);
-    forget_stored();
+    compiler_barrier();
     __u32 colon = at + field->name_length;
     if (colon >= text->length) return HEAD_UNFINISHED;
 
     int end = 0;
     if (!field->name_length) {
-        end = judge_line_end(text, at);
+        end = find_line_end(text, at);
     } else if (*text_at(text, colon) == ':') {
         field->value_at = colon + 1 + (*text_at(text, colon + 1) == ' ');
         __u32 stop = skip_printable(text, colon);
-        end = *text_at(text, stop) == '\r' ? judge_line_end(text, stop) : find_unusual_value_end(text, stop);
+        end = *text_at(text, stop) == '\r' ? find_line_end(text, stop) : find_unusual_value_end(text, stop);
         field->value_length = end - field->value_at;
     } else {
         return HEAD_UNSURE;
     }
     field->next_line = end + 2;
-    forget_stored();
+    compiler_barrier();
     return end >= 0 ? HEAD_PLAIN : end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }
 

@@ -1,4 +1,7 @@
-// The state of one TCP connection. "Wire" numbering is what the client sees, "app" numbering what the server sees.
+// The state of one TCP connection between a client and the app.
+//
+// We remove refused requests from the stream, and add replies and rate headers to it, so the client and the app number
+// the same bytes differently. bpf/tcp/sequence.h translates between the two numberings.
 #pragma once
 
 #include "penstock/flow_states.h"
@@ -26,7 +29,7 @@ enum unmetered : __u8 {
     UNMETERED_REASONS,
 };
 
-// Why a request is turned away with no decision. docs/monitoring.md says what each means to an operator.
+// Why a request is turned away before any limit is consulted. docs/monitoring.md says what each means to an operator.
 enum rejection : __u8 {
     REJECTED_NO,
     REJECTED_MALFORMED,          // 400
@@ -47,15 +50,15 @@ enum rejection : __u8 {
     REJECTION_REASONS,
 };
 
-// One end, in the numbering that it sees.
+// The client or the app. Its sequence numbers are in its own numbering.
 struct end {
-    __u32 next;           // after the last byte, or FIN, that it has sent and we have accepted
+    __u32 next;           // after the last byte or FIN that it has sent and we have accepted
     __u32 acked;          // the highest acknowledgement that it has sent
-    __u32 window, widest; // in bytes
-    __u32 timestamp;
-    __u32 heard_at; // settings.tick at its last packet
-    __u8 scale;
-    bool finished;
+    __u32 window, widest; // its receive window now, and the widest so far, in bytes
+    __u32 timestamp;      // the latest value of its TCP timestamp option
+    __u32 heard_at;       // settings.tick at its last packet
+    __u8 scale;           // its window scale
+    bool finished;        // it has sent a FIN
 };
 
 // How one end's packets are addressed on the link. With direct server return, the two directions have different
@@ -64,58 +67,58 @@ struct mac_addresses {
     __u16 words[6]; // the destination and then the source, as in an Ethernet header
 };
 
-// When a flow that we no longer follow counts as one unmetered request, which stands for all that come after.
+// The requests of a flow that is no longer read cannot be told apart, so they count as one. This says when.
 enum unmetered_count : __u8 { COUNT_AT_NEXT_REQUEST, COUNT_AFTER_RESPONSE, COUNTED };
 
-// At rest these four alone give both offsets.
+// Both ends' `next` and `acked`. When nothing is in flight, these four determine both sequence offsets.
 struct positions {
     __u32 client_next, client_acked, app_next, app_acked;
 };
 
 enum { HEAD_PIECES_MAX = 4 };
 
-// The app's TCP may discard a head that we passed. Until the app acknowledges it, only these bytes may take its place.
+// Identifies a request head that has passed, until the app acknowledges it. See bpf/http/head_checksum.h.
 struct head_checksum {
     __u64 sums[HEAD_PIECES_MAX]; // one for each segment that the client sent it in
-    __u32 at;                    // wire numbering
+    __u32 at;                    // in the client's numbering
     __u16 length;                // 0 once acknowledged
-    __u16 piece_length;
+    __u16 piece_length;          // the size of those segments
 };
 
 struct flow_tracking {
     struct end client, app;
     struct framing response;
     __u64 receipt;   // of the request whose response is due; 0 if it has nothing to give back
-    __u64 body_left; // of the request, after client.next; these pass by count
+    __u64 body_left; // bytes of the allowed request's body that are still to come
 
     __u32 client_seq_offset;          // bytes that the client sent and the app never saw
-    __u32 app_seq_offset;             // our bytes that the client has acknowledged
-    __u32 edit_at, edit_length;       // our bytes that it has not; edit_at is in app numbering
-    __u32 refused_at, refused_length; // while the edit is a reply: its request, in wire numbering
+    __u32 app_seq_offset;             // bytes that we inserted and the client has acknowledged
+    __u32 edit_at, edit_length;       // inserted bytes not yet acknowledged, and where, in the app's numbering
+    __u32 refused_at, refused_length; // if those are a reply: its request, in the client's numbering
     __u32 app_told;                   // the highest acknowledgement passed to the app
     __u32 client_sent;                // like client.next, but with the bytes that were held
     __u32 relay_acked;                // while split: what the daemon has acknowledged to the client
 
-    __u32 id;                      // the number of the app's first byte, which tells two uses of one flow_key apart
+    __u32 id;                      // the app's first sequence number, which tells two uses of one key apart
     __u32 ifindex, egress_ifindex; // by which the client's packets arrive, and the app's leave
     struct mac_addresses ingress_macs, egress_macs;
     __u32 copy_left; // in observe mode: how many more of the client's bytes the daemon is to see
-    __u32 mark;
+    __u32 mark;      // the skb->mark of its packets, from a limit that flagged its request
     __u32 daemon_id; // of the daemon that holds or relays it
     __u16 mss;
     __u16 gathered;         // bytes of an unfinished head in `partial_heads`
     __u16 min_requests;     // how many requests the daemon last served before it offered to rejoin
-    __u8 streak;            // requests that the kernel has decided since; stops at 255
-    __u8 mismatches, parks; // of the current request
+    __u8 streak;            // requests that the kernel has decided since the rejoin; stops at 255
+    __u8 mismatches, parks; // how often this request has failed its head checksum, and been parked
     enum flow_state state;
     enum unmetered unmetered; // why the phase is PHASE_OPAQUE, unless by an upgrade
     enum unmetered_count unmetered_count;
-    bool has_rejected; // a request after the connection's last response has been counted
-    bool sack, timestamps;
-    bool started;     // its first bytes have been seen
-    bool queueing;    // new data must go through the daemon, behind the packets that it holds
-    bool holds_slots; // `receipt` has concurrency slots on it
-    bool has_reply;   // an entry in `replies`
+    bool has_rejected;     // a request after the connection's last response has been counted
+    bool sack, timestamps; // which TCP options the handshake agreed on
+    bool started;          // its first bytes have been seen
+    bool queueing;         // new data must go through the daemon, behind the packets that it holds
+    bool holds_slots;      // `receipt` has concurrency slots on it
+    bool has_reply;        // an entry in `replies`
     bool has_proxy_source;
 };
 
@@ -124,11 +127,12 @@ struct flow_record {
     struct flow_tracking tracking;
     struct rate_headers rate_headers; // for the response that is due or not yet acknowledged
     struct head_checksum head_checksum;
-    struct positions offer;      // while split: where the daemon will let go
+    struct positions offer;      // in FLOW_OFFERED: where the kernel may take the flow back
     struct address proxy_source; // from a PROXY protocol header
 };
 
-// Freed map memory is reused at once, so whoever has looked a flow up checks this under its lock.
+// A short hash of the key. A deleted entry's memory is reused at once, so whoever has looked a flow up checks this
+// under its lock.
 INLINE __u32 flow_tag(const struct flow_key *key) {
     return key->client.words[3] ^ key->client.words[1] ^ ((__u32)key->client_port << 16 | key->server_port);
 }
@@ -143,17 +147,18 @@ INLINE void pick_up(struct flow_tracking *s) {
     s->unmetered = UNMETERED_OPENED_BEFORE;
 }
 
-// Whether each end has acknowledged all that the other was let send.
+// Whether nothing is in flight: each end has acknowledged all that we passed or sent to it, and the app has not closed.
 INLINE bool is_quiet(const struct flow_tracking *s) {
     return !s->edit_length && !s->app.finished && s->state != FLOW_CLOSING &&
            s->client.acked == s->app.next + s->app_seq_offset && s->client.next == s->app.acked + s->client_seq_offset;
 }
 
+// Whether the flow is idle between requests, so that the client's next byte begins one.
 INLINE bool is_at_rest(const struct flow_tracking *s) {
     return s->response.phase == PHASE_IDLE && !s->body_left && !s->client.finished && is_quiet(s);
 }
 
-// A response that is half sent cannot change hands.
+// The daemon can take a flow over only when nothing is in flight, and not in the middle of a response.
 INLINE bool can_split(const struct flow_tracking *s) {
     return is_held(s) && s->response.phase <= PHASE_HEAD && is_quiet(s);
 }

@@ -1,4 +1,4 @@
-// Finds the client in a plainly spelled X-Forwarded-For value.
+// Finds the client's address in an X-Forwarded-For value. Unusual syntax is left to the daemon.
 #pragma once
 
 #include "penstock/fields.h"
@@ -65,7 +65,7 @@ GLOBAL_FUNC int read_ipv6(struct address *address, const struct text *text, __u3
         found = read_groups(&back, text, (found >> 4) + 2);
         if (found < 0 || (__u32)(found & 15) >= missing) return false;
     }
-    for (__u32 i = 0; i < 8 && i < unlinked(missing); i++) {
+    for (__u32 i = 0; i < 8 && i < unlinked_copy(missing); i++) {
         front.words[0] = front.words[0] >> 16 | front.words[1] << 48;
         front.words[1] >>= 16;
     }
@@ -74,6 +74,7 @@ GLOBAL_FUNC int read_ipv6(struct address *address, const struct text *text, __u3
     return (__u32)found >> 4 == end;
 }
 
+// Where the list entry that ends at `end` begins, but not before `first`.
 GLOBAL_FUNC int entry_start(const struct text *text, __u32 first, __u32 end) {
     if (!text) return 0;
     for (__u32 i = 0; i < ADDRESS_TEXT_MAX; i++) {
@@ -84,7 +85,7 @@ GLOBAL_FUNC int entry_start(const struct text *text, __u32 first, __u32 end) {
     return (int)end;
 }
 
-enum forwarded { FORWARDED_UNSURE, FORWARDED_FIRST_HOP, FORWARDED_LATER_HOP }; // the first is for the daemon to read
+enum forwarded { FORWARDED_UNSURE, FORWARDED_FIRST_HOP, FORWARDED_LATER_HOP }; // the daemon must read an unsure one
 
 // Sets `client` to the rightmost entry that is not trusted, or to the leftmost if all are and `is_whole` says that no
 // line comes before this one. Returns an enum forwarded.

@@ -1,4 +1,4 @@
-// Where a connection's responses stand.
+// How far a connection has got in its current HTTP response.
 #pragma once
 
 #include "penstock/portable.h"
@@ -7,12 +7,12 @@ SHARED_BEGIN
 
 enum phase : __u8 {
     PHASE_IDLE,     // no response is due
-    PHASE_HEAD,     // a final response head is
-    PHASE_COUNTED,  // framing.left bytes of body are
-    PHASE_CHUNKED,  // framing.chunk says what is
+    PHASE_HEAD,     // a final response head comes next
+    PHASE_COUNTED,  // framing.left bytes of body remain
+    PHASE_CHUNKED,  // in a chunked body, at the part that framing.chunk names
     PHASE_TO_CLOSE, // the body ends with the connection
-    PHASE_BROKEN,   // the app's framing made no sense: its bytes pass, and no further request does
-    PHASE_OPAQUE,   // not HTTP, or not followed: everything passes
+    PHASE_BROKEN,   // the app's framing is invalid: its bytes pass, but no further request does
+    PHASE_OPAQUE,   // not HTTP, or no longer read: everything passes
 };
 
 enum chunk_part : __u8 {

@@ -14,8 +14,8 @@ enum {
     LONG_NAME_SIZE = 400,
 };
 
-// Keys that hold an address and no vouched caller are counted apart, so that strangers cannot use up the room of
-// vouched callers.
+// Keys that hold only an address have a bucket budget of their own, so that anonymous clients cannot use up the buckets
+// of identified callers.
 enum key_kind : __u8 { KEY_NAMED, KEY_ADDRESS, KEY_NAMED_OVERFLOW, KEY_ADDRESS_OVERFLOW };
 
 struct bucket_key {

@@ -1,6 +1,8 @@
-// A host's side of a bucket or quota that a fleet shares. Its own bucket is then an estimate of the fleet's balance,
-// which gives the headers and refuses alone. A request that the estimate affords must also be covered by a lease:
-// tokens that Redis has already taken from the true balance.
+// One host's side of a bucket or quota that a fleet shares.
+//
+// The true balance is in Redis. The host's own bucket is an estimate of it, which supplies the rate headers and is
+// enough to refuse a request. To be allowed, a request must also be covered by a lease: tokens that Redis has already
+// taken from the true balance for this host.
 #pragma once
 
 #include "penstock/bucket.h"
@@ -16,17 +18,17 @@ struct lease {
     __u32 reserved;  // leased for requests that have waited, so that newcomers cannot starve them
     __u32 low_water; // more is asked for once `spare` is below this
     __u32 used;      // since the daemon last collected
-    __u32 weight;    // with which the estimate was charged for `owed`
-    bool has_called; // about `owed`, since the daemon last collected
+    __u32 weight;    // the estimate was charged this many times `owed`; see weighted()
+    bool has_called; // the daemon has been told of `owed` since it last collected
 };
 
 // What the kernel tells the daemon.
 enum call_reason : __u8 {
     CALL_NONE,
-    CALL_NEED, // a request is waiting for `cost` tokens
-    CALL_LOW,
-    CALL_DEBT,
-    CALL_REFUND,
+    CALL_NEED,   // a request is waiting for `cost` tokens
+    CALL_LOW,    // the lease has fallen below low_water
+    CALL_DEBT,   // tokens have been spent on credit
+    CALL_REFUND, // tokens are to be returned to the fleet
 };
 
 struct lease_call {
@@ -37,25 +39,26 @@ struct lease_call {
     enum call_reason reason;
 };
 
-INLINE bool is_shared(const struct params *f) { return kind_has(f->kind, LIMITS_RATE); }
+INLINE bool is_shared(const struct params *params) { return kind_has(params->kind, LIMITS_RATE); }
 
 INLINE bool lease_covers(const struct lease *l, __u32 cost, bool has_waited, __u64 now_us) {
     return now_us < l->expires_us && (__u64)l->spare + (has_waited ? l->reserved : 0) >= cost;
 }
 
-// A host that cannot ask spends on credit, and charges its estimate as if each of `weight` hosts did the same. That
-// leaves it its share of what is left, and of the refill.
-INLINE __u32 weighted(const struct params *f, __u32 cost, __u32 weight) {
-    return larger(cost, smaller((__u64)cost * weight, f->capacity));
+// A host that cannot reach Redis spends on credit, and charges its estimate as if each of `weight` hosts did the same.
+// It thus gets only its share of the remaining tokens and of the refill.
+INLINE __u32 weighted(const struct params *params, __u32 cost, __u32 weight) {
+    return larger(cost, smaller((__u64)cost * weight, params->capacity));
 }
 
-// What the estimate must afford for a request to go on. `weight` is 0 for a host that can ask.
-INLINE __u32 lease_threshold(const struct lease *l, const struct params *f, __u32 cost, bool has_waited, __u32 weight,
-                             __u64 now_us) {
+// How many tokens the estimate must hold for a request not to be refused. `weight` is 0 if the request can wait for a
+// lease.
+INLINE __u32 lease_threshold(const struct lease *l, const struct params *params, __u32 cost, bool has_waited,
+                             __u32 weight, __u64 now_us) {
     if (lease_covers(l, cost, has_waited, now_us)) return cost;
-    if (weight) return weighted(f, cost, weight);
+    if (weight) return weighted(params, cost, weight);
     bool others_come_first = !has_waited && now_us < l->expires_us;
-    return larger(cost, smaller((__u64)cost + (others_come_first ? l->reserved : 0), f->capacity));
+    return larger(cost, smaller((__u64)cost + (others_come_first ? l->reserved : 0), params->capacity));
 }
 
 // For a lease that covers the cost.
@@ -98,7 +101,8 @@ enum lease_step : __u8 {
     LEASE_OWE,     // puts back a debt that could not be paid
 };
 
-// What the daemon has the kernel do to one key. The first three steps fill in everything after `step`.
+// A change that the daemon has the kernel make to one key's lease and estimate. LEASE_COLLECT, LEASE_TIDY and
+// LEASE_RECALL return their results in the fields after `step`.
 struct lease_order {
     struct bucket_key key;
     enum lease_step step;
@@ -109,7 +113,7 @@ struct lease_order {
     __u32 spare, reserved; // left in the lease
 };
 
-// The part of an order that concerns the lease. It comes first, and LEASE_FREE has none.
+// Applies the order to the lease. Call it before order_estimate, and not for LEASE_FREE.
 INLINE void order_lease(struct lease *l, struct lease_order *order, __u64 now_us) {
     if (order->step == LEASE_OWE) {
         lease_borrow(l, order->lease.owed, order->lease.weight);
@@ -142,28 +146,29 @@ INLINE bool order_ends_lease(const struct lease_order *order) {
     return (order->step == LEASE_TIDY || order->step == LEASE_RECALL) && !order->spare && !order->reserved;
 }
 
-INLINE __u64 units_up_to_twice_capacity(const struct params *f, __u64 tokens) {
-    return smaller(tokens, 2ULL * f->capacity) * f->token_units;
+INLINE __u64 units_up_to_twice_capacity(const struct params *params, __u64 tokens) {
+    return smaller(tokens, 2ULL * params->capacity) * params->token_units;
 }
 
-// A receipt knows a quota's window by its end, which must therefore not move with the delay of each answer.
+// A receipt identifies a quota's window by its end. So the end must not move with the latency of each answer from
+// Redis.
 #define WINDOW_JITTER_US 100000ULL
 
 INLINE void correct_estimate(struct balance *b, const struct lease_order *order, __u64 now_us) {
-    const struct params *f = &order->params;
+    const struct params *params = &order->params;
     const struct lease *l = &order->lease;
     __u64 borrowed = l->owed > 0 ? l->owed * l->weight : 0;
     __u64 unspent = (__u64)l->spare + l->reserved + (l->owed < 0 ? -l->owed : 0);
-    __u64 spent = order->balance.spent - smaller(order->balance.spent, units_up_to_twice_capacity(f, unspent));
-    b->spent = spent + smaller(borrowed, f->capacity) * f->token_units;
+    __u64 spent = order->balance.spent - smaller(order->balance.spent, units_up_to_twice_capacity(params, unspent));
+    b->spent = spent + smaller(borrowed, params->capacity) * params->token_units;
 
     __u64 time_us = now_us + order->balance.time_us;
-    bool is_same_window = kind_has(f->kind, HAS_WINDOW) && b->time_us > now_us &&
+    bool is_same_window = kind_has(params->kind, HAS_WINDOW) && b->time_us > now_us &&
                           larger(time_us, b->time_us) - smaller(time_us, b->time_us) < WINDOW_JITTER_US;
     if (!is_same_window) b->time_us = time_us;
 }
 
-// The part of an order that concerns the estimate, which is counted in order->figures.
+// Applies the order to the estimate, which must be counted in order->params.
 INLINE void order_estimate(struct balance *b, struct lease_order *order, __u64 now_us) {
     if (order->step == LEASE_GRANT) {
         correct_estimate(b, order, now_us);

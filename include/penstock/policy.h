@@ -57,17 +57,17 @@ struct refund_rule {
 struct limit {
     char name[LIMIT_NAME_MAX];
     struct params params; // for callers with no entry in `special_params`
-    __u64 changed_us;     // when any of this limit's figures last changed
+    __u64 changed_us;     // when any of this limit's parameters last changed
     __u32 id;             // from its name, kind and `per`, so the same in every generation and on every host; never 0
     __u32 mark;
     __u32 bucket_budget[2]; // how many buckets it may have, by KEY_NAMED and KEY_ADDRESS
     struct refund_rule refund_on;
     enum key_part parts[KEY_PARTS_MAX]; // none for a global limit
-    __u16 slot;                         // its place in `limit_stats` and `limit_counters`; the same in every generation
+    __u16 slot;                         // its index in `limit_stats` and `limit_counters`, kept across reloads
     __u8 name_length;
     enum action action;
     bool counts_connections;
-    bool varies_by_org, varies_by_plan; // whether `special_params` is worth a look
+    bool varies_by_org, varies_by_plan; // whether `special_params` has such entries for it
 };
 
 struct route_limit {
@@ -75,8 +75,8 @@ struct route_limit {
     __u8 segments[KEY_PARTS_MAX]; // for each PART_CAPTURE of the limit, which segment of the path it is
 };
 
-// What the caller must be known by before a route can be decided. Anything that depends on the organisation counts,
-// an exempt one included.
+// What must be known of the caller before a route can be decided. NEEDS_ORG is also set if an organisation could be
+// exempt.
 enum need : __u8 { NEEDS_ORG = 1, NEEDS_TOKEN = 2 };
 
 struct route {
@@ -104,7 +104,7 @@ struct route_edge {
     __u16 length;
 };
 
-// A state's candidates stand in order of precedence.
+// A route whose pattern ends in a state. Each state's candidates are in order of precedence.
 struct route_candidate {
     __u64 methods; // a bit for each enum method
     __u16 route;
@@ -119,7 +119,8 @@ struct address_range {
     __u8 roles;
 };
 
-// In lower case and padded with zeros. Not in use if its length is 0.
+// The name of a header or a query parameter, or a path suffix, in lower case and padded with zeros. Unused if its
+// length is 0.
 struct name {
     char text[NAME_MAX_LENGTH];
     __u64 length;
@@ -130,6 +131,7 @@ struct url {
     __u64 length;
 };
 
+// A host to which tokens can be redirected. Each token has one home, chosen by home_score.
 struct home {
     struct url url;
     __u64 seed; // from the SHA-256 of the URL
@@ -170,7 +172,7 @@ struct policy {
     __u64 literals[LITERAL_WORDS_MAX];
 };
 
-// Figures that differ from a limit's own live in a hash map, since any number of organisations can have some.
+// The key of `special_params`, which holds the parameters that replace a limit's own for one organisation or one plan.
 // With plan 0, key.name is an organisation's (by name_key); otherwise it is empty. An entry with limit 0 makes its
 // organisation exempt. key.kind is always KEY_NAMED.
 struct special_key {
@@ -191,7 +193,7 @@ INLINE int roles_of(const struct policy *policy, const struct address *address) 
     __u64 low = __builtin_bswap64(address->words[2] | (__u64)address->words[3] << 32);
     __u64 first = policy->range_count & RANGES_MAX << 2; // zero, but not a constant for the verifier to track
     __u64 count = policy->range_count;
-    for (int step = 0; step < 12 && unlinked(count) > 1; step++) {
+    for (int step = 0; step < 12 && unlinked_copy(count) > 1; step++) {
         __u64 half = count / 2;
         const struct address_range *range = &policy->ranges[within(first + half, RANGES_MAX)];
         if (range->high < high || (range->high == high && range->low <= low)) first += half;

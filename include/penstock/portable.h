@@ -1,4 +1,4 @@
-// What lets one header compile both as BPF C and as C++.
+// The macros and word-at-a-time helpers that let one header compile both as BPF C and as C++.
 #pragma once
 
 #include <linux/types.h>
@@ -8,16 +8,23 @@
 #define SHARED_END }
 #define INLINE inline
 #define GLOBAL_FUNC inline
+#define POWER_OF_TWO(size)
 #else
 #include <stdbool.h>
 #include <stddef.h>
 #define SHARED_BEGIN
 #define SHARED_END
 #define INLINE static inline __attribute__((always_inline))
-// A global function. The verifier checks it once, apart from its callers, which is what keeps the programs inside
-// its budget. In return a stage must return a scalar and check its pointers for null, and calls go at most 7 deep.
-// A call is dear where returns are hardened, so some loops take their first turn inline, and further ones in a stage.
+// A global subprogram. The verifier checks it once, apart from its callers, which keeps the programs within its budget
+// of instructions. In return it must return a scalar and check its pointers for null, and calls nest at most 7 deep. A
+// call is slow where returns are hardened against speculation, so some loops run their first turn inline, and call a
+// subprogram named *_further_* for the rest.
 #define GLOBAL_FUNC __attribute__((noinline))
+// A static subprogram. Unlike a global one it can take any pointer, such as one to a map value with a spin lock. Unlike
+// an inline function, its locals take stack only while it runs.
+#define STATIC_FUNC static __attribute__((noinline))
+// Fails the build at any call where the argument `size` is not a constant power of two.
+#define POWER_OF_TWO(size) __attribute__((enable_if((size) && !((size) & ((size) - 1)), "needs a power of two")))
 #define static_assert _Static_assert
 #endif
 
@@ -25,13 +32,13 @@ SHARED_BEGIN
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "text is scanned as little-endian words");
 
-// Text is read and written a word at a time, so every buffer is this much longer than its longest content.
+// Text is read and written a word at a time, which can overrun its end. So every buffer has SLACK bytes to spare.
 enum { WORD = 8, SLACK = 64 };
 
 #define EVERY_BYTE(byte) (0x0101010101010101ULL * (byte))
 #define SECOND_US 1000000ULL
 
-// Hides a value's history from the compiler, which would otherwise drop a bound that only the verifier needs.
+// Hides a value's origin from the compiler, which would otherwise remove a bounds check that only the verifier needs.
 INLINE __u64 opaque(__u64 value) {
 #ifndef __cplusplus
     asm volatile("" : "+r"(value));
@@ -39,23 +46,26 @@ INLINE __u64 opaque(__u64 value) {
     return value;
 }
 
-// A copy for a loop's condition. The verifier would otherwise learn the value from each way out of the loop, and check
-// all that follows once for each.
-INLINE __u64 unlinked(__u64 value) {
+// A copy that the verifier does not link to the original, for use in a loop's condition. The verifier would otherwise
+// learn the original's value from each way out of the loop, and check all that follows once for each.
+INLINE __u64 unlinked_copy(__u64 value) {
 #ifndef __cplusplus
     asm volatile("%0 |= 0" : "+r"(value));
 #endif
     return value;
 }
 
-// Has what was stored read from memory again, where the verifier knows nothing of it and so has fewer cases to check.
-INLINE void forget_stored(void) { asm volatile("" ::: "memory"); }
+// Makes the compiler reload stored values. The verifier knows nothing of what is loaded from a map, and so has fewer
+// cases to check.
+INLINE void compiler_barrier(void) { asm volatile("" ::: "memory"); }
 
-// `index` itself for index < size (a power of two), in a form that the verifier can bound.
-INLINE __u64 within(__u64 index, __u64 size) { return opaque(opaque(index) & (size - 1)); }
+// Returns `index`, which must be below `size`, masked so that the verifier can see that it is.
+INLINE __u64 within(__u64 index, __u64 size) POWER_OF_TWO(size) { return opaque(opaque(index) & (size - 1)); }
 
-// `length` itself for 1 <= length <= limit (a power of two), likewise.
-INLINE __u64 bounded(__u64 length, __u64 limit) { return within(length - 1, limit) + 1; }
+// Returns `length`, which must be from 1 to `limit`, masked likewise.
+INLINE __u64 bounded(__u64 length, __u64 limit) POWER_OF_TWO(limit) {
+    return opaque(opaque(length - 1) & (limit - 1)) + 1;
+}
 
 INLINE __u64 smaller(__u64 a, __u64 b) { return a < b ? a : b; }
 INLINE __u64 larger(__u64 a, __u64 b) { return a > b ? a : b; }
@@ -97,7 +107,8 @@ INLINE __u64 literal_word(const char *padded, __u64 index) {
     return word;
 }
 
-// The index of the first byte whose top bit is set in `flags`, which must have one. BPF has no instruction for it.
+// Text is searched eight bytes at a time: each flag_* function sets the top bit of every byte that matches. This
+// returns the index of the first such byte, of which there must be one. BPF has no instruction to count zero bits.
 INLINE __u64 first_flagged(__u64 flags) { return (((flags & -flags) >> 7) * 0x0001020304050607ULL) >> 56; }
 
 // Flags the bytes from `low` to `high`. Exact for a word of ASCII.
@@ -113,7 +124,7 @@ INLINE __u64 flag_byte(__u64 word, __u8 byte) {
 
 INLINE __u64 lower_case(__u64 word) { return word | (flag_range(word & EVERY_BYTE(0x7f), 'A', 'Z') & ~word) >> 2; }
 
-// Scatters the bits of a number. For table positions, never for secrets.
+// Mixes the bits of a number. Good enough for hash tables, but not for secrets.
 INLINE __u64 scramble(__u64 value) {
     value = (value ^ value >> 32) * 0x9e3779b97f4a7c15ULL;
     value = (value ^ value >> 29) * 0xbf58476d1ce4e5b9ULL;

@@ -12,7 +12,7 @@ enum frame_kind : __u8 {
     FRAME_CLIENT_HELD,    // the flow must be split
     FRAME_APP_HELD,       // likewise, for a response
     FRAME_PARKED,         // ends a plain head that the kernel can decide once the daemon has filled in a map
-    FRAME_EARLIER_PIECE,  // of a head whose last segment follows at once
+    FRAME_EARLIER_PIECE,  // an earlier segment of a head whose last segment follows at once
     FRAME_OBSERVED,       // a copy of a packet that begins a request, and has passed in observe mode
     FRAME_OBSERVED_FIRST, // likewise, and it begins its connection too
     FRAME_OBSERVED_MORE,  // a copy of a packet that follows one of those
@@ -34,8 +34,9 @@ INLINE void set_frame_kind(__u8 *mac, enum frame_kind kind) {
     mac[5] = kind;
 }
 
-// Linux takes ::1 only from a loopback device, and link-local addresses only with a scope. In the private namespace
-// they stand as 1:: and 0:fe80::/32. The exchange is its own inverse, and only moves words, so checksums hold.
+// Linux accepts ::1 only from a loopback device, and link-local addresses only with a scope. So in the private
+// namespace they are replaced by 1:: and 0:fe80::/32. The exchange is its own inverse, and only moves 16-bit words, so
+// checksums stay valid.
 INLINE void exchange_relay_alias(struct address *a) {
     const __be32 link_local = 0x000080fe;
     const __be32 one = 0x01000000;

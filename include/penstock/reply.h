@@ -24,11 +24,11 @@ struct reply_form {
     bool head_only;
 };
 
-// Appends one of the three-letter names in a literal. The literal is laid out past the text's end to be indexed there,
-// which spares the BPF programs a data section.
-#define PUT_NAME(out, names, index) (PUT(out, names), keep_name(out, sizeof(names) - 1, index))
+// Appends the three-letter name at `index` of a literal. The whole literal is written past the text's end and indexed
+// there, so that the BPF programs need no data section.
+#define PUT_NAME(out, names, index) (PUT(out, names), select_name(out, sizeof(names) - 1, index))
 
-INLINE void keep_name(struct text *out, __u64 names_length, __u64 index) {
+INLINE void select_name(struct text *out, __u64 names_length, __u64 index) {
     out->length -= names_length;
     store_word(text_end(out), load_word(text_at(out, out->length + 3 * index)));
     out->length += 3;
@@ -64,7 +64,7 @@ INLINE void put_limit_name(struct text *out, const char *name, __u64 length) {
     out->length += length;
 }
 
-// `retry_after` is 0 except on a 429, where the IETF window must not outlast it.
+// `retry_after` is 0 except on a 429, where it is also the IETF header's `t`, so that the two agree.
 INLINE void put_rate_headers(struct text *out, const struct rate_headers *rate_headers, __u32 retry_after) {
     if (rate_headers->styles & STYLE_X_RATELIMIT) {
         PUT(out, "X-RateLimit-Limit: ");
@@ -98,7 +98,7 @@ INLINE void put_rate_headers(struct text *out, const struct rate_headers *rate_h
 
 GLOBAL_FUNC int is_url(const struct url *url, const struct text *text, __u32 at, __u32 length) {
     if (!url || !text || url->length != length) return false;
-    for (__u64 i = 0; i < URL_MAX && i < unlinked(length); i += WORD) {
+    for (__u64 i = 0; i < URL_MAX && i < unlinked_copy(length); i += WORD) {
         if (lower_case(span_word(text, at, length, i)) != load_word(url->text + i)) return false;
     }
     return true;
@@ -107,7 +107,7 @@ GLOBAL_FUNC int is_url(const struct url *url, const struct text *text, __u32 at,
 // Which of the policy's origins an Origin header names. A reply quotes the policy, never the client.
 GLOBAL_FUNC int match_origin(const struct policy *policy, const struct text *text, __u32 at, __u32 length) {
     if (!policy) return NO_ORIGIN;
-    for (__u32 i = 0; i < ORIGINS_MAX && i < unlinked(policy->origin_count); i++) {
+    for (__u32 i = 0; i < ORIGINS_MAX && i < unlinked_copy(policy->origin_count); i++) {
         if (is_url(&policy->origins[i], text, at, length)) return (int)i;
     }
     return policy->any_origin ? ANY_ORIGIN : NO_ORIGIN;
@@ -171,7 +171,7 @@ INLINE int put_body(struct text *out, const struct policy *policy, const struct 
     if (verdict->outcome == OUTCOME_DENY) {
         PUT(out, "{\"statusCode\":403,\"message\":\"Forbidden\",\"error\":\"denied\"}");
     } else if (verdict->outcome == OUTCOME_REFUSE) {
-        for (__u32 i = 0; i < BODY_PARTS_MAX && i < unlinked(policy->body_part_count); i++) {
+        for (__u32 i = 0; i < BODY_PARTS_MAX && i < unlinked_copy(policy->body_part_count); i++) {
             if (i) {
                 put_further_body_part(out, policy, verdict, form, i);
             } else {

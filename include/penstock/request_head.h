@@ -1,4 +1,5 @@
-// The kernel's recogniser of request heads. It is strict: whatever it has a doubt about is left to the daemon.
+// The kernel's parser of request heads. It is strict: whatever servers might read in different ways is left to the
+// daemon.
 #pragma once
 
 #include "penstock/flow.h"
@@ -14,11 +15,11 @@ struct request_head {
     __u64 body_length;
     __u32 length, path_end;
     struct span target, host, token, origin;
-    struct span org, connection, forwarded_for; // believe them only from a trusted proxy; the last line of the third
+    struct span org, connection, forwarded_for; // trust only from a trusted proxy; forwarded_for is the last line
     struct field field;
     __u8 forwarded_lines;
     enum persistence persistence;
-    bool is_http_1_0, is_odd, token_in_query;
+    bool is_http_1_0, needs_daemon, token_in_query;
     bool has_length, has_authorization, has_connection, has_upgrade;
     bool connection_upgrades, expects_continue, asks_for_method;
 } __attribute__((aligned(8)));
@@ -45,7 +46,7 @@ INLINE int read_request_line(struct request_head *head, struct normal_form *form
                              const struct text *text) {
     __u32 target_at = read_method(form, load_word(text->bytes));
     if (!target_at || target_at > text->length) return HEAD_UNSURE;
-    int end = judge_line_end(text, skip_printable(text, 0));
+    int end = find_line_end(text, skip_printable(text, 0));
     if (end < 0) return end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 
     __u32 target_end = end - (sizeof(" HTTP/1.1") - 1);
@@ -59,73 +60,75 @@ INLINE int read_request_line(struct request_head *head, struct normal_form *form
     head->field.next_line = end + 2;
 
     head->path_end = target_at;
-    head->is_odd =
+    head->needs_daemon =
         !read_path(&form->path, text, &head->path_end) ||
         (head->path_end != target_end && !read_query(policy, text, head->path_end, target_end, &head->token));
     head->token_in_query = head->token.length != 0;
     return HEAD_PLAIN;
 }
 
-// Keeps a value, less its first `skipped` bytes, in a span that must not have one yet.
+// Stores the field's value, less its first `skipped` bytes, in `span`. A repeated or padded field needs the daemon.
 INLINE void keep_once(struct request_head *head, struct span *span, const struct text *text, __u32 skipped) {
     const struct field *field = &head->field;
-    head->is_odd |= span->length || !is_trimmed(text, field->value_at + skipped, field->value_length - skipped);
+    head->needs_daemon |= span->length || !is_trimmed(text, field->value_at + skipped, field->value_length - skipped);
     span->at = field->value_at + skipped;
     span->length = field->value_length - skipped;
 }
 
-INLINE void note_once(struct request_head *head, bool *seen, const struct text *text) {
-    head->is_odd |= *seen || !is_trimmed(text, head->field.value_at, head->field.value_length);
+// The same check for a field whose value is not kept.
+INLINE void check_once(struct request_head *head, bool *seen, const struct text *text) {
+    head->needs_daemon |= *seen || !is_trimmed(text, head->field.value_at, head->field.value_length);
     *seen = true;
 }
 
-INLINE void note_authorization(struct request_head *head, const struct text *text) {
-    note_once(head, &head->has_authorization, text);
+INLINE void read_authorization(struct request_head *head, const struct text *text) {
+    check_once(head, &head->has_authorization, text);
     __u32 at = head->field.value_at;
     __u32 scheme = BEGINS(text, at, "bearer") ? 6 : BEGINS(text, at, "basic") ? 5 : 0;
     if (!scheme) return;
     if (*text_at(text, at + scheme) == ' ') {
         keep_once(head, &head->token, text, scheme + 1);
     } else {
-        head->is_odd = true;
+        head->needs_daemon = true;
     }
 }
 
-GLOBAL_FUNC int note_connection(struct request_head *head, const struct text *text) {
+GLOBAL_FUNC int read_connection_field(struct request_head *head, const struct text *text) {
     if (!head || !text) return 0;
     const struct field *field = &head->field;
-    note_once(head, &head->has_connection, text);
-    if (VALUED(text, field, "keep-alive")) {
+    check_once(head, &head->has_connection, text);
+    if (VALUE_IS(text, field, "keep-alive")) {
         if (head->is_http_1_0) head->persistence = PERSISTENCE_STATED;
-    } else if (VALUED(text, field, "close")) {
+    } else if (VALUE_IS(text, field, "close")) {
         head->persistence = PERSISTENCE_CLOSE;
-    } else if (VALUED(text, field, "upgrade") || VALUED(text, field, "keep-alive, upgrade")) {
+    } else if (VALUE_IS(text, field, "upgrade") || VALUE_IS(text, field, "keep-alive, upgrade")) {
         head->connection_upgrades = true;
-        head->is_odd |= head->is_http_1_0;
+        head->needs_daemon |= head->is_http_1_0;
     } else {
-        head->is_odd = true;
+        head->needs_daemon = true;
     }
     return 0;
 }
 
-// A list that names the stream's type among others may also weigh it, which is for the daemon to read.
-GLOBAL_FUNC int note_accept(struct request_head *head, struct normal_form *form, const struct text *text) {
+// Sets wants_stream for exactly "text/event-stream". A list that includes it may give it a q-value, so the daemon reads
+// that.
+GLOBAL_FUNC int read_accept_field(struct request_head *head, struct normal_form *form, const struct text *text) {
     if (!head || !form || !text) return 0;
     const struct field *field = &head->field;
-    if (VALUED(text, field, "text/event-stream")) {
+    if (VALUE_IS(text, field, "text/event-stream")) {
         form->wants_stream = true;
         return 0;
     }
     const __u32 longest = 256;
     bool doubt = field->value_length > longest;
-    for (__u32 i = 0; i < longest && i + WORD < unlinked(field->value_length) && !doubt; i++) {
+    for (__u32 i = 0; i < longest && i + WORD < unlinked_copy(field->value_length) && !doubt; i++) {
         doubt = BEGINS(text, field->value_at + i, "event-st");
     }
-    head->is_odd |= doubt;
+    head->needs_daemon |= doubt;
     return 0;
 }
 
-INLINE void note_configured_field(struct request_head *head, const struct policy *policy, const struct text *text) {
+INLINE void read_configured_field(struct request_head *head, const struct policy *policy, const struct text *text) {
     __u32 at = head->field.at;
     __u32 length = head->field.name_length;
     if (is_name(&policy->org_header, text, at, length, true)) keep_once(head, &head->org, text, 0);
@@ -141,47 +144,47 @@ INLINE bool overrides_method(const struct text *text, const struct field *field)
 }
 
 // Returns false if the field leaves the body's length in doubt.
-INLINE bool note_request_field(struct request_head *head, struct normal_form *form, const struct policy *policy,
+INLINE bool read_request_field(struct request_head *head, struct normal_form *form, const struct policy *policy,
                                const struct text *text) {
     const struct field *field = &head->field;
     if (field->name_length == policy->org_header.length || field->name_length == policy->token_header.length ||
         field->name_length == policy->connection_header.length) {
-        note_configured_field(head, policy, text);
+        read_configured_field(head, policy, text);
     }
 
-    if (NAMED(text, field, "host")) {
+    if (NAME_IS(text, field, "host")) {
         keep_once(head, &head->host, text, 0);
-    } else if (NAMED(text, field, "authorization")) {
-        note_authorization(head, text);
-    } else if (NAMED(text, field, "content-length")) {
+    } else if (NAME_IS(text, field, "authorization")) {
+        read_authorization(head, text);
+    } else if (NAME_IS(text, field, "content-length")) {
         __s64 length = read_decimal(text, field->value_at, field->value_length);
         if (length < 0 || head->has_length) return false;
         head->has_length = true;
         head->body_length = length;
-    } else if (NAMED(text, field, "transfer-encoding")) {
+    } else if (NAME_IS(text, field, "transfer-encoding")) {
         return false;
-    } else if (NAMED(text, field, "connection")) {
-        note_connection(head, text);
-    } else if (NAMED(text, field, "accept")) {
+    } else if (NAME_IS(text, field, "connection")) {
+        read_connection_field(head, text);
+    } else if (NAME_IS(text, field, "accept")) {
         bool reads = form->method == METHOD_GET || form->method == METHOD_HEAD;
-        if (policy->has_stream_routes && reads) note_accept(head, form, text);
-    } else if (NAMED(text, field, "origin")) {
+        if (policy->has_stream_routes && reads) read_accept_field(head, form, text);
+    } else if (NAME_IS(text, field, "origin")) {
         keep_once(head, &head->origin, text, 0);
-    } else if (NAMED(text, field, "x-forwarded-for")) {
+    } else if (NAME_IS(text, field, "x-forwarded-for")) {
         head->forwarded_lines++;
         head->forwarded_for.length = 0;
         keep_once(head, &head->forwarded_for, text, 0);
-    } else if (NAMED(text, field, "expect")) {
-        note_once(head, &head->expects_continue, text);
-        head->is_odd |= !VALUED(text, field, "100-continue");
-    } else if (NAMED(text, field, "upgrade")) {
-        note_once(head, &head->has_upgrade, text);
-        head->is_odd |= !VALUED(text, field, "websocket");
-    } else if (NAMED(text, field, "access-control-request-method")) {
-        note_once(head, &head->asks_for_method, text);
-    } else if (NAMED(text, field, "proxy-connection") || NAMED(text, field, "http2-settings") ||
+    } else if (NAME_IS(text, field, "expect")) {
+        check_once(head, &head->expects_continue, text);
+        head->needs_daemon |= !VALUE_IS(text, field, "100-continue");
+    } else if (NAME_IS(text, field, "upgrade")) {
+        check_once(head, &head->has_upgrade, text);
+        head->needs_daemon |= !VALUE_IS(text, field, "websocket");
+    } else if (NAME_IS(text, field, "access-control-request-method")) {
+        check_once(head, &head->asks_for_method, text);
+    } else if (NAME_IS(text, field, "proxy-connection") || NAME_IS(text, field, "http2-settings") ||
                overrides_method(text, field)) {
-        head->is_odd = true;
+        head->needs_daemon = true;
     }
     return true;
 }
@@ -198,7 +201,7 @@ GLOBAL_FUNC int read_request_fields(struct request_head *head, struct normal_for
             head->length = head->field.next_line;
             break;
         }
-        if (!note_request_field(head, form, policy, text)) return HEAD_UNSURE;
+        if (!read_request_field(head, form, policy, text)) return HEAD_UNSURE;
     }
     return HEAD_PLAIN;
 }
@@ -225,7 +228,7 @@ GLOBAL_FUNC int is_plain_host(const struct text *text, __u32 at, __u32 end) {
            digits_value(load_word(text_at(text, stop + 1)), digits) >= 0;
 }
 
-// Some apps strip blanks beyond ASCII from a token.
+// Some apps strip Unicode spaces from a token's ends, and would then see another token than we do.
 INLINE bool has_ascii_ends(const struct text *text, struct span span) {
     return !span.length || !((*text_at(text, span.at) | *text_at(text, span.at + span.length - 1)) & 0x80);
 }
@@ -233,14 +236,14 @@ INLINE bool has_ascii_ends(const struct text *text, struct span span) {
 INLINE enum recognition finish_request_head(struct request_head *head, struct normal_form *form,
                                             const struct text *text) {
     const struct span host = head->host;
-    head->is_odd |= host.length ? !is_plain_host(text, host.at, host.at + host.length) : !head->is_http_1_0;
-    head->is_odd |= !has_ascii_ends(text, head->token);
+    head->needs_daemon |= host.length ? !is_plain_host(text, host.at, host.at + host.length) : !head->is_http_1_0;
+    head->needs_daemon |= !has_ascii_ends(text, head->token);
     if (form->method == METHOD_OPTIONS && head->origin.length && head->asks_for_method && !head->body_length) {
         form->method = METHOD_PREFLIGHT;
     }
     bool plain_upgrade = head->connection_upgrades && !head->body_length;
-    bool is_odd = head->is_odd || (head->has_upgrade && !plain_upgrade);
-    return is_odd ? HEAD_ODD : HEAD_PLAIN;
+    bool needs_daemon = head->needs_daemon || (head->has_upgrade && !plain_upgrade);
+    return needs_daemon ? HEAD_ODD : HEAD_PLAIN;
 }
 
 // Reads the head that begins `text`, which must be followed by a zero byte. Returns an enum recognition.
@@ -256,13 +259,14 @@ INLINE int recognise_request(struct request_head *head, struct normal_form *form
     return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
 }
 
-// Names a client's own connection. The app's first sequence number is in it, so a client cannot choose the name.
+// Identifies a client's own connection. The app's first sequence number is part of it, so a client cannot choose the
+// result.
 INLINE void direct_connection_digest(struct digest *digest, const struct flow_key *flow, __u32 flow_id) {
     digest->words[0] = scramble(load_word(&flow->client.words[0])) ^ load_word(&flow->client.words[2]);
     digest->words[1] = (__u64)flow_id << 32 | (__u32)flow->client_port << 16 | flow->server_port;
 }
 
-// Names the connection that a trusted proxy gives in its connection_header.
+// Identifies the connection that a trusted proxy names in its connection_header.
 INLINE void proxied_connection_digest(struct digest *digest, const struct address *proxy, const struct text *text,
                                       __u32 at, __u32 length) {
     digest->words[0] = load_word(&proxy->words[0]);

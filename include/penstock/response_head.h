@@ -1,4 +1,4 @@
-// The kernel's reader of response heads.
+// The kernel's parser of response heads. It reads only the status, the body's framing and the app's own rate headers.
 #pragma once
 
 #include "penstock/fields.h"
@@ -17,26 +17,27 @@ struct response_head {
 } __attribute__((aligned(8)));
 
 // Returns false if the field leaves the body's length in doubt.
-INLINE bool note_response_field(struct response_head *head, const struct text *text) {
+INLINE bool read_response_field(struct response_head *head, const struct text *text) {
     const struct field *field = &head->field;
-    if (NAMED(text, field, "content-length")) {
+    if (NAME_IS(text, field, "content-length")) {
         __s64 length = read_decimal(text, field->value_at, field->value_length);
         if (length < 0 || head->has_length || head->is_chunked) return false;
         head->has_length = true;
         head->body_length = length;
-    } else if (NAMED(text, field, "transfer-encoding")) {
-        if (!VALUED(text, field, "chunked") || head->has_length || head->is_chunked || head->is_http_1_0) return false;
+    } else if (NAME_IS(text, field, "transfer-encoding")) {
+        if (!VALUE_IS(text, field, "chunked") || head->has_length || head->is_chunked || head->is_http_1_0)
+            return false;
         head->is_chunked = true;
-    } else if (NAMED(text, field, "x-ratelimit-limit") || NAMED(text, field, "x-ratelimit-remaining") ||
-               NAMED(text, field, "x-ratelimit-reset") || NAMED(text, field, "x-ratelimit-policy")) {
+    } else if (NAME_IS(text, field, "x-ratelimit-limit") || NAME_IS(text, field, "x-ratelimit-remaining") ||
+               NAME_IS(text, field, "x-ratelimit-reset") || NAME_IS(text, field, "x-ratelimit-policy")) {
         head->styles |= STYLE_X_RATELIMIT;
-    } else if (NAMED(text, field, "ratelimit") || NAMED(text, field, "ratelimit-policy")) {
+    } else if (NAME_IS(text, field, "ratelimit") || NAME_IS(text, field, "ratelimit-policy")) {
         head->styles |= STYLE_IETF;
     }
     return true;
 }
 
-// Returns whether they were plain. Sets head->end if it reaches the head's end.
+// Reads one batch of lines, and returns whether they were plain. Sets head->end if it reaches the head's end.
 INLINE bool read_response_fields(struct response_head *head, const struct text *text) {
 #pragma nounroll
     for (int line = 0; line < 2 * FIELDS_AT_ONCE; line++) {
@@ -45,7 +46,7 @@ INLINE bool read_response_fields(struct response_head *head, const struct text *
             head->end = head->field.next_line;
             break;
         }
-        if (!note_response_field(head, text)) return false;
+        if (!read_response_field(head, text)) return false;
     }
     return true;
 }
@@ -65,7 +66,7 @@ INLINE bool read_response_head(struct response_head *head, const struct text *te
     if (!head->is_http_1_0 && load_word(line) != LITERAL_WORD("HTTP/1.1", 0)) return false;
     __u64 digits = load_word(line + 9) & 0xffffff;
     __u32 status = (digits & 15) * 100 + (digits >> 8 & 15) * 10 + (digits >> 16 & 15);
-    int end = judge_line_end(text, skip_printable(text, at));
+    int end = find_line_end(text, skip_printable(text, at));
     if (line[8] != ' ' || flag_range(digits, '0', '9') != 0x808080 || status < 100 ||
         (line[12] != ' ' && line[12] != '\r') || end < 0)
         return false;

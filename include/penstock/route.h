@@ -7,9 +7,12 @@ SHARED_BEGIN
 
 enum { NO_ROUTE = -1, SEGMENTS_SIZE = 32 };
 
-// One way to read a request. Its path is in lower case and begins with a slash. Every segment is 1 to SEGMENT_MAX
-// bytes that is_plain_path_byte accepts, or percent escapes of other bytes. A trailing slash is ignored, and so is
-// whatever follows the first ROUTE_DEPTH_MAX + 1 segments.
+// A request's method and path, normalised for matching. Servers differ in how they read an unusual path, so the daemon
+// can give one request several normal forms.
+//
+// The path is in lower case and begins with a slash. Every segment is 1 to SEGMENT_MAX bytes that is_plain_path_byte
+// accepts, or percent escapes of other bytes. A trailing slash is ignored, and so is whatever follows the first
+// ROUTE_DEPTH_MAX + 1 segments.
 struct normal_form {
     enum method method;
     bool wants_stream;
@@ -36,7 +39,7 @@ INLINE __u64 span_word(const struct text *text, __u64 at, __u64 length, __u64 of
 GLOBAL_FUNC int is_literal(const struct policy *policy, const struct text *path, __u32 at, __u32 length,
                            __u32 literal) {
     if (!policy || !path) return false;
-    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked(length); i += WORD) {
+    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked_copy(length); i += WORD) {
         if (span_word(path, at, length, i) != policy->literals[within(literal + i / WORD, LITERAL_WORDS_MAX)])
             return false;
     }
@@ -45,7 +48,7 @@ GLOBAL_FUNC int is_literal(const struct policy *policy, const struct text *path,
 
 INLINE int follow_edge(const struct policy *policy, const struct text *path, __u32 at, __u32 length, __u32 from) {
     __u64 hash = from;
-    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked(length); i += WORD) {
+    for (__u64 i = 0; i < SEGMENT_MAX && i < unlinked_copy(length); i += WORD) {
         hash = segment_hash(hash, span_word(path, at, length, i));
     }
     __u64 first_word = span_word(path, at, length, 0);
@@ -63,7 +66,7 @@ INLINE int follow_edge(const struct policy *policy, const struct text *path, __u
 
 // Where the segment that begins at `at` ends, given that the path ends at `end`.
 INLINE int segment_end(const struct text *path, __u32 at, __u32 end) {
-    for (__u64 i = 0; i <= SEGMENT_MAX && at + i < unlinked(end); i += WORD) {
+    for (__u64 i = 0; i <= SEGMENT_MAX && at + i < unlinked_copy(end); i += WORD) {
         __u64 slashes = flag_byte(load_word(text_at(path, at + i)), '/');
         if (slashes) return (int)smaller(at + i + first_flagged(slashes), end);
     }
@@ -73,7 +76,7 @@ INLINE int segment_end(const struct text *path, __u32 at, __u32 end) {
 // Where the extension of the last segment begins, or `end` if it has none. A name such as ".env" has none.
 GLOBAL_FUNC int extension_start(const struct text *path, __u32 end) {
     if (!path) return 0;
-    for (__u32 back = 1; back <= SEGMENT_MAX && back < unlinked(end); back++) {
+    for (__u32 back = 1; back <= SEGMENT_MAX && back < unlinked_copy(end); back++) {
         const char *pair = text_at(path, end - back - 1);
         if (pair[0] == '/') break;
         if (pair[1] == '.') return (int)(end - back);
@@ -86,7 +89,7 @@ GLOBAL_FUNC int extension_start(const struct text *path, __u32 end) {
 INLINE int significant_length(const struct policy *policy, const struct text *path) {
     __u64 length = path->length - (*text_at(path, path->length - 1) == '/');
     __u64 end = length;
-    for (__u32 i = 0; i < SUFFIXES_MAX && i < unlinked(policy->suffix_count); i++) {
+    for (__u32 i = 0; i < SUFFIXES_MAX && i < unlinked_copy(policy->suffix_count); i++) {
         const struct name *suffix = &policy->suffixes[i];
         __u64 at = length - suffix->length;
         if (i == 0 && suffix->text[1] == '*') {
@@ -102,7 +105,7 @@ INLINE int significant_length(const struct policy *policy, const struct text *pa
 
 INLINE int choose_candidate(const struct policy *policy, const struct normal_form *form, __u32 final_state) {
     const struct route_state *state = &policy->states[within(final_state, STATES_MAX)];
-    for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < unlinked(state->candidate_count); i++) {
+    for (__u32 i = 0; i < STATE_CANDIDATES_MAX && i < unlinked_copy(state->candidate_count); i++) {
         const struct route_candidate *candidate =
             &policy->candidates[within(state->first_candidate + i, CANDIDATES_MAX)];
         if ((candidate->methods >> (form->method & 63) & 1) && (form->wants_stream || !candidate->streams_only)) {
@@ -112,13 +115,13 @@ INLINE int choose_candidate(const struct policy *policy, const struct normal_for
     return NO_ROUTE;
 }
 
-// Notes where the segment at `at` ends, and returns the state that it leads to.
+// Records where the path segment at `depth` ends, and returns the state that it leads to.
 GLOBAL_FUNC int follow_segment(const struct policy *policy, struct normal_form *form, __u32 depth, __u32 from,
                                __u32 end) {
     if (!policy || !form) return STATE_DEAD;
     struct span *segment = &form->segments[within(depth, SEGMENTS_SIZE)];
     segment->length = segment_end(&form->path, segment->at, end) - segment->at;
-    forget_stored();
+    compiler_barrier();
     const struct route_state *state = &policy->states[within(from, STATES_MAX)];
     return state->has_edges ? follow_edge(policy, &form->path, segment->at, segment->length, from) : state->otherwise;
 }
@@ -128,8 +131,8 @@ INLINE int match_route(const struct policy *policy, struct normal_form *form) {
     __u32 end = significant_length(policy, &form->path);
     __u32 state = STATE_ROOT;
     __u32 at = 1;
-    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && unlinked(at) < unlinked(end); depth++) {
-        // Only a final `**`, or nothing, is still matching.
+    for (int depth = 0; depth <= ROUTE_DEPTH_MAX && unlinked_copy(at) < unlinked_copy(end); depth++) {
+        // No further segment can change the state: either a final `**` is matching, or nothing is.
         const struct route_state *from = &policy->states[within(state, STATES_MAX)];
         if (!from->has_edges && from->otherwise == state) break;
         form->segments[depth].at = at;

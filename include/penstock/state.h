@@ -28,19 +28,20 @@ struct settings {
     __u32 relay_ifindex;   // the host's end of the veth pair; 0 for none
     __u32 tick;            // seconds of the boot clock, as of the daemon's last heartbeat
     __u32 cb_magic;        // random and not 0: marks the packets that we send through our own hooks
-    __u64 alive_until_us;  // on the boot clock; the heartbeat keeps it ahead
+    __u64 alive_until_us;  // the daemon counts as alive until then; its heartbeat moves this on
     __u64 supplied_now_us; // if not 0, limits use this in place of the boot clock; for tests
-    __s64 wall_offset_us;
-    bool serving; // false after a clean stop: nothing is charged, added or held
+    __s64 wall_offset_us;  // added to the boot clock, gives Unix time
+    bool serving;          // false after a clean stop: nothing is charged, added or held
     bool observing;
     bool resets_when_daemon_down;
     bool blocks_in_tc; // some interface has no XDP program to drop the packets of blocked addresses
-    bool fleet_is_up;  // leases can be had
+    bool fleet_is_up;  // Redis is answering, so the daemon can get leases
     __u32 fleet_hosts; // this one included; 0 for no fleet
-    // Indexes, or zeros. On these a limited port acts as PORT_LEAVING.
+    // The indexes of interfaces that the policy no longer names, or zeros. On these every limited port acts as
+    // PORT_LEAVING.
     __u32 leaving_interfaces[LEAVING_INTERFACES_MAX];
     __u64 network_namespace;    // its inode, by which `detach` finds the interfaces
-    struct digest token_secret; // drawn with the maps, like the next
+    struct digest token_secret; // random, chosen when the maps are made, as is the next
     __u64 checksum_secret[CHECKSUM_KEY_WORDS];
     struct address last_forwarder; // the client of the latest request that had is_not_first_hop
     enum port_state ports[PORTS];
@@ -54,8 +55,8 @@ struct flow {
 
 struct bucket {
     struct bpf_spin_lock lock;
-    __u16 params; // the id of those that `balance` is counted in; 0 once evicted
-    __u16 tag;    // the low bits of key_hash(): freed map memory is reused at once
+    __u16 params; // the id of the parameters that `balance` is counted in; 0 once evicted
+    __u16 tag;    // the low bits of key_hash(), to detect an entry whose memory has been reused
     struct balance balance;
 };
 
@@ -69,14 +70,14 @@ struct lease_entry {
     struct lease lease;
 };
 
-// What outlasts generations for the limit in one slot.
+// What is kept about a limit across reloads of the policy, at index limit.slot.
 struct limit_stats {
     char name[LIMIT_NAME_MAX + WORD];
-    __u32 limit;      // its id; 0 for a free slot
-    __s64 buckets[2]; // by KEY_NAMED and KEY_ADDRESS; overflow buckets are not counted. Changed atomically.
+    __u32 limit;      // its id; 0 for an unused entry
+    __s64 buckets[2]; // how many it has of KEY_NAMED and of KEY_ADDRESS; changed atomically
 };
 
-// For the daemon: what an entry rests on, so that it can be withdrawn when that changes. The numbers are hashes.
+// Hashes of what a token's entry was derived from, so that the daemon can withdraw the entry when one of them changes.
 struct provenance {
     __u32 settings, token, signing_key;
     __u8 source;
@@ -89,7 +90,7 @@ struct known_token {
     struct identity identity;
 };
 
-// A token that nobody vouches for.
+// A token that no source of identity recognises.
 struct unknown_token {
     __u64 fresh_until_us;
     __u64 fingerprint;
@@ -105,6 +106,7 @@ struct block {
 };
 
 enum result : __u8 { RESULT_ALLOWED, RESULT_REFUSED, RESULT_FLAGGED, RESULT_DROPPED, RESULTS };
+// Who parsed the request: the TC programs, or the daemon, which then runs the `control` program.
 enum decider : __u8 { DECIDER_KERNEL, DECIDER_DAEMON, DECIDERS };
 
 // Every member is a __u64, summed over CPUs and deciders.
@@ -127,7 +129,7 @@ struct counters {
     __u64 events_skipped;
 };
 
-// At index slot * DECIDERS + decider.
+// At index limit.slot * DECIDERS + decider.
 struct limit_counters {
     __u64 results[RESULTS];
     __u64 overflowed; // requests charged to an overflow bucket
@@ -146,11 +148,11 @@ struct listener_counters {
 
 enum { EVENT_PATH_MAX = 128, EVENT_KEY_MAX = 200, EVENTS_PER_SECOND = 1000, KEY_EVENTS_PER_SECOND = 20 };
 
-// Names the requests of one key, or one rejected address, that were past those rates in one second.
+// Identifies a total: the requests of one key, or one rejected address, that exceeded those rates in one second.
 struct event_total_key {
     __u64 hash;
     __u32 tick;   // settings.tick; the daemon takes the entry once that has moved on
-    __u32 writer; // the CPU and the decider, so that each entry has only one
+    __u32 writer; // the CPU and the decider, so that no two write to one entry
 };
 
 // A request that was refused, flagged, dropped, denied or rejected. The rates above are for each CPU.
@@ -160,7 +162,7 @@ struct event {
     struct address client;
     char limit[LIMIT_NAME_MAX]; // padded with zeros; empty for a 403
     char key[EVENT_KEY_MAX];    // up to the first zero
-    char path[EVENT_PATH_MAX];  // of its first reading
+    char path[EVENT_PATH_MAX];  // of its first normal form
     __u16 path_length;
     enum method method;
     enum result result;

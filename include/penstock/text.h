@@ -30,16 +30,16 @@ INLINE void put_literal(struct text *text, const char *padded, __u64 length) {
 
 // Appends `length` bytes of an array of `size` bytes, which is a multiple of WORD.
 INLINE void put_array(struct text *text, const char *array, __u64 size, __u64 length) {
-    for (__u64 i = 0; i < size && i < unlinked(length); i += WORD) {
+    for (__u64 i = 0; i < size && i < unlinked_copy(length); i += WORD) {
         store_word(&text->bytes[within(text->length + i, TEXT_MAX)], load_word(array + i));
     }
     text->length += length;
-    forget_stored();
+    compiler_barrier();
 }
 
 // Copies `length` bytes, but at most TEXT_BLOCK, and up to four words beyond them.
 INLINE void copy_block(struct text *to, __u64 to_at, const struct text *from, __u64 from_at, __u64 length) {
-    for (__u64 i = 0; i < TEXT_BLOCK && i < unlinked(length); i += 4ULL * WORD) {
+    for (__u64 i = 0; i < TEXT_BLOCK && i < unlinked_copy(length); i += 4ULL * WORD) {
         copy_words(&to->bytes[within(to_at + i, TEXT_MAX)], text_at(from, from_at + i), 4ULL * WORD);
     }
 }
@@ -50,7 +50,7 @@ GLOBAL_FUNC int copy_further_block(struct text *to, const struct text *from, __u
 }
 
 GLOBAL_FUNC int copy_further_blocks(struct text *to, const struct text *from, __u32 at, __u32 length) {
-    for (__u64 i = TEXT_BLOCK; to && i < TEXT_MAX && i < unlinked(length); i += TEXT_BLOCK) {
+    for (__u64 i = TEXT_BLOCK; to && i < TEXT_MAX && i < unlinked_copy(length); i += TEXT_BLOCK) {
         copy_further_block(to, from, to->length + i, at + i, length - i);
     }
     return 0;
@@ -59,9 +59,9 @@ GLOBAL_FUNC int copy_further_blocks(struct text *to, const struct text *from, __
 INLINE void put_span(struct text *text, const struct text *from, __u32 at, __u32 length) {
     __u64 end = text->length;
     copy_block(text, end, from, at, length);
-    if (unlinked(length) > TEXT_BLOCK) copy_further_blocks(text, from, at, length);
+    if (unlinked_copy(length) > TEXT_BLOCK) copy_further_blocks(text, from, at, length);
     text->length = end + length;
-    forget_stored();
+    compiler_barrier();
 }
 
 // The eight decimal digits of a number below 10^8, as values 0 to 9, the most significant in the first byte.
@@ -84,7 +84,7 @@ INLINE void put_number(struct text *text, __u32 number) {
     __u64 leading = eight_digits(number < ninth_digit ? number : number / ninth_digit);
     put_digits(text, leading, first_flagged(((leading + EVERY_BYTE(0x7f)) & EVERY_BYTE(0x80)) | 1ULL << 63));
     if (number >= ninth_digit) put_digits(text, eight_digits(number % ninth_digit), 0);
-    forget_stored();
+    compiler_barrier();
 }
 
 // Appends the last `count` hexadecimal digits of `number`, at most eight.

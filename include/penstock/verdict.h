@@ -1,5 +1,5 @@
-// What a decision starts from and what it gives. The kernel's recogniser and the daemon's parser both fill in a
-// `request` and its readings, and one BPF function turns them into a `verdict`.
+// The input and the output of a decision. The kernel's parser and the daemon's both fill in a `request` and its normal
+// forms, and one BPF function turns those into a `verdict`.
 #pragma once
 
 #include "penstock/policy.h"
@@ -11,7 +11,7 @@ enum { ORG_MAX = 128, CHARGES_MAX = 16, NORMAL_FORMS_MAX = 8 };
 struct identity {
     __u64 fingerprint; // the first 8 bytes, big-endian, of the SHA-256 of the token or a JWT's signed part; 0 for none
     __u32 plan;        // plan_id() of the plan that it claims; 0 for none
-    __u32 org_length;  // 0 if nobody vouches for the caller
+    __u32 org_length;  // 0 if the caller's organisation is not known
     char org[ORG_MAX];
 };
 
@@ -26,16 +26,16 @@ struct request {
 };
 
 enum outcome : __u8 {
-    OUTCOME_PASS,      // with a stamp, if stamp.styles is not 0
+    OUTCOME_PASS,      // with rate headers, unless rate_headers.styles is 0
     OUTCOME_REFUSE,    // 429
     OUTCOME_DENY,      // 403
     OUTCOME_REDIRECT,  // 307
     OUTCOME_DROP,      // no answer
-    OUTCOME_AMBIGUOUS, // 400: its readings meet more limits than one request can be charged to
+    OUTCOME_AMBIGUOUS, // 400: its normal forms meet more limits than one request can be charged to
     OUTCOME_NEEDS_DAEMON,
 };
 
-// The figures of the rate headers.
+// The values that the rate headers show.
 struct rate_headers {
     char name[LIMIT_NAME_MAX];
     __u32 limit, remaining, reset, window;
@@ -55,7 +55,7 @@ struct verdict {
     bool holds_slots; // its receipt has concurrency slots on it
 };
 
-// What has become of a request's response. One receipt may be settled any number of times, and gives back only once.
+// What has become of a request's response. A receipt may be settled any number of times, but gives back only once.
 struct settlement {
     __u64 receipt;
     __u32 status;   // refunds what this status calls for; 0 if it is not known
@@ -72,7 +72,7 @@ struct charge {
     __u32 cost;             // 0 for a connection that has been counted
     __u16 limit;            // index into policy.limits
     bool taken;
-    bool is_covered;            // by a lease, in a fleet
+    bool is_covered;            // in a fleet: a lease covers the cost
     struct long_name long_name; // if the key is shortened
 };
 

@@ -99,5 +99,12 @@ TEST_F(Receipts, RefundNothingAfterAnotherStatusOrAnEndWithNone) {
     EXPECT_THAT(stored(), testing::IsEmpty());
 }
 
+TEST_F(Receipts, AreNotAffectedByTheEndOfARequestThatHadNone) {
+    const uint64_t receipt = decide("/dear");
+    settle(0, 503, true);
+    settle(receipt, 200, false);
+    EXPECT_EQ(taken(), "tokens 11, slots 1");
+}
+
 } // namespace
 } // namespace penstock::lab

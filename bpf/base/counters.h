@@ -1,0 +1,33 @@
+// Adds to the counters that `penstock status` and the metrics report.
+#pragma once
+
+#include "bpf/base/maps.h"
+
+// A packet can interrupt the daemon's command on the same CPU, so the two deciders have separate counters.
+#define COUNT_AS(decider, field)                                                                                       \
+    do {                                                                                                               \
+        __u32 counters_index = decider;                                                                                \
+        struct counters *own_counters = bpf_map_lookup_elem(&counters, &counters_index);                               \
+        if (own_counters) own_counters->field++;                                                                       \
+    } while (0)
+
+#define COUNT(field) COUNT_AS(DECIDER_KERNEL, field)
+
+GLOBAL_FUNC int count_unmetered(__u32 decider, __u32 reason) {
+    __u64 index = opaque(reason);
+    if (index < UNMETERED_REASONS) COUNT_AS(decider, unmetered[index]);
+    return 0;
+}
+
+GLOBAL_FUNC int count_at_listener(__u32 decider, __u32 ifindex, __u32 port, bool is_tls) {
+    struct listener key = {ifindex, __builtin_bswap16(port), decider};
+    struct listener_counters *found = bpf_map_lookup_elem(&listeners, &key);
+    if (!found) {
+        struct listener_counters zeros = {};
+        bpf_map_update_elem(&listeners, &key, &zeros, BPF_NOEXIST);
+        if (!(found = bpf_map_lookup_elem(&listeners, &key))) return 0;
+    }
+    found->requests += !is_tls;
+    found->tls_connections += is_tls;
+    return 0;
+}

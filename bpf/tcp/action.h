@@ -1,0 +1,20 @@
+// What can be done with a segment. The action is chosen under the flow's lock, and carried out after it is released.
+#pragma once
+
+enum packet_action {
+    DO_DROP,
+    DO_PASS,            // with its sequence numbers translated
+    DO_PASS_UNCHANGED,  // its flow is older than the programs
+    DO_PASS_AND_DELETE, // it is a reset that ends the flow
+    DO_INSPECT,         // it begins or continues a request head, which must be decided first
+    DO_REPLY,           // answer its request with a 429, 403 or 307
+    DO_RESEND_REPLY,    // it repeats a request that we have answered
+    DO_PASS_ACK_ONLY,   // drop its data, but give the app its acknowledgement
+    DO_ACK_FIN,         // acknowledge the client's FIN in the app's name
+    DO_HOLD,            // give it to the daemon, which will relay the connection or replay the segment
+    DO_PARK,            // give it to the daemon, which will fetch a token's identity or a lease, and replay it
+    DO_REPLAY,          // send it through the hook again, now that the daemon is known to be gone
+    DO_RELAY,           // send it to the daemon's sockets, since its flow is split
+    DO_RESET_BOTH,
+    DO_RESET_APP, // the client gets no answer at all
+};
