@@ -100,7 +100,7 @@ INLINE enum packet_action decide_client_request(struct __sk_buff *skb, struct wo
     *snapshot(w) = record->tracking;
     bpf_spin_unlock(&flow->lock);
 
-    if (!is_still_deciding) { // another CPU has reset or held the flow meanwhile
+    if (!is_still_deciding) { // another CPU has ended the flow, or stopped metering it
         if (inspection == REQUEST_ALLOWED) settle_later(w, w->decision.verdict.receipt, 0, true);
         if (inspection == REQUEST_INCOMPLETE) bpf_map_delete_elem(&partial_heads, &w->packet.key);
         bpf_map_delete_elem(&replies, &w->packet.key);
