@@ -49,10 +49,8 @@ Daemon::Daemon(const Policy &policy)
     for (Worker *worker : {&timers_, &sweeps_, &disk_}) worker->start();
     log_warnings(policy);
     publish(policy);
-    if (kernel_.programs.is_fresh()) {
-        restore_balances(kernel_.maps, kernel_.clock, kernel_.active_policy, database_);
-        batteries_.configure(policy); // before the first request; pinned maps have the levels already
-    }
+    if (kernel_.programs.is_fresh()) restore_balances(kernel_.maps, kernel_.clock, kernel_.active_policy, database_);
+    if (kernel_.programs.has_empty_caches()) batteries_.configure(policy); // before the first request
     fleet_.configure(policy);
     relay_.emplace(kernel_.programs, kernel_.settings, kernel_.clock, kernel_.control, kernel_.heartbeat, decider_);
     std::atomic_ref(kernel_.settings.serving) = true;

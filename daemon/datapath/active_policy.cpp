@@ -5,11 +5,9 @@
 
 namespace penstock {
 
-ActivePolicy::ActivePolicy(const Programs &programs, const Maps &maps, shared::settings &settings,
+ActivePolicy::ActivePolicy(const Maps &maps, shared::settings &settings,
                            const LimitClock &clock, ControlProgram &control)
-    : maps_(maps), settings_(settings), control_(control), publisher_(programs, maps, settings, clock) {
-    publisher_.read_active();
-}
+    : maps_(maps), settings_(settings), control_(control), publisher_(maps, settings, clock) {}
 
 void ActivePolicy::publish(Policy policy, CompiledPolicy compiled) {
     const std::lock_guard one_at_a_time(publish_mutex_);

@@ -19,8 +19,7 @@ struct Generation {
 // Thread-safe.
 class ActivePolicy {
 public:
-    // Throws IncompatibleState if an earlier daemon left a policy that this version cannot read. Changes nothing.
-    ActivePolicy(const Programs &programs, const Maps &maps, shared::settings &settings, const LimitClock &clock,
+    ActivePolicy(const Maps &maps, shared::settings &settings, const LimitClock &clock,
                  ControlProgram &control);
 
     // Makes a policy the active one in one step, its mode and when_daemon_down included. A failure changes nothing.

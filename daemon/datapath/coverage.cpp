@@ -294,6 +294,7 @@ void Coverage::release_drained() {
         if (!needs_programs(flow.record.tracking)) return;
         ports.erase(ntohs(key.server_port));
         indexes.erase(flow.record.tracking.ifindex);
+        indexes.erase(flow.record.tracking.egress_ifindex);
     });
     if (ports.empty() && indexes.empty()) return;
 

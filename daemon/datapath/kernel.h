@@ -21,12 +21,12 @@ struct Kernel {
     Programs programs;
     const Maps maps{programs};
     // Memory that is shared with the programs. A class that only reads it takes a const reference.
-    shared::settings &settings = *programs.share<shared::settings>("settings");
+    shared::settings &settings = programs.settings();
     LimitClock clock{settings};
     RelayHeartbeat heartbeat{settings};
     FleetFlags fleet_flags{settings};
     ControlProgram control{programs};
-    ActivePolicy active_policy{programs, maps, settings, clock, control};
+    ActivePolicy active_policy{maps, settings, clock, control};
 };
 
 } // namespace penstock

@@ -17,7 +17,6 @@
 #include "daemon/datapath/libbpf_options.h"
 #include "daemon/datapath/map.h"
 #include "daemon/datapath/requirements.h"
-#include "penstock/state.h"
 
 namespace penstock {
 namespace {
@@ -45,30 +44,45 @@ constexpr std::array<TableSize, 11> table_sizes{{
     {"blocks", &KernelOptions::max_connections, 16, 4096, 16384},
 }};
 
+// The policy and the caches. Each build makes its own and the daemon fills them again, so their layouts may change
+// freely. The other maps hold connections, buckets and counts of them, and an upgrade keeps those.
+constexpr std::array<std::string_view, 9> replaced_in_upgrade{"policies", "special_params", "tokens", "unknown_tokens",
+    "low_batteries", "counted", "strikes", "listeners", "events"};
+
+bool is_replaced_in_upgrade(std::string_view map) { return std::ranges::count(replaced_in_upgrade, map) > 0; }
+
+std::string_view object_bytes() {
+    size_t size = 0;
+    const void *bytes = penstock_bpf::elf_bytes(&size);
+    return {static_cast<const char *>(bytes), size};
+}
+
+uint32_t this_build() { return std::hash<std::string_view>{}(object_bytes()) | 1; }
+
 int print_if_asked(libbpf_print_level level, const char *format, va_list arguments) {
     return level != LIBBPF_DEBUG && std::getenv("PENSTOCK_LIBBPF_LOG") ? std::vfprintf(stderr, format, arguments) : 0;
 }
 
 bpf_object *open_object() {
     libbpf_set_print(print_if_asked);
-    size_t size = 0;
-    const void *bytes = penstock_bpf::elf_bytes(&size);
     auto options = libbpf_options<bpf_object_open_opts>();
     options.object_name = "penstock";
-    bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    bpf_object *object = bpf_object__open_mem(object_bytes().data(), object_bytes().size(), &options);
     checked(object ? 0 : -1, "cannot read the BPF programs");
     return object;
 }
 
-void check_layout_version(const Pins &pins) {
+// Returns the build that the pinned policy and caches belong to.
+uint32_t check_layout_version(const Pins &pins) {
     const Descriptor settings = pins.open(settings_pin);
-    std::vector<uint32_t> words(describe_map(settings.get()).value_size / sizeof(uint32_t) + 1);
+    std::vector<uint32_t> words(describe_map(settings.get()).value_size / sizeof(uint32_t) + 2);
     const uint32_t key = 0;
     checked(bpf_map_lookup_elem(settings.get(), &key, words.data()), "cannot read the pinned settings");
     if (words.front() != shared::LAYOUT_VERSION) {
         throw IncompatibleState(pins, "its layout is version " + std::to_string(words.front()) + ", not " +
                                           std::to_string(shared::LAYOUT_VERSION));
     }
+    return words[offsetof(shared::settings, build) / sizeof(uint32_t)];
 }
 
 bool has_same_shape(const bpf_map *wanted, const bpf_map_info &pinned) {
@@ -96,6 +110,7 @@ Programs::Programs(const KernelOptions &options) : name_(options.name), object_(
                                  (result == -ENOMEM ? "; lower max_buckets or max_connections"
                                                     : "; set PENSTOCK_LIBBPF_LOG=1 to see the kernel's reasons"));
     }
+    settings_ = share<shared::settings>(settings_pin);
     record_instance_name(options.name);
     ::malloc_trim(0); // loading frees megabytes in small pieces
 }
@@ -113,10 +128,14 @@ int Programs::program_descriptor(const std::string &program) const {
 void Programs::pin_maps() const {
     const bool first_time = !pins().has(settings_pin);
     if (first_time) pins().remove_all();
-    for (const bpf_map *map : lasting_maps()) {
+    const bool is_upgrade = settings_->build != this_build();
+    settings_->build = 0; // after a crash in the loop, no build may trust the mixture
+    for (const bpf_map *map : maps_to_pin()) {
         const std::string name = bpf_map__name(map);
+        if (is_upgrade && is_replaced_in_upgrade(name)) pins().remove(name);
         if (name != settings_pin && !pins().has(name)) pins().add(name, bpf_map__fd(map));
     }
+    settings_->build = this_build();
     if (first_time) pins().add(settings_pin, map_descriptor(settings_pin));
 }
 
@@ -126,7 +145,7 @@ bpf_map *Programs::find_map(const std::string &map) const {
     return found;
 }
 
-std::vector<bpf_map *> Programs::lasting_maps() const {
+std::vector<bpf_map *> Programs::maps_to_pin() const {
     std::vector<bpf_map *> maps;
     for (bpf_map *map = nullptr; (map = bpf_object__next_map(object_.get(), map));) {
         if (!bpf_map__is_internal(map) && !std::string_view(bpf_map__name(map)).starts_with("local_")) {
@@ -155,9 +174,10 @@ void Programs::record_instance_name(std::string name) const {
 }
 
 void Programs::reuse_pinned_maps() {
-    check_layout_version(pins());
-    for (bpf_map *map : lasting_maps()) {
+    has_empty_caches_ = check_layout_version(pins()) != this_build();
+    for (bpf_map *map : maps_to_pin()) {
         const std::string name = bpf_map__name(map);
+        if (has_empty_caches_ && is_replaced_in_upgrade(name)) continue;
         const Descriptor pinned = pins().open(name);
         if (!pinned) continue; // a later version may add maps to a layout
         if (!has_same_shape(map, describe_map(pinned.get()))) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/datapath/pins.h"
-#include "penstock/policy.h"
+#include "penstock/state.h"
 
 struct bpf_map;
 struct bpf_object;
@@ -34,8 +34,11 @@ public:
     ~Programs();
 
     const std::string &name() const { return name_; }
-    // Whether the maps are new, so that saved balances and tokens have to be put in.
+    // Whether all maps are new, so that saved balances have to be put in.
     bool is_fresh() const { return fresh_; }
+    // Whether the policy and the caches are new, as they are in an upgrade too.
+    bool has_empty_caches() const { return has_empty_caches_; }
+    shared::settings &settings() { return *settings_; }
     const Pins &pins() const { return pins_.value(); }
     int map_descriptor(const std::string &map) const;
     int program_descriptor(const std::string &program) const;
@@ -46,12 +49,12 @@ public:
         return static_cast<Value *>(share_memory(map));
     }
 
-    // Pins the maps that are not pinned yet.
+    // Pins the maps that are not pinned yet, in an upgrade in place of the earlier build's.
     void pin_maps() const;
 
 private:
     bpf_map *find_map(const std::string &map) const;
-    std::vector<bpf_map *> lasting_maps() const;
+    std::vector<bpf_map *> maps_to_pin() const;
     void size_tables(const KernelOptions &options);
     void record_instance_name(std::string name) const;
     void reuse_pinned_maps();
@@ -59,7 +62,8 @@ private:
 
     std::string name_;
     std::optional<Pins> pins_;
-    bool fresh_ = true;
+    bool fresh_ = true, has_empty_caches_ = true;
+    shared::settings *settings_ = nullptr;
     std::unique_ptr<bpf_object, void (*)(bpf_object *)> object_;
     std::vector<std::shared_ptr<void>> shared_memory_;
 };

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "daemon/datapath/programs.h"
+#include "daemon/support/system.h"
 
 namespace penstock {
 namespace {
@@ -36,9 +36,9 @@ void scale_bucket_budgets(std::span<shared::limit> limits, uint64_t available, u
 
 } // namespace
 
-Publisher::Publisher(const Programs &programs, const Maps &maps, const shared::settings &settings,
+Publisher::Publisher(const Maps &maps, const shared::settings &settings,
                      const LimitClock &clock)
-    : programs_(programs), maps_(maps), settings_(settings), clock_(clock), policies_(maps.descriptor("policies")),
+    : maps_(maps), settings_(settings), clock_(clock), policies_(maps.descriptor("policies")),
       params_ids_(maps) {}
 
 uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active) {
@@ -52,7 +52,8 @@ uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const 
     assign_slots(limits, active);
 
     // Storing the block waits for every running program, so after it none is still reading an older generation.
-    const uint32_t place = settings_.active_policy ^ 1;
+    // With no policy here yet, the place stays: in an upgrade the old programs still look there in their own map.
+    const uint32_t place = settings_.active_policy ^ (active ? 1 : 0);
     store_block(block, place);
     store_special_params(compiled.special_params, active);
     for (const shared::limit &limit : limits) open_limit_stats(limit);
@@ -63,9 +64,6 @@ std::unique_ptr<shared::policy> Publisher::read_active() const {
     const auto id = policies_.find(settings_.active_policy);
     if (!id) return nullptr;
     const Descriptor holder(checked(bpf_map_get_fd_by_id(*id), "cannot open the pinned policy"));
-    if (describe_map(holder.get()).value_size != sizeof(shared::policy)) {
-        throw IncompatibleState(programs_.pins(), "its policy has another layout");
-    }
     auto block = std::make_unique<shared::policy>();
     const uint32_t key = 0;
     checked(bpf_map_lookup_elem(holder.get(), &key, block.get()), "cannot read the pinned policy");

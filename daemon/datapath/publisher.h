@@ -4,14 +4,13 @@
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/maps.h"
 #include "daemon/datapath/params_ids.h"
-#include "daemon/datapath/programs.h"
 
 namespace penstock {
 
 // For one thread at a time.
 class Publisher {
 public:
-    explicit Publisher(const Programs &programs, const Maps &maps, const shared::settings &settings,
+    explicit Publisher(const Maps &maps, const shared::settings &settings,
                        const LimitClock &clock);
 
     // Completes `compiled` and stores it where the programs do not look yet. Returns its place in `policies`.
@@ -29,7 +28,6 @@ private:
     void store_block(const shared::policy &block, uint32_t place) const;
     void store_special_params(const std::vector<SpecialParams> &special, const shared::policy *active) const;
 
-    const Programs &programs_;
     const Maps &maps_;
     const shared::settings &settings_;
     const LimitClock &clock_;

@@ -18,12 +18,9 @@ StartRollback::StartRollback(shared::settings &settings, ActivePolicy &active_po
 
 StartRollback::~StartRollback() {
     if (!earlier_settings_ || !active_policy_.generation()) return;
-    if (!policy_.block) {
-        std::atomic_ref(settings_.serving) = false;
-        return;
-    }
+    restore_settings();
+    if (!policy_.block) return; // this is the first start, or an upgrade, which leaves the old programs' policy alone
     try {
-        restore_settings();
         active_policy_.reinstate(std::move(policy_));
     } catch (const std::exception &failure) {
         log_error(std::string("cannot put the earlier policy back in force: ") + failure.what());

@@ -8,7 +8,8 @@
 
 SHARED_BEGIN
 
-// Changes whenever a pinned map's layout or meaning does.
+// Rises when the layout or meaning of a map that an upgrade keeps changes, and so forces a detach.
+// daemon/datapath/programs.cpp lists the maps that an upgrade replaces, which may change freely.
 enum { LAYOUT_VERSION = 2 };
 
 enum port_state : __u8 {
@@ -23,6 +24,7 @@ enum { CHECKSUM_KEY_WORDS = (TEXT_MAX + SLACK) / WORD, PORTS = 65536, LEAVING_IN
 // The daemon maps this into its memory and changes it a field at a time.
 struct settings {
     __u32 layout_version;  // stays first in every version
+    __u32 build;           // a hash of the programs that the pinned policy and caches belong to; 0 for none
     __u32 active_policy;   // index into `policies`
     __u32 daemon_id;       // grows with each start of the daemon
     __u32 relay_ifindex;   // the host's end of the veth pair; 0 for none
@@ -44,6 +46,7 @@ struct settings {
     struct digest token_secret; // random, chosen when the maps are made, as is the next
     __u64 checksum_secret[CHECKSUM_KEY_WORDS];
     struct address last_forwarder; // the client of the latest request that had is_not_first_hop
+    __u64 spare[32]; // zeros: a new setting takes its place from these, and so needs no detach
     enum port_state ports[PORTS];
 };
 
@@ -109,12 +112,16 @@ enum result : __u8 { RESULT_ALLOWED, RESULT_REFUSED, RESULT_FLAGGED, RESULT_DROP
 // Who parsed the request: the TC programs, or the daemon, which then runs the `control` program.
 enum decider : __u8 { DECIDER_KERNEL, DECIDER_DAEMON, DECIDERS };
 
+// An upgrade keeps the counters, so they have places to spare for new reasons.
+enum { REASONS_MAX = 24 };
+static_assert((int)UNMETERED_REASONS <= REASONS_MAX && (int)REJECTION_REASONS <= REASONS_MAX, "too many reasons");
+
 // Every member is a __u64, summed over CPUs and deciders.
 struct counters {
     __u64 results[RESULTS];             // each decided request once; a 403 is refused and a 307 allowed
-    __u64 unmetered[UNMETERED_REASONS]; // requests, or connections where their requests cannot be told apart
-    __u64 rejected[REJECTION_REASONS];
-    __u64 would_reject[REJECTION_REASONS]; // the part of `rejected` that passed, because the mode was "observe"
+    __u64 unmetered[REASONS_MAX]; // requests, or connections where their requests cannot be told apart
+    __u64 rejected[REASONS_MAX];
+    __u64 would_reject[REASONS_MAX]; // the part of `rejected` that passed, because the mode was "observe"
     __u64 unvouched;                       // requests for which an address took the place of an organisation or token
     // Requests from a trusted proxy that were limited by address; those whose client was a trusted proxy too; and those
     // whose client was settings.last_forwarder again.
@@ -127,6 +134,7 @@ struct counters {
     __u64 flow_table_full; // connections turned away
     __u64 unknown_resets;  // packets with no entry
     __u64 events_skipped;
+    __u64 spare[16]; // a new counter takes its place from these
 };
 
 // At index limit.slot * DECIDERS + decider.
