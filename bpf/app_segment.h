@@ -62,8 +62,9 @@ INLINE enum packet_action classify_app_segment(struct flow_tracking *s, struct w
     if (is_split(s)) return track_relayed_segment(s, &s->app, w) ? DO_HOLD : DO_RELAY;
     if (s->state == FLOW_DROPPED) return DO_DROP;
     if (tcp_of(p)->rst)
-        return p->seq == s->app.next || p->seq == s->app_told || s->state == FLOW_HELD_FOR_RESPONSE ? DO_PASS_AND_DELETE
-                                                                                                    : DO_PASS;
+        return p->seq == s->app.next || p->seq == s->ack_passed_to_app || s->state == FLOW_HELD_FOR_RESPONSE
+                   ? DO_PASS_AND_DELETE
+                   : DO_PASS;
     // A bare ACK, or a retransmission.
     if ((!p->length && !tcp_of(p)->fin) || !after(p->seq + p->length + tcp_of(p)->fin, s->app.next)) return DO_PASS;
     if (s->state == FLOW_HELD_FOR_RESPONSE && !inspection->no_daemon) return DO_HOLD;

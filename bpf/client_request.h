@@ -26,7 +26,7 @@ INLINE enum packet_action commit_allowed(struct flow_record *record, struct work
 // The app never sees the request, and our reply takes the place of its response. Both change the sequence offsets.
 INLINE enum packet_action commit_reply(struct flow_tracking *s, const struct workspace *w, __u32 length) {
     s->has_reply = true;
-    if (!is_quiet(s)) return DO_PASS_ACK_ONLY; // the app has just sent data or a FIN, on another CPU
+    if (!has_nothing_in_flight(s)) return DO_PASS_ACK_ONLY; // the app has just sent data or a FIN, on another CPU
     s->refused_at = s->client.next;
     s->refused_length = length;
     s->edit_at = s->app.next;
@@ -42,8 +42,8 @@ INLINE enum packet_action commit_reply(struct flow_tracking *s, const struct wor
 INLINE enum packet_action commit_inspection(struct flow_record *record, struct workspace *w,
                                             enum request_inspection inspection) {
     struct flow_tracking *s = &record->tracking;
-    __u32 length = s->gathered + w->packet.length;
-    s->gathered = 0;
+    __u32 length = s->buffered_length + w->packet.length;
+    s->buffered_length = 0;
     if (inspection <= REQUEST_ANSWERED) {
         s->started = true;
         s->parks = 0;
@@ -61,7 +61,7 @@ INLINE enum packet_action commit_inspection(struct flow_record *record, struct w
         return DO_RESET_APP;
     case REQUEST_INCOMPLETE:
         take_transition(&s->state, TRANSITION_RELEASE);
-        s->gathered = length;
+        s->buffered_length = length;
         record->head_checksum.piece_length = w->snapshot.record.head_checksum.piece_length;
         return DO_PASS_ACK_ONLY;
     case REQUEST_IS_TLS:
@@ -85,7 +85,7 @@ INLINE enum packet_action commit_inspection(struct flow_record *record, struct w
 INLINE enum packet_action decide_client_request(struct __sk_buff *skb, struct workspace *w, struct settings *settings,
                                                 struct flow *flow) {
     struct flow_record *record = &flow->record;
-    w->context.buffered_length = snapshot(w)->gathered;
+    w->context.buffered_length = snapshot(w)->buffered_length;
     w->context.buffered_at = snapshot(w)->client.next;
     w->snapshot.record.head_checksum.piece_length = record->head_checksum.piece_length;
     w->snapshot.record.proxy_source = record->proxy_source;

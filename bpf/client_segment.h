@@ -89,7 +89,7 @@ INLINE enum packet_action classify_new_bytes(struct flow_tracking *s, struct wor
     // The kernel inspects only a segment that arrives in order on an idle flow, and the daemon gets the rest. If part
     // of the head is buffered, the segment is inspected all the same, since that is what sends the buffer to the
     // daemon.
-    if (is_held(s) || (!is_next_head_segment(s, p) && !s->gathered)) return hold_request(s);
+    if (is_held(s) || (!is_next_head_segment(s, p) && !s->buffered_length)) return hold_request(s);
     return take_transition(&s->state, TRANSITION_CLAIM) ? DO_INSPECT : DO_DROP;
 }
 
@@ -126,8 +126,8 @@ INLINE enum packet_action classify_client_segment(struct flow_record *record, st
 INLINE void take_snapshot(struct workspace *w, struct flow_tracking *s) {
     if (!is_split(s)) {
         __u32 acked = seq_for_app(s, s->client.acked, false);
-        w->context.has_new_ack |= acked != s->app_told;
-        s->app_told = acked;
+        w->context.has_new_ack |= acked != s->ack_passed_to_app;
+        s->ack_passed_to_app = acked;
     }
     *snapshot(w) = *s;
 }

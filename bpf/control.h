@@ -41,7 +41,7 @@ INLINE bool change_flow(struct flow_record *record, struct command *c, const str
         s->min_requests = c->record.tracking.min_requests;
         return true;
     case OPERATION_CLOSE_IF_IDLE:
-        if (is_at_rest(s) && !s->gathered) reserve_fin_for_client(s);
+        if (is_at_rest(s) && !s->buffered_length) reserve_fin_for_client(s);
         return s->state == FLOW_CLOSING || s->app.finished;
     case OPERATION_DROP:
         return take_transition(&s->state, TRANSITION_DROP);

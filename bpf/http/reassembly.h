@@ -13,25 +13,25 @@ static_assert(IPV6_TCP_AT + TCP_HEADER_MAX + BUFFERED_MAX <= TEXT_MAX, "write_wh
 
 // Whether the segment is the next in order on an idle flow, so that it begins a head or continues the buffered one.
 INLINE bool is_next_head_segment(const struct flow_tracking *s, const struct packet *p) {
-    return p->length && p->seq == s->client.next + s->gathered && is_at_rest(s);
+    return p->length && p->seq == s->client.next + s->buffered_length && is_at_rest(s);
 }
 
 // Moves the buffered bytes to w->in, and appends as much of this segment as fits.
 GLOBAL_FUNC int load_buffered_head(struct __sk_buff *skb, struct workspace *w) {
     if (!w) return false;
     const struct packet *p = &w->packet;
-    __u32 gathered = snapshot(w)->gathered;
+    __u32 buffered_length = snapshot(w)->buffered_length;
 
     struct partial_head *partial = FIND(partial_heads, &p->key);
     if (!partial) return false;
-    for (__u64 i = 0; i < BUFFERED_MAX && i < unlinked_copy(gathered); i += WORD) {
+    for (__u64 i = 0; i < BUFFERED_MAX && i < unlinked_copy(buffered_length); i += WORD) {
         store_word(&w->in.bytes[i], load_word(&partial->bytes[i]));
         store_word(&partial->bytes[i], 0);
     }
     ERASE(partial_heads, &p->key);
-    w->in.length = gathered;
+    w->in.length = buffered_length;
     if (!is_next_head_segment(snapshot(w), p)) return true;
-    if (!load_payload(skb, p, &w->out.payload, smaller(p->length, TEXT_MAX - SLACK - gathered))) return false;
+    if (!load_payload(skb, p, &w->out.payload, smaller(p->length, TEXT_MAX - SLACK - buffered_length))) return false;
     put_span(&w->in, &w->out.payload, 0, w->out.payload.length);
     store_word(text_end(&w->in), 0);
     wipe(&w->out.payload, w->out.payload.length);
@@ -40,13 +40,13 @@ GLOBAL_FUNC int load_buffered_head(struct __sk_buff *skb, struct workspace *w) {
 
 // Puts all that has arrived of the head in w->in. Returns true for success.
 INLINE bool load_head(struct __sk_buff *skb, struct workspace *w) {
-    if (snapshot(w)->gathered) return load_buffered_head(skb, w);
+    if (snapshot(w)->buffered_length) return load_buffered_head(skb, w);
     return load_payload(skb, &w->packet, &w->in, smaller(w->packet.length, TEXT_MAX - SLACK));
 }
 
 // The size of the segments that the client divided the head into.
 INLINE __u32 piece_length_of(const struct __sk_buff *skb, struct workspace *w) {
-    if (snapshot(w)->gathered) return w->snapshot.record.head_checksum.piece_length;
+    if (snapshot(w)->buffered_length) return w->snapshot.record.head_checksum.piece_length;
     return smaller(skb->gso_size ? skb->gso_size : w->packet.length, TEXT_MAX);
 }
 
@@ -54,7 +54,7 @@ INLINE __u32 piece_length_of(const struct __sk_buff *skb, struct workspace *w) {
 // waiting for an ACK, which a buffered segment does not get.
 INLINE bool can_buffer(struct workspace *w, __u32 piece_length) {
     struct packet *p = &w->packet;
-    __u32 total = snapshot(w)->gathered + p->length;
+    __u32 total = snapshot(w)->buffered_length + p->length;
     return !tcp_of(p)->psh && !tcp_of(p)->fin && piece_length >= BUFFERED_SEGMENT_MIN && total % piece_length == 0 &&
            total <= BUFFERED_MAX && total + piece_length <= snapshot(w)->app.window;
 }

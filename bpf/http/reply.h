@@ -23,7 +23,7 @@ INLINE bool can_reply(struct workspace *w, const struct policy *policy) {
     const struct request_head *head = &w->request_head;
     const struct flow_tracking *s = snapshot(w);
     __u64 size_max = smaller(smaller(s->mss - 12, s->client.window), REPLY_MAX);
-    return head->length + head->body_length == s->gathered + w->packet.length && !head->expects_continue &&
+    return head->length + head->body_length == s->buffered_length + w->packet.length && !head->expects_continue &&
            !tcp_of(&w->packet)->fin && !(head->token_in_query && policy->home_count) &&
            longest_reply(head, policy) <= size_max;
 }

@@ -85,7 +85,7 @@ INLINE enum request_inspection read_request(struct __sk_buff *skb, struct worksp
     enum recognition found = recognise_request(&w->request_head, &w->form, policy, &w->in);
     if (found == HEAD_UNFINISHED) return buffer_partial_head(settings, piece_length);
     // Bytes beyond the request's end are a pipelined request, which only the daemon can separate.
-    if (found == HEAD_UNSURE || s->gathered + p->length > head->length + head->body_length ||
+    if (found == HEAD_LENGTH_UNKNOWN || s->buffered_length + p->length > head->length + head->body_length ||
         head->length > HEAD_PIECES_MAX * piece_length || s->mss < KERNEL_MSS_MIN) {
         return REQUEST_HELD;
     }

@@ -50,7 +50,7 @@ GLOBAL_FUNC int delete_flow(struct workspace *w) {
     if (s->receipt) settle_later(w, s->receipt, 0, true);
     if (was_awaiting_tls) count_unmetered(w->decision.decider, s->unmetered);
     if (s->has_reply) ERASE(replies, key);
-    if (s->gathered) ERASE(partial_heads, key);
+    if (s->buffered_length) ERASE(partial_heads, key);
     ERASE(flows, key);
     COUNT_AS(w->decision.decider, flows_closed);
     return true;

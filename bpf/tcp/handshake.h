@@ -71,7 +71,7 @@ GLOBAL_FUNC int establish_flow(struct __sk_buff *skb, struct workspace *w, const
     struct flow_tracking *s = snapshot(w);
     s->client.next = s->client_sent = s->app.acked = h->client_first;
     s->app.next = s->client.acked = s->id = h->app_first;
-    s->app_told = h->app_first - 1;
+    s->ack_passed_to_app = h->app_first - 1;
     s->client.scale = h->client_scale;
     s->client.timestamp = timestamp_of(p);
     s->app.scale = h->app_scale;

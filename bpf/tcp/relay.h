@@ -24,7 +24,7 @@ INLINE bool try_rejoin(struct flow_record *record) {
     if (s->state != FLOW_OFFERED || !same_positions(s, &record->offer)) return false;
     s->client_seq_offset = s->client.next - s->app.acked;
     s->app_seq_offset = s->client.acked - s->app.next;
-    s->app_told = s->app.next - 1; // so that the app gets an ACK, in case the daemon's socket never sent it
+    s->ack_passed_to_app = s->app.next - 1; // so that the app gets an ACK, in case the daemon's socket never sent it
     s->body_left = 0;
     s->client_sent = s->client.next;
     s->streak = s->parks = 0;

@@ -5,8 +5,8 @@
 
 namespace penstock {
 
-ActivePolicy::ActivePolicy(const Maps &maps, shared::settings &settings,
-                           const LimitClock &clock, ControlProgram &control)
+ActivePolicy::ActivePolicy(const Maps &maps, shared::settings &settings, const LimitClock &clock,
+                           ControlProgram &control)
     : maps_(maps), settings_(settings), control_(control), publisher_(maps, settings, clock) {}
 
 void ActivePolicy::publish(Policy policy, CompiledPolicy compiled) {

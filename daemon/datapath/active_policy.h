@@ -19,8 +19,7 @@ struct Generation {
 // Thread-safe.
 class ActivePolicy {
 public:
-    ActivePolicy(const Maps &maps, shared::settings &settings, const LimitClock &clock,
-                 ControlProgram &control);
+    ActivePolicy(const Maps &maps, shared::settings &settings, const LimitClock &clock, ControlProgram &control);
 
     // Makes a policy the active one in one step, its mode and when_daemon_down included. A failure changes nothing.
     void publish(Policy policy, CompiledPolicy compiled);

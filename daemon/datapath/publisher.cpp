@@ -36,10 +36,8 @@ void scale_bucket_budgets(std::span<shared::limit> limits, uint64_t available, u
 
 } // namespace
 
-Publisher::Publisher(const Maps &maps, const shared::settings &settings,
-                     const LimitClock &clock)
-    : maps_(maps), settings_(settings), clock_(clock), policies_(maps.descriptor("policies")),
-      params_ids_(maps) {}
+Publisher::Publisher(const Maps &maps, const shared::settings &settings, const LimitClock &clock)
+    : maps_(maps), settings_(settings), clock_(clock), policies_(maps.descriptor("policies")), params_ids_(maps) {}
 
 uint32_t Publisher::stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active) {
     shared::policy &block = *compiled.block;

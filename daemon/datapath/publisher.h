@@ -10,8 +10,7 @@ namespace penstock {
 // For one thread at a time.
 class Publisher {
 public:
-    explicit Publisher(const Maps &maps, const shared::settings &settings,
-                       const LimitClock &clock);
+    explicit Publisher(const Maps &maps, const shared::settings &settings, const LimitClock &clock);
 
     // Completes `compiled` and stores it where the programs do not look yet. Returns its place in `policies`.
     uint32_t stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active);

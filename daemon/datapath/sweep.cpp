@@ -51,7 +51,7 @@ void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &st
     }
     // The kernel repeats a FIN that it sent in the client's name only when the client sends something.
     if (state.state == shared::FLOW_CLOSING && state.app.acked + state.client_seq_offset != state.client.next) {
-        kernel_.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
+        control_.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
     }
     const bool closing = state.client.finished || state.app.finished;
     if (!shared::is_split(&state) && silent_for(state.app) >= (closing ? closing_silence : app_silence)) {
@@ -103,7 +103,7 @@ void Sweep::erase_stale_heads() const {
     const KeySet<shared::flow_key> heads(maps_.descriptor("partial_heads"));
     for (const shared::flow_key &key : heads.keys()) {
         const auto flow = maps_.flows.find(key);
-        if (!flow || (!flow->record.tracking.gathered && silent_for(flow->record.tracking.client) >= interval))
+        if (!flow || (!flow->record.tracking.buffered_length && silent_for(flow->record.tracking.client) >= interval))
             heads.erase(key);
     }
 }

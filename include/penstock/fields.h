@@ -10,9 +10,9 @@ SHARED_BEGIN
 
 enum recognition {
     HEAD_PLAIN,
-    HEAD_ODD,        // its length and its body's are certain, but only the daemon may decide it
-    HEAD_UNFINISHED, // plain so far, but its end has not arrived
-    HEAD_UNSURE,     // even its length is in doubt
+    HEAD_NEEDS_DAEMON,   // its length and its body's are certain, but only the daemon may decide it
+    HEAD_UNFINISHED,     // plain so far, but its end has not arrived
+    HEAD_LENGTH_UNKNOWN, // even its length is in doubt
 };
 
 // Lines are read in batches, since one subprogram that read them all would exceed the verifier's budget.
@@ -127,11 +127,11 @@ INLINE int read_field(struct field *field, const struct text *text) {
         end = *text_at(text, stop) == '\r' ? find_line_end(text, stop) : find_unusual_value_end(text, stop);
         field->value_length = end - field->value_at;
     } else {
-        return HEAD_UNSURE;
+        return HEAD_LENGTH_UNKNOWN;
     }
     field->next_line = end + 2;
     compiler_barrier();
-    return end >= 0 ? HEAD_PLAIN : end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+    return end >= 0 ? HEAD_PLAIN : end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_LENGTH_UNKNOWN;
 }
 
 // Whether a value is not empty and has no blank at either end.

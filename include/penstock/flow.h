@@ -95,7 +95,7 @@ struct flow_tracking {
     __u32 app_seq_offset;             // bytes that we inserted and the client has acknowledged
     __u32 edit_at, edit_length;       // inserted bytes not yet acknowledged, and where, in the app's numbering
     __u32 refused_at, refused_length; // if those are a reply: its request, in the client's numbering
-    __u32 app_told;                   // the highest acknowledgement passed to the app
+    __u32 ack_passed_to_app;          // the highest acknowledgement passed to the app
     __u32 client_sent;                // like client.next, but with the bytes that were held
     __u32 relay_acked;                // while split: what the daemon has acknowledged to the client
 
@@ -106,7 +106,7 @@ struct flow_tracking {
     __u32 mark;      // the skb->mark of its packets, from a limit that flagged its request
     __u32 daemon_id; // of the daemon that holds or relays it
     __u16 mss;
-    __u16 gathered;         // bytes of an unfinished head in `partial_heads`
+    __u16 buffered_length;  // bytes of an unfinished head in `partial_heads`
     __u16 min_requests;     // how many requests the daemon last served before it offered to rejoin
     __u8 streak;            // requests that the kernel has decided since the rejoin; stops at 255
     __u8 mismatches, parks; // how often this request has failed its head checksum, and been parked
@@ -148,19 +148,19 @@ INLINE void pick_up(struct flow_tracking *s) {
 }
 
 // Whether nothing is in flight: each end has acknowledged all that we passed or sent to it, and the app has not closed.
-INLINE bool is_quiet(const struct flow_tracking *s) {
+INLINE bool has_nothing_in_flight(const struct flow_tracking *s) {
     return !s->edit_length && !s->app.finished && s->state != FLOW_CLOSING &&
            s->client.acked == s->app.next + s->app_seq_offset && s->client.next == s->app.acked + s->client_seq_offset;
 }
 
 // Whether the flow is idle between requests, so that the client's next byte begins one.
 INLINE bool is_at_rest(const struct flow_tracking *s) {
-    return s->response.phase == PHASE_IDLE && !s->body_left && !s->client.finished && is_quiet(s);
+    return s->response.phase == PHASE_IDLE && !s->body_left && !s->client.finished && has_nothing_in_flight(s);
 }
 
 // The daemon can take a flow over only when nothing is in flight, and not in the middle of a response.
 INLINE bool can_split(const struct flow_tracking *s) {
-    return is_held(s) && s->response.phase <= PHASE_HEAD && is_quiet(s);
+    return is_held(s) && s->response.phase <= PHASE_HEAD && has_nothing_in_flight(s);
 }
 
 // Whether the kernel can deal with the held packets after all, as when a 101 has made the flow a tunnel.

@@ -45,15 +45,15 @@ INLINE __u32 read_method(struct normal_form *form, __u64 word) {
 INLINE int read_request_line(struct request_head *head, struct normal_form *form, const struct policy *policy,
                              const struct text *text) {
     __u32 target_at = read_method(form, load_word(text->bytes));
-    if (!target_at || target_at > text->length) return HEAD_UNSURE;
+    if (!target_at || target_at > text->length) return HEAD_LENGTH_UNKNOWN;
     int end = find_line_end(text, skip_printable(text, 0));
-    if (end < 0) return end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+    if (end < 0) return end == LINE_UNFINISHED ? HEAD_UNFINISHED : HEAD_LENGTH_UNKNOWN;
 
     __u32 target_end = end - (sizeof(" HTTP/1.1") - 1);
-    if ((int)target_end <= (int)target_at || *text_at(text, target_end) != ' ') return HEAD_UNSURE;
+    if ((int)target_end <= (int)target_at || *text_at(text, target_end) != ' ') return HEAD_LENGTH_UNKNOWN;
     __u64 version = load_word(text_at(text, target_end + 1));
     head->is_http_1_0 = version == LITERAL_WORD("HTTP/1.0", 0);
-    if (!head->is_http_1_0 && version != LITERAL_WORD("HTTP/1.1", 0)) return HEAD_UNSURE;
+    if (!head->is_http_1_0 && version != LITERAL_WORD("HTTP/1.1", 0)) return HEAD_LENGTH_UNKNOWN;
     head->persistence = head->is_http_1_0 ? PERSISTENCE_CLOSE : PERSISTENCE_IMPLIED;
     head->target.at = target_at;
     head->target.length = target_end - target_at;
@@ -192,7 +192,7 @@ INLINE bool read_request_field(struct request_head *head, struct normal_form *fo
 // Sets head->length if it reaches the head's end.
 GLOBAL_FUNC int read_request_fields(struct request_head *head, struct normal_form *form, const struct policy *policy,
                                     const struct text *text) {
-    if (!head || !form || !policy || !text) return HEAD_UNSURE;
+    if (!head || !form || !policy || !text) return HEAD_LENGTH_UNKNOWN;
 #pragma nounroll
     for (int line = 0; line < FIELDS_AT_ONCE; line++) {
         int found = read_field(&head->field, text);
@@ -201,7 +201,7 @@ GLOBAL_FUNC int read_request_fields(struct request_head *head, struct normal_for
             head->length = head->field.next_line;
             break;
         }
-        if (!read_request_field(head, form, policy, text)) return HEAD_UNSURE;
+        if (!read_request_field(head, form, policy, text)) return HEAD_LENGTH_UNKNOWN;
     }
     return HEAD_PLAIN;
 }
@@ -243,7 +243,7 @@ INLINE enum recognition finish_request_head(struct request_head *head, struct no
     }
     bool plain_upgrade = head->connection_upgrades && !head->body_length;
     bool needs_daemon = head->needs_daemon || (head->has_upgrade && !plain_upgrade);
-    return needs_daemon ? HEAD_ODD : HEAD_PLAIN;
+    return needs_daemon ? HEAD_NEEDS_DAEMON : HEAD_PLAIN;
 }
 
 // Reads the head that begins `text`, which must be followed by a zero byte. Returns an enum recognition.
@@ -256,7 +256,7 @@ INLINE int recognise_request(struct request_head *head, struct normal_form *form
         found = read_request_fields(head, form, policy, text);
         if (found == HEAD_PLAIN && head->length) return finish_request_head(head, form, text);
     }
-    return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_UNSURE;
+    return found == HEAD_UNFINISHED ? HEAD_UNFINISHED : HEAD_LENGTH_UNKNOWN;
 }
 
 // Identifies a client's own connection. The app's first sequence number is part of it, so a client cannot choose the

@@ -46,7 +46,7 @@ struct settings {
     struct digest token_secret; // random, chosen when the maps are made, as is the next
     __u64 checksum_secret[CHECKSUM_KEY_WORDS];
     struct address last_forwarder; // the client of the latest request that had is_not_first_hop
-    __u64 spare[32]; // zeros: a new setting takes its place from these, and so needs no detach
+    __u64 spare[32];               // zeros: a new setting takes its place from these, and so needs no detach
     enum port_state ports[PORTS];
 };
 
@@ -118,11 +118,11 @@ static_assert((int)UNMETERED_REASONS <= REASONS_MAX && (int)REJECTION_REASONS <=
 
 // Every member is a __u64, summed over CPUs and deciders.
 struct counters {
-    __u64 results[RESULTS];             // each decided request once; a 403 is refused and a 307 allowed
+    __u64 results[RESULTS];       // each decided request once; a 403 is refused and a 307 allowed
     __u64 unmetered[REASONS_MAX]; // requests, or connections where their requests cannot be told apart
     __u64 rejected[REASONS_MAX];
     __u64 would_reject[REASONS_MAX]; // the part of `rejected` that passed, because the mode was "observe"
-    __u64 unvouched;                       // requests for which an address took the place of an organisation or token
+    __u64 unvouched;                 // requests for which an address took the place of an organisation or token
     // Requests from a trusted proxy that were limited by address; those whose client was a trusted proxy too; and those
     // whose client was settings.last_forwarder again.
     __u64 proxied, proxied_without_client, proxied_by_one_forwarder;

@@ -131,7 +131,7 @@ bool compare_request(std::string_view bytes) {
 
     compare_with_llhttp(*head, bytes);
     require(found != shared::HEAD_UNFINISHED || head->bytes.size() > kernel.text.length, "whether it is whole");
-    if (found != shared::HEAD_PLAIN && found != shared::HEAD_ODD) return false;
+    if (found != shared::HEAD_PLAIN && found != shared::HEAD_NEEDS_DAEMON) return false;
     require(kernel.head.length == head->bytes.size(), "the head's length");
     require(kernel.head.body_length == head->content_length && !head->chunked, "the body's length");
     if (found == shared::HEAD_PLAIN) compare_meaning(kernel, *head);
