@@ -29,7 +29,7 @@ INLINE void count_charge(struct decision *d, const struct policy *policy, const 
     bool passes = result == RESULT_ALLOWED || result == RESULT_FLAGGED;
     if (!passes && (!charge->wait_us || limit->action == ACTION_FLAG)) return;
 
-    __u32 place = limit->slot * DECIDERS + d->decider;
+    __u32 place = limit->stats_index * DECIDERS + d->decider;
     struct limit_counters *own = bpf_map_lookup_elem(&limit_counters, &place);
     if (!own) return;
     own->results[within(charge->wait_us ? result : RESULT_ALLOWED, RESULTS)]++;

@@ -42,7 +42,7 @@ STATIC_FUNC void store_long_name(const struct charge *charge) {
 // For a key with no bucket. If the limit has used up its bucket budget, the charge moves to the overflow bucket. With
 // `creates`, the bucket is then created.
 GLOBAL_FUNC int find_place_for_bucket(struct charge *charge, const struct limit *limit, bool creates) {
-    struct limit_stats *stats = limit ? limit_stats_at(limit->slot) : NULL;
+    struct limit_stats *stats = limit ? limit_stats_at(limit->stats_index) : NULL;
     if (!charge || !stats) return 0;
     if (charge->key.kind <= KEY_ADDRESS) {
         __u64 kind = within(charge->key.kind, 2);
@@ -183,7 +183,7 @@ GLOBAL_FUNC int evict_bucket(const struct bucket_order *order) {
     if (!is_unchanged) return false;
     if (is_shortened(&order->key)) ERASE(long_names, &order->key);
     WITH_KEY(&order->key, bpf_map_delete_elem(bucket_map(&key_copy), &key_copy));
-    struct limit_stats *stats = limit_stats_at(order->slot);
+    struct limit_stats *stats = limit_stats_at(order->stats_index);
     if (stats && order->key.kind <= KEY_ADDRESS) __sync_fetch_and_add(&stats->buckets[within(order->key.kind, 2)], -1);
     return true;
 }

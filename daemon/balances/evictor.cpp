@@ -26,7 +26,7 @@ std::unordered_map<__u32, __u32> slots_by_limit(const Maps &maps) {
 } // namespace
 
 std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std::size_t index, int kind) {
-    return std::atomic_ref(maps.limit_stats[generation.block->limits[index].slot].buckets[kind]).load();
+    return std::atomic_ref(maps.limit_stats[generation.block->limits[index].stats_index].buckets[kind]).load();
 }
 
 Evictor::Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy)

@@ -65,7 +65,7 @@ public:
 private:
     bool take_from_budget(const shared::limit &limit, const shared::bucket_key &key) {
         if (restored_ + keys_.size() == maps_.buckets.capacity()) return false;
-        __s64 &used = maps_.limit_stats[limit.slot].buckets[key.kind];
+        __s64 &used = maps_.limit_stats[limit.stats_index].buckets[key.kind];
         if (used >= limit.bucket_budget[key.kind]) return false;
         used++;
         return true;

@@ -245,7 +245,7 @@ void StatusReport::add_limits() {
     std::int64_t all_buckets = 0;
     for (std::size_t i = 0; i < policy_.limits.size(); i++) {
         const shared::limit &limit = generation_->block->limits[i];
-        const shared::limit_counters counters = maps_.counters_of_limit(limit.slot);
+        const shared::limit_counters counters = maps_.counters_of_limit(limit.stats_index);
         std::int64_t buckets = 0;
         bool is_full = false;
         for (const int kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {

@@ -12,7 +12,7 @@ namespace penstock {
 // One published policy, as the daemon and the kernel each read it.
 struct Generation {
     Policy policy;
-    std::unique_ptr<const shared::policy> block; // with every slot, id and time filled in
+    std::unique_ptr<const shared::policy> block; // with every stats_index, id and time filled in
     std::vector<SpecialParams> special_params;   // likewise
 };
 

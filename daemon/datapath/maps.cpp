@@ -25,10 +25,10 @@ shared::counters Maps::total_counters() const {
     return sum;
 }
 
-shared::limit_counters Maps::counters_of_limit(uint16_t slot) const {
+shared::limit_counters Maps::counters_of_limit(uint16_t stats_index) const {
     shared::limit_counters sum{};
     for (uint32_t decider = 0; decider < shared::DECIDERS; decider++) {
-        add_counters(sum, limit_counters.sum(slot * shared::DECIDERS + decider));
+        add_counters(sum, limit_counters.sum(stats_index * shared::DECIDERS + decider));
     }
     return sum;
 }

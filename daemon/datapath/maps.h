@@ -22,7 +22,7 @@ public:
 
     shared::counters total_counters(shared::decider decider) const { return counters.sum(decider); }
     shared::counters total_counters() const; // of both deciders
-    shared::limit_counters counters_of_limit(uint16_t slot) const;
+    shared::limit_counters counters_of_limit(uint16_t stats_index) const;
 
     Map<shared::special_key, shared::params> special_params;
     Map<__u32, shared::params> params;

@@ -103,28 +103,29 @@ void Publisher::assign_slots(std::span<shared::limit> limits, const shared::poli
 
     std::unordered_map<uint32_t, uint16_t> kept;
     std::vector<uint16_t> spare;
-    for (size_t slot = 0; slot < limit_stats.size(); slot++) {
-        if (wanted.contains(limit_stats[slot].limit)) {
-            kept[limit_stats[slot].limit] = slot;
+    for (size_t stats_index = 0; stats_index < limit_stats.size(); stats_index++) {
+        if (wanted.contains(limit_stats[stats_index].limit)) {
+            kept[limit_stats[stats_index].limit] = stats_index;
         } else {
-            spare.push_back(slot);
+            spare.push_back(stats_index);
         }
     }
 
     const LimitsById in_force = limits_of(active);
-    std::ranges::sort(spare, {}, [&](uint16_t slot) {
-        const shared::limit_stats &stats = limit_stats[slot];
-        return std::tuple(in_force.contains(stats.limit), stats.buckets[0] || stats.buckets[1], stats.limit != 0, slot);
+    std::ranges::sort(spare, {}, [&](uint16_t stats_index) {
+        const shared::limit_stats &stats = limit_stats[stats_index];
+        return std::tuple(in_force.contains(stats.limit), stats.buckets[0] || stats.buckets[1], stats.limit != 0,
+                          stats_index);
     });
     auto next_spare = spare.begin();
-    for (shared::limit &limit : limits) limit.slot = kept.contains(limit.id) ? kept[limit.id] : *next_spare++;
+    for (shared::limit &limit : limits) limit.stats_index = kept.contains(limit.id) ? kept[limit.id] : *next_spare++;
 }
 
 void Publisher::open_limit_stats(const shared::limit &limit) const {
-    shared::limit_stats &stats = maps_.limit_stats[limit.slot];
+    shared::limit_stats &stats = maps_.limit_stats[limit.stats_index];
     if (stats.limit == limit.id) return;
     for (uint32_t decider = 0; decider < shared::DECIDERS; decider++) {
-        maps_.limit_counters.zero(limit.slot * shared::DECIDERS + decider);
+        maps_.limit_counters.zero(limit.stats_index * shared::DECIDERS + decider);
     }
     stats = {.limit = limit.id};
     std::ranges::copy(limit.name, stats.name);

@@ -58,14 +58,14 @@ void report_limits(Report &report, const Maps &maps, const Generation &generatio
     for (std::size_t i = 0; i < generation.policy.limits.size(); i++) {
         const std::string &name = generation.policy.limits[i].name;
         const shared::limit &limit = generation.block->limits[i];
-        const shared::limit_counters counters = maps.counters_of_limit(limit.slot);
+        const shared::limit_counters counters = maps.counters_of_limit(limit.stats_index);
         for (int result = 0; result < shared::RESULTS; result++) {
             requests.add(counters.results[result], {{"limit", name}, {"result", result_name(shared::result(result))}});
         }
         overflowed.add(counters.overflowed, {{"limit", name}});
         for (const shared::key_kind kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
             if (!limit.bucket_budget[kind]) continue;
-            fill.add(fill_ratio(maps.limit_stats[limit.slot].buckets[kind], limit.bucket_budget[kind]),
+            fill.add(fill_ratio(maps.limit_stats[limit.stats_index].buckets[kind], limit.bucket_budget[kind]),
                      {{"keys", kind == shared::KEY_NAMED ? "named" : "address"}, {"limit", name}});
         }
     }

@@ -45,7 +45,7 @@ enum operation : __u8 {
 struct bucket_order {
     struct bucket_key key;
     struct balance balance;
-    __u32 slot; // its limit's index in `limit_stats`; LIMITS_MAX if the limit is gone
+    __u32 stats_index; // its limit's index in `limit_stats`; LIMITS_MAX if the limit is gone
 };
 
 struct command {

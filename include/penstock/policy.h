@@ -63,7 +63,7 @@ struct limit {
     __u32 bucket_budget[2]; // how many buckets it may have, by KEY_NAMED and KEY_ADDRESS
     struct refund_rule refund_on;
     enum key_part parts[KEY_PARTS_MAX]; // none for a global limit
-    __u16 slot;                         // its index in `limit_stats` and `limit_counters`, kept across reloads
+    __u16 stats_index;                  // its index in `limit_stats` and `limit_counters`, kept across reloads
     __u8 name_length;
     enum action action;
     bool counts_connections;

@@ -73,7 +73,7 @@ struct lease_entry {
     struct lease lease;
 };
 
-// What is kept about a limit across reloads of the policy, at index limit.slot.
+// What is kept about a limit across reloads of the policy, at index limit.stats_index.
 struct limit_stats {
     char name[LIMIT_NAME_MAX + WORD];
     __u32 limit;      // its id; 0 for an unused entry
@@ -137,7 +137,7 @@ struct counters {
     __u64 spare[16]; // a new counter takes its place from these
 };
 
-// At index limit.slot * DECIDERS + decider.
+// At index limit.stats_index * DECIDERS + decider.
 struct limit_counters {
     __u64 results[RESULTS];
     __u64 overflowed; // requests charged to an overflow bucket

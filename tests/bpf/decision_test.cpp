@@ -26,9 +26,9 @@ protected:
 
     std::vector<bucket_order> all_buckets() const {
         std::vector<bucket_order> all;
-        const uint32_t slot = kernel.active_policy.generation()->block->limits[0].slot;
+        const uint32_t stats_index = kernel.active_policy.generation()->block->limits[0].stats_index;
         kernel.maps.buckets.for_each(
-            [&](const bucket_key &key, const bucket &value) { all.push_back({key, value.balance, slot}); });
+            [&](const bucket_key &key, const bucket &value) { all.push_back({key, value.balance, stats_index}); });
         return all;
     }
 
@@ -139,7 +139,7 @@ TEST_F(Decisions, ABucketThatWasChargedSinceItWasReadIsNotEvicted) {
 
     EXPECT_EQ(evict(all_buckets().at(0)), 1u);
     EXPECT_TRUE(all_buckets().empty());
-    EXPECT_EQ(kernel.maps.limit_stats[stale.slot].buckets[KEY_NAMED], 0);
+    EXPECT_EQ(kernel.maps.limit_stats[stale.stats_index].buckets[KEY_NAMED], 0);
     kernel.maps.long_names.for_each([](const auto &, const auto &) { ADD_FAILURE() << "its name is left"; });
 }
 

@@ -25,12 +25,12 @@ LiveState override_for(const std::string &org, int capacity) {
 TEST_F(Publishing, ALimitKeepsItsSlotAndEqualParametersShareAnId) {
     const shared::limit before = publish(limits({{"b", 5}})).limits[0];
     const shared::policy &after = publish(limits({{"a", 5}, {"b", 5}, {"c", 6}}));
-    EXPECT_EQ(after.limits[1].slot, before.slot);
-    EXPECT_NE(after.limits[0].slot, before.slot);
+    EXPECT_EQ(after.limits[1].stats_index, before.stats_index);
+    EXPECT_NE(after.limits[0].stats_index, before.stats_index);
     EXPECT_EQ(after.limits[0].params.id, before.params.id);
     EXPECT_NE(after.limits[2].params.id, before.params.id);
     EXPECT_EQ(kernel->maps.params.find(after.limits[2].params.id)->capacity, 6U);
-    EXPECT_STREQ(kernel->maps.limit_stats[after.limits[2].slot].name, "c");
+    EXPECT_STREQ(kernel->maps.limit_stats[after.limits[2].stats_index].name, "c");
 }
 
 TEST_F(Publishing, OnlyChangedParametersGetANewDateEvenAcrossARestart) {
@@ -62,8 +62,8 @@ TEST_F(Publishing, AReusedSlotStartsAtZero) {
     App app(lab.server);
     attach(bucket_policy(5));
     EXPECT_EQ(call(lab.client, lab.server.at(), get("/")).remaining(), 4);
-    const uint16_t slot = kernel->active_policy.generation()->block->limits[0].slot;
-    ASSERT_EQ(kernel->maps.counters_of_limit(slot).results[shared::RESULT_ALLOWED], 1U);
+    const uint16_t stats_index = kernel->active_policy.generation()->block->limits[0].stats_index;
+    ASSERT_EQ(kernel->maps.counters_of_limit(stats_index).results[shared::RESULT_ALLOWED], 1U);
 
     std::vector<std::pair<std::string, int>> as_many_as_fit;
     as_many_as_fit.reserve(shared::LIMITS_MAX);
@@ -71,8 +71,8 @@ TEST_F(Publishing, AReusedSlotStartsAtZero) {
         as_many_as_fit.emplace_back("other" + std::to_string(number), 5);
     }
     publish(limits(as_many_as_fit));
-    EXPECT_EQ(kernel->maps.counters_of_limit(slot).results[shared::RESULT_ALLOWED], 0U);
-    EXPECT_EQ(kernel->maps.limit_stats[slot].buckets[shared::KEY_ADDRESS], 0);
+    EXPECT_EQ(kernel->maps.counters_of_limit(stats_index).results[shared::RESULT_ALLOWED], 0U);
+    EXPECT_EQ(kernel->maps.limit_stats[stats_index].buckets[shared::KEY_ADDRESS], 0);
 }
 
 TEST_F(Publishing, IdsOfParametersThatNothingUsesAreGivenOutAgain) {
