@@ -68,6 +68,8 @@ GLOBAL_FUNC int apply_unusual_client_action(struct __sk_buff *skb, struct worksp
     case DO_RESET_APP:
         send_control_segment(skb, w, TO_APP, SEGMENT_RESET);
         return DROP;
+    default:
+        break;
     }
     if (must_pass_unchanged(snapshot(w), settings)) return PASS;
     if (action == DO_RESET_BOTH) return reset_both_ends(skb, w, REJECTED_NO);

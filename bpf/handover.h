@@ -15,7 +15,10 @@ INLINE enum packet_action pass_rest_unmetered(struct flow_tracking *s, struct wo
     struct packet *p = &w->packet;
     if (s->response.phase != PHASE_OPAQUE) {
         w->context.is_observed = no_daemon == UNMETERED_OBSERVED && p->seq == s->client.next && !s->body_left;
-        stop_metering(s, no_daemon, w->context.is_observed ? COUNT_AFTER_RESPONSE : COUNT_AT_NEXT_REQUEST);
+        // The daemon counts an HTTP/2 connection once, from that copy, so its later frames are not counted again.
+        bool is_http2 = !s->started && load_word(w->in.bytes) == literal_word("PRI * HT", 0);
+        enum unmetered_count after_copy = is_http2 ? COUNTED : COUNT_AFTER_RESPONSE;
+        stop_metering(s, no_daemon, w->context.is_observed ? after_copy : COUNT_AT_NEXT_REQUEST);
         if (p->length) track_unmetered_bytes(s, w);
         if (w->context.is_observed) s->copy_left = OBSERVED_BYTES_MAX - smaller(p->length, OBSERVED_BYTES_MAX);
     }

@@ -27,8 +27,9 @@ INLINE int handle_client_packet(struct __sk_buff *skb, struct workspace *w, stru
     struct flow *flow = bpf_map_lookup_elem(&flows, &p->key);
     if (!flow) {
         if (!establish_flow(skb, w, settings)) return DROP;
-        if (!(flow = bpf_map_lookup_elem(&flows, &p->key))) return handle_untracked_segment(skb, w, settings, true);
+        flow = bpf_map_lookup_elem(&flows, &p->key);
     }
+    if (!flow) return handle_untracked_segment(skb, w, settings, true);
 
     // Choose an action. Most segments need only their sequence numbers for that. One that begins a request is parsed
     // and charged, and what the kernel cannot decide goes to the daemon.

@@ -25,8 +25,9 @@ GLOBAL_FUNC int count_at_listener(__u32 decider, __u32 ifindex, __u32 port, bool
     if (!found) {
         struct listener_counters zeros = {};
         bpf_map_update_elem(&listeners, &key, &zeros, BPF_NOEXIST);
-        if (!(found = bpf_map_lookup_elem(&listeners, &key))) return 0;
+        found = bpf_map_lookup_elem(&listeners, &key);
     }
+    if (!found) return 0;
     found->requests += !is_tls;
     found->tls_connections += is_tls;
     return 0;

@@ -30,7 +30,8 @@ INLINE bool can_reply(struct workspace *w, const struct policy *policy) {
 
 INLINE bool store_reply(struct workspace *w) {
     struct stored_reply *stored = snapshot(w)->has_reply ? FIND(replies, &w->packet.key) : NULL;
-    if (!stored && !(stored = INSERT_BLANK(replies, &w->packet.key))) return false;
+    if (!stored) stored = INSERT_BLANK(replies, &w->packet.key);
+    if (!stored) return false;
     for (__u64 i = 0; i < REPLY_MAX && i < unlinked_copy(w->out.payload.length); i += WORD)
         store_word(&stored->bytes[i], load_word(&w->out.payload.bytes[i]));
     return true;

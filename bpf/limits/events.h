@@ -75,9 +75,13 @@ GLOBAL_FUNC int send_event(struct decision *d, const struct normal_form *form, c
     struct event_total_key key = {.hash = hash + (d->rejection * RESULTS + d->result) * 2 + d->observed,
                                   .tick = settings->tick,
                                   .writer = bpf_get_smp_processor_id() * DECIDERS + d->decider};
-    if ((event = bpf_map_lookup_elem(&event_totals, &key))) {
+    event = bpf_map_lookup_elem(&event_totals, &key);
+    if (event) {
         event->count++;
-    } else if ((event = insert_zeros(&event_totals, &key))) {
+        return 0;
+    }
+    event = insert_zeros(&event_totals, &key);
+    if (event) {
         fill_event(event, d, form, charge, limit);
     } else {
         COUNT_AS(d->decider, events_skipped);

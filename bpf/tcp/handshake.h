@@ -90,7 +90,6 @@ GLOBAL_FUNC int establish_flow(struct __sk_buff *skb, struct workspace *w, const
         int error = insert_flow();
         if (error == -ENOMEM) return settings->observing;
         if (error == -E2BIG) {
-            COUNT(flow_table_full);
             reject(w, REJECTED_TABLE_FULL, !is_enforcing(settings));
             h->answered = false;
             h->was_reset = true;

@@ -32,7 +32,6 @@ INLINE int reset_sender(struct __sk_buff *skb, struct workspace *w, const struct
     if (h && h->egress_ifindex) take_egress_path(snapshot(w), h);
     snapshot(w)->client.acked = snapshot(w)->app.acked = w->packet.ack;
     send_control_segment(skb, w, from_client ? TO_CLIENT : TO_APP, SEGMENT_RESET);
-    COUNT(unknown_resets);
     return DROP;
 }
 

@@ -46,9 +46,9 @@ constexpr std::array<TableSize, 11> table_sizes{{
 
 // The policy and the caches. Each build makes its own and the daemon fills them again, so their layouts may change
 // freely. The other maps hold connections, buckets and counts of them, and an upgrade keeps those.
-constexpr std::array<std::string_view, 9> replaced_in_upgrade{"policies",       "special_params", "tokens",
-                                                              "unknown_tokens", "low_batteries",  "counted",
-                                                              "strikes",        "listeners",      "events"};
+constexpr std::array<std::string_view, 10> replaced_in_upgrade{
+    "policies", "special_params", "tokens",    "unknown_tokens", "low_batteries",
+    "counted",  "strikes",        "listeners", "events",         "event_totals"};
 
 bool is_replaced_in_upgrade(std::string_view map) { return std::ranges::count(replaced_in_upgrade, map) > 0; }
 

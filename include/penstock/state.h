@@ -131,8 +131,6 @@ struct counters {
     __u64 repeated_replies;
     __u64 framing_lost; // responses that could not be followed, or that nothing had asked for
     __u64 flows_opened, flows_closed;
-    __u64 flow_table_full; // connections turned away
-    __u64 unknown_resets;  // packets with no entry
     __u64 events_skipped;
     __u64 spare[16]; // a new counter takes its place from these
 };

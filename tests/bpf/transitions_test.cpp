@@ -311,7 +311,7 @@ std::vector<Case> refused_cases() {
 
         {.transition = TRANSITION_CLAIM, .from = FLOW_NEW, .description = "a request with no handshake",
          .when = request, .verdict = dropped, .sent = {reset(app, 0, 0)},
-         .counted = {COUNTER(rejected[REJECTED_UNKNOWN_CONNECTION]), COUNTER(unknown_resets)}},
+         .counted = {COUNTER(rejected[REJECTED_UNKNOWN_CONNECTION])}},
         {.transition = TRANSITION_CLAIM, .from = FLOW_DECIDING, .description = "a request",
          .given = deciding, .when = request, .verdict = dropped},
         {.transition = TRANSITION_CLAIM, .from = FLOW_HELD, .description = "a request",

@@ -1,4 +1,6 @@
 // Whatever passes is counted once: as decided, or as unmetered with its reason.
+#include <sys/socket.h>
+
 #include "penstock/state.h"
 #include "tests/wire/accounting/accounting_test.h"
 
@@ -55,6 +57,21 @@ TEST_F(Unmetered, ObserveModeDecidesFromCopiesWhatItCannotRead) {
     lost.get("/");
     lost.get("/");
     expect_counts("requests", {{"allowed", 4}, {"unmetered", 1}});
+}
+
+TEST_F(Unmetered, AnObservedHttp2ConnectionCountsOnce) {
+    const Descriptor listener = listen_on(lab.server, 8081);
+    start("mode = 'observe'\nhttp2 = 'pass'\nports = [8081]");
+    Connection client(lab.client, lab.server.at(8081));
+    Connection server(Descriptor(checked(::accept4(listener.get(), {}, {}, SOCK_CLOEXEC), "accept")));
+    const std::string settings("\0\0\0\4\0\0\0\0\0", 9), preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + settings;
+    for (const std::string &sent : {preface, settings, settings}) {
+        client.send(sent);
+        EXPECT_EQ(server.read(sent.size()), sent);
+        server.send(settings);
+        EXPECT_EQ(client.read(settings.size()), settings);
+    }
+    expect_counts("unmetered", {{"http2", 1}});
 }
 
 } // namespace

@@ -9,6 +9,8 @@ namespace penstock::lab {
 namespace {
 
 const std::string policy = R"(max_connections = 16
+[identity]
+registered = true
 [limits.calls]
 per = "org"
 capacity = 5
@@ -73,7 +75,7 @@ TEST_F(UpgradeInPlace, TheOldProgramsKeepTheirPolicyUntilTheyAreReplaced) {
     pretend_that_another_build_ran();
 
     Kernel next({.name = "default"});
-    const Policy larger = parse_policy(slow_policy(100));
+    const Policy larger = parse_policy("interface = 'eth0'\nports = [8080]\n" + slow_policy(100));
     next.active_policy.publish(larger, compile(larger));
     EXPECT_EQ(call_as_acme(client).remaining(), 7);
 }

@@ -169,7 +169,7 @@ TEST_F(Oddities, AConnectionWithNoEntryIsResetAndNotLetThrough) {
     client.send(get("/second"));
     EXPECT_EQ(client.ending(), Ending::reset);
     EXPECT_EQ(app.received(), get("/first"));
-    EXPECT_GT(penstock.counters().unknown_resets, 0u);
+    EXPECT_GT(penstock.counters().rejected[shared::REJECTED_UNKNOWN_CONNECTION], 0u);
 }
 
 TEST_F(Oddities, NothingIsInsertedOnceAResponsesFramingIsLost) {

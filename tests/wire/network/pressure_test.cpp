@@ -54,7 +54,7 @@ TEST_F(Pressure, AFullFlowTableAdmitsNobodyUnlimitedAndRecovers) {
     for (int attempt = 0; attempt < 10; attempt++) EXPECT_THROW(connect().get("/"), std::runtime_error);
     EXPECT_EQ(app.request_count(), ROOM - 1);
     EXPECT_EQ(penstock.entries("flows"), ROOM);
-    EXPECT_GE(penstock.counters().flow_table_full, 10u);
+    EXPECT_GE(penstock.counters().rejected[shared::REJECTED_TABLE_FULL], 10u);
     expect_served(established);
 
     hoard.clear();
