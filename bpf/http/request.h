@@ -64,7 +64,8 @@ INLINE enum request_inspection inspect_tls_hello(struct workspace *w, const stru
 }
 
 GLOBAL_FUNC int buffer_partial_head(const struct settings *settings, __u32 piece_length) {
-    struct workspace *w = workspace_of(DECIDER_KERNEL); // Linux 6.1 takes no map value from an argument
+    // Looked up again, because Linux 6.1 lets no map helper read from a global subprogram's pointer argument.
+    struct workspace *w = workspace_of(DECIDER_KERNEL);
     if (!w || !settings || settings->observing || !can_buffer(w, piece_length)) return REQUEST_HELD;
     return bpf_map_update_elem(&partial_heads, &w->packet.key, w->in.bytes, BPF_ANY) ? REQUEST_HELD
                                                                                      : REQUEST_INCOMPLETE;
