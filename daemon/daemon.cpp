@@ -192,7 +192,7 @@ void Daemon::check_reloadable(const Policy &next) const {
 
 // The parts that may refuse a policy come first, so that the kernel sees only one that all of them accept.
 void Daemon::publish(const Policy &policy) {
-    server_.admit(find_control_group(policy.control_group));
+    server_.allow_group(find_control_group(policy.control_group));
     metrics_server_.listen(policy.metrics);
     identities_.configure(policy);
     live_.set_policy(policy);

@@ -57,8 +57,8 @@ std::optional<CountedBalance> BucketReader::read(const shared::bucket_key &key, 
     return converted(*stored, known ? *known : limit->compiled.params, limit->compiled.changed_us);
 }
 
-CountedBalance BucketReader::adopt(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
-                                   __u64 changed_us) const {
+CountedBalance BucketReader::carry_over(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
+                                        __u64 changed_us) const {
     const LimitInForce &limit = *limit_of(key);
     const shared::params *params = &limit.compiled.params;
     for (const auto &[id, hidden] : limit.hidden_params) {

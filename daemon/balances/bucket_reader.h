@@ -38,8 +38,8 @@ public:
     std::optional<CountedBalance> read(const shared::bucket_key &key, const shared::bucket &bucket);
 
     // For a balance whose figures are from other maps, and which is carried over as of `changed_us`.
-    CountedBalance adopt(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
-                         __u64 changed_us) const;
+    CountedBalance carry_over(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
+                              __u64 changed_us) const;
 
     // Whether the bucket is full whoever's it is.
     bool is_surely_full(const shared::bucket_key &key, const shared::bucket &bucket, __u64 now_us);

@@ -32,7 +32,7 @@ public:
         if (!limit || !counted.balance.spent) return;
         counted.balance.time_us += now_.now_us - old_now_us_;
         const std::string_view text = saved.long_name.empty() ? key_name(saved.key) : saved.long_name;
-        counted = reader_.adopt(saved.key, text, counted, now_.now_us);
+        counted = reader_.carry_over(saved.key, text, counted, now_.now_us);
         const shared::bucket bucket{.params = counted.params.id,
                                     .tag = static_cast<__u16>(shared::key_hash(&saved.key)),
                                     .balance = counted.balance};

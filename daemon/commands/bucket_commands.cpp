@@ -74,7 +74,7 @@ private:
                                      const shared::balance &balance) {
             if (!reader_.limit_of(key) || (only_ && key.limit != only_->id)) return;
             const CountedBalance counted{params, {balance.spent, now_us_ + balance.time_us}};
-            send(key, reader_.adopt(key, key_text(maps_, key), counted, now_us_));
+            send(key, reader_.carry_over(key, key_text(maps_, key), counted, now_us_));
             sent_from_fleet_.insert(shared::key_hash(&key));
         };
         has_read_fleet_ = fleet_.for_each_balance(only_key, send_shared);

@@ -24,7 +24,7 @@ public:
         }
         for (const Override &change : live.overrides) {
             const Limit *limit = policy_.find_limit(change.limit);
-            if (!limit || misfit(*limit, change.params, !change.org.empty())) continue;
+            if (!limit || override_problem(*limit, change.params, !change.org.empty())) continue;
             (change.org.empty() ? compiled_limit(*limit).params : orgs_[change.org].own[limit->name]) = change.params;
         }
     }
@@ -99,7 +99,7 @@ private:
 
 } // namespace
 
-std::optional<std::string> misfit(const Limit &limit, const shared::params &params, bool for_some_callers) {
+std::optional<std::string> override_problem(const Limit &limit, const shared::params &params, bool for_some_callers) {
     const std::string name = "limit " + in_quotes(limit.name);
     if (shared::kind_has(limit.kind(), shared::GUARDS_BATTERY))
         return name + " is a battery guard; change it under [limits]";
@@ -128,7 +128,8 @@ std::string no_such_limit(const Policy &policy, std::string_view name) {
 void check_override(const Policy &policy, const Override &change) {
     const Limit *limit = policy.find_limit(change.limit);
     if (!limit) throw std::invalid_argument(no_such_limit(policy, change.limit));
-    if (const auto problem = misfit(*limit, change.params, !change.org.empty())) throw std::invalid_argument(*problem);
+    if (const auto problem = override_problem(*limit, change.params, !change.org.empty()))
+        throw std::invalid_argument(*problem);
     if (const auto org = policy.orgs.find(change.org); org != policy.orgs.end() && org->second.exempt) {
         throw std::invalid_argument(in_quotes(change.org) + " is exempt from every limit; change that in [orgs] first");
     }

@@ -6,7 +6,7 @@
 namespace penstock {
 
 // Why `params` cannot take the place of the limit's own, for everyone or for some callers, with the remedy.
-std::optional<std::string> misfit(const Limit &limit, const shared::params &params, bool for_some_callers);
+std::optional<std::string> override_problem(const Limit &limit, const shared::params &params, bool for_some_callers);
 
 std::string no_such_limit(const Policy &policy, std::string_view name);
 

@@ -196,7 +196,7 @@ ParamsByLimit read_other_params(const TomlValue &section, const Policy &policy) 
     for (const TomlValue &value : section.members()) {
         const Limit &limit = limit_named(value.key(), value, policy);
         const shared::params params = read_params(value.table({"capacity", "refill", "quota", "concurrent"}));
-        if (const auto problem = misfit(limit, params, true)) value.fail(*problem);
+        if (const auto problem = override_problem(limit, params, true)) value.fail(*problem);
         by_limit[limit.name] = params;
     }
     return by_limit;

@@ -34,7 +34,7 @@ ControlServer::ControlServer(std::filesystem::path path, const Handlers &handler
     std::filesystem::remove(path_);
     const sockaddr_un address = socket_address(path_);
     checked(::bind(listener_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)), attempt);
-    admit(std::nullopt);
+    allow_group(std::nullopt);
 }
 
 ControlServer::~ControlServer() {
@@ -42,7 +42,7 @@ ControlServer::~ControlServer() {
     ::unlink(path_.c_str());
 }
 
-void ControlServer::admit(std::optional<gid_t> group) {
+void ControlServer::allow_group(std::optional<gid_t> group) {
     const std::string attempt = "cannot set who may use " + path_.string();
     if (group) checked(::chown(path_.c_str(), -1, *group), attempt);
     checked(::chmod(path_.c_str(), group ? 0660 : 0600), attempt);

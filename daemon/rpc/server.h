@@ -16,8 +16,8 @@ namespace penstock {
 // Nothing for the empty name. Throws if there is no such group.
 std::optional<gid_t> find_control_group(const std::string &name);
 
-// The `control` thread accepts callers, and each gets a `command` thread. Any thread may call admit(); the rest belongs
-// to the main thread.
+// The `control` thread accepts callers, and each gets a `command` thread. Any thread may call allow_group(); the rest
+// belongs to the main thread.
 class ControlServer {
 public:
     // Takes the place of any socket at `path`, so hold the instance's lock. Until open(), connections are refused.
@@ -25,7 +25,7 @@ public:
     ~ControlServer();
 
     // Lets the daemon's own user in, the members of `group`, and nobody else.
-    void admit(std::optional<gid_t> group);
+    void allow_group(std::optional<gid_t> group);
 
     void open();
 
