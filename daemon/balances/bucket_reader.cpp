@@ -39,7 +39,7 @@ BucketReader::BucketReader(const Maps &maps, const ActivePolicy &active_policy)
         if (!special.key.plan && limit->second.declared.is_per(shared::PART_ORG)) {
             by_organisation_.emplace(special.key.key, &special.params);
         } else {
-            limit->second.hidden_params.emplace(special.params.id, special.params);
+            limit->second.token_params.emplace(special.params.id, special.params);
         }
     }
 }
@@ -53,16 +53,19 @@ std::optional<CountedBalance> BucketReader::read(const shared::bucket_key &key, 
     const LimitInForce *limit = limit_of(key);
     const auto stored = as_stored(bucket);
     if (!limit || !stored) return std::nullopt;
-    const shared::params *known = known_params(*limit, key, bucket.params);
-    return converted(*stored, known ? *known : limit->compiled.params, limit->compiled.changed_us);
+    const shared::params *params = organisation_params(*limit, key);
+    // Parameters that came with a token stay for as long as they are in force, since the key does not reveal the token.
+    if (!params && limit->token_params.contains(bucket.params) && bucket.params != limit->compiled.params.id)
+        params = &limit->token_params.at(bucket.params);
+    return converted(*stored, params ? *params : limit->compiled.params, limit->compiled.changed_us);
 }
 
 CountedBalance BucketReader::carry_over(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
                                         __u64 changed_us) const {
     const LimitInForce &limit = *limit_of(key);
     const shared::params *params = &limit.compiled.params;
-    for (const auto &[id, hidden] : limit.hidden_params) {
-        if (same_rates(hidden, saved.params)) params = &hidden;
+    for (const auto &[id, candidate] : limit.token_params) {
+        if (same_rates(candidate, saved.params)) params = &candidate;
     }
     if (const shared::params *own = organisation_params(limit, text)) params = own;
     saved.params.id = 0;
@@ -86,12 +89,10 @@ bool BucketReader::is_surely_full(const shared::bucket_key &key, const shared::b
         shared::keep_tokens(&counted.balance, &counted.params, &params);
         return CountedBalance{params, counted.balance}.is_full_at(now_us);
     };
-    const shared::params *own =
-        limit.compiled.varies_by_org ? organisation_params(limit, key_text(maps_, key)) : nullptr;
-    if (own) return is_full_under(*own);
+    if (const shared::params *own = organisation_params(limit, key)) return is_full_under(*own);
     return is_full_for_any_token(limit.compiled.params) &&
-           std::ranges::all_of(limit.hidden_params,
-                               [&](const auto &hidden) { return is_full_for_any_token(hidden.second); });
+           std::ranges::all_of(limit.token_params,
+                               [&](const auto &entry) { return is_full_for_any_token(entry.second); });
 }
 
 const shared::params *BucketReader::organisation_params(const LimitInForce &limit, std::string_view text) const {
@@ -105,15 +106,10 @@ const shared::params *BucketReader::organisation_params(const LimitInForce &limi
     return nullptr;
 }
 
-// Null if the bucket's figures are no longer in use, and its key does not tell which have taken their place.
-const shared::params *BucketReader::known_params(const LimitInForce &limit, const shared::bucket_key &key,
-                                                 __u16 id) const {
-    if (limit.compiled.varies_by_org) {
-        if (const shared::params *own = organisation_params(limit, key_text(maps_, key))) return own;
-    }
-    if (id == limit.compiled.params.id) return &limit.compiled.params;
-    const auto hidden = limit.hidden_params.find(id);
-    return hidden == limit.hidden_params.end() ? nullptr : &hidden->second;
+// The text of a shortened key costs a map lookup, so it is fetched only if it can matter.
+const shared::params *BucketReader::organisation_params(const LimitInForce &limit,
+                                                        const shared::bucket_key &key) const {
+    return limit.compiled.varies_by_org ? organisation_params(limit, key_text(maps_, key)) : nullptr;
 }
 
 std::optional<CountedBalance> BucketReader::as_stored(const shared::bucket &bucket) {

@@ -1,7 +1,6 @@
 // Reads buckets as the kernel would at their next request.
 #pragma once
 
-#include <functional>
 #include <unordered_map>
 
 #include "daemon/balances/keys.h"
@@ -11,22 +10,24 @@
 namespace penstock {
 
 struct CountedBalance {
-    shared::params params; // what the balance is counted in
+    shared::params params; // the parameters whose units the balance is in
     shared::balance balance;
 
     CountedBalance at(__u64 now_us) const;
     bool is_full_at(__u64 now_us) const { return at(now_us).balance.spent == 0; }
 };
 
-// A bucket stays counted in the figures that it was last charged with, however they have changed since. A Gauge
-// carries it over to those now in force. It serves one pass over the buckets, on one thread, under one generation.
+// A bucket's balance stays in the units of the parameters that it was last charged with, even if those have changed
+// since. A BucketReader converts it to the parameters now in force. Use one for a single pass over the buckets, on one
+// thread; it keeps the generation that was active when it was made.
 class BucketReader {
 public:
     struct LimitInForce {
         const Limit &declared;
         const shared::limit &compiled;
-        // The special figures of callers whom a key does not reveal, such as those whose token claims a plan.
-        std::unordered_map<__u16, shared::params> hidden_params;
+        // Special parameters that depend on the caller's token, such as those of a plan that it claims, by id. A
+        // bucket's key does not tell which of them apply.
+        std::unordered_map<__u16, shared::params> token_params;
     };
 
     explicit BucketReader(const Maps &maps, const ActivePolicy &active_policy);
@@ -37,16 +38,17 @@ public:
     // Nothing if the bucket's limit is gone or it has just been evicted. The balance is not advanced.
     std::optional<CountedBalance> read(const shared::bucket_key &key, const shared::bucket &bucket);
 
-    // For a balance whose figures are from other maps, and which is carried over as of `changed_us`.
+    // Converts a balance from a snapshot or from the fleet, whose params.id means nothing in these maps, to the
+    // parameters in force, as if they had changed at `changed_us`. `text` is the key's whole text.
     CountedBalance carry_over(const shared::bucket_key &key, std::string_view text, CountedBalance saved,
                               __u64 changed_us) const;
 
-    // Whether the bucket is full whoever's it is.
+    // Whether the bucket is full under all the parameters that its next request could bring.
     bool is_surely_full(const shared::bucket_key &key, const shared::bucket &bucket, __u64 now_us);
 
 private:
     const shared::params *organisation_params(const LimitInForce &limit, std::string_view text) const;
-    const shared::params *known_params(const LimitInForce &limit, const shared::bucket_key &key, __u16 id) const;
+    const shared::params *organisation_params(const LimitInForce &limit, const shared::bucket_key &key) const;
     std::optional<CountedBalance> as_stored(const shared::bucket &bucket);
 
     const Maps &maps_;

@@ -1,4 +1,4 @@
-// Makes room in the bucket table.
+// Evicts the buckets that are no longer needed.
 #include "daemon/balances/evictor.h"
 
 #include <atomic>
@@ -10,18 +10,12 @@
 namespace penstock {
 namespace {
 
-// While there is room, a full bucket stays this long: a regular caller keeps its entry, and operators can see it.
+// Unless its limit is short of buckets, a full bucket stays this long, so that a regular caller keeps its entry and
+// operators can see it.
 constexpr std::uint64_t linger_us = 60 * SECOND_US;
 
-// A table that stays crowded is swept for at most one part in this many of the time.
-constexpr int rest_per_sweep = 20;
-
-// A limit that is gone may still have a ledger, which must be right if the limit comes back.
-std::unordered_map<__u32, __u32> slots_by_limit(const Maps &maps) {
-    std::unordered_map<__u32, __u32> slots;
-    for (__u32 slot = 0; slot < shared::LIMITS_MAX; slot++) slots.emplace(maps.limit_stats[slot].limit, slot);
-    return slots;
-}
+// Sweeping takes at most 1/20 of the time, even if the map stays crowded.
+constexpr int duty_cycle_divisor = 20;
 
 } // namespace
 
@@ -35,25 +29,27 @@ Evictor::Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &cont
 
 void Evictor::sweep_if_due() {
     const auto began = std::chrono::steady_clock::now();
-    if (began < rested_at_) return;
+    if (began < next_sweep_at_) return;
     const LimitIds earlier_limits = std::exchange(limits_, limits_in_force());
     const bool limits_removed = !std::ranges::includes(limits_, earlier_limits);
     const LimitIds crowded = crowded_limits();
     if (!limits_removed && crowded.empty() && clock_.now().now_us < swept_at_us_ + linger_us) return;
 
     sweep(crowded);
-    rested_at_ = began + (std::chrono::steady_clock::now() - began) * rest_per_sweep;
+    next_sweep_at_ = began + (std::chrono::steady_clock::now() - began) * duty_cycle_divisor;
 }
 
 void Evictor::sweep(const LimitIds &crowded) {
     BucketReader reader(maps_, active_policy_);
-    auto slots = slots_by_limit(maps_);
+    // A removed limit may still have its entry in limit_stats, whose bucket counts must be right if it comes back.
+    std::unordered_map<__u32, __u32> stats_indexes;
+    for (__u32 i = 0; i < shared::LIMITS_MAX; i++) stats_indexes.emplace(maps_.limit_stats[i].limit, i);
     swept_at_us_ = clock_.now().now_us;
     const std::uint64_t long_ago_us = swept_at_us_ - std::min(swept_at_us_, linger_us);
 
     std::vector<shared::bucket_order> orders;
     const auto evict = [&] {
-        // Under a newer generation, a limit that we do not know may be a new one.
+        // If the policy was reloaded meanwhile, a limit that looked removed may really be a new one.
         if (active_policy_.generation().get() == &reader.generation())
             order_buckets(control_, shared::OPERATION_EVICT, orders);
         orders.clear();
@@ -61,7 +57,7 @@ void Evictor::sweep(const LimitIds &crowded) {
     maps_.buckets.for_each([&](const shared::bucket_key &key, const shared::bucket &bucket) {
         const std::uint64_t full_by_us = crowded.contains(key.limit) ? swept_at_us_ : long_ago_us;
         if (reader.limit_of(key) && !reader.is_surely_full(key, bucket, full_by_us)) return;
-        orders.push_back({key, bucket.balance, slots.try_emplace(key.limit, shared::LIMITS_MAX).first->second});
+        orders.push_back({key, bucket.balance, stats_indexes.try_emplace(key.limit, shared::LIMITS_MAX).first->second});
         if (orders.size() == shared::BUCKET_BATCH_MAX) evict();
     });
     evict();

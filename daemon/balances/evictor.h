@@ -1,4 +1,4 @@
-// Makes room in the bucket table. Only a bucket that is full again, or whose limit is gone, is ever evicted.
+// Evicts the buckets that are no longer needed: only those that are full again, or whose limit is gone.
 #pragma once
 
 #include <chrono>
@@ -12,7 +12,7 @@
 
 namespace penstock {
 
-// How many buckets the limit at `index` has, of a kind that its ledger counts.
+// How many buckets the limit at `index` has, with keys of `kind`, which is KEY_NAMED or KEY_ADDRESS.
 std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std::size_t index, int kind);
 
 // Belongs to the `sweeps` thread.
@@ -21,7 +21,8 @@ public:
     explicit Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control,
                      const ActivePolicy &active_policy);
 
-    // Call it several times a second. It sweeps only if a limit is crowded or gone, or a minute has passed.
+    // Call it several times a second. It sweeps only if a limit has used three quarters of its bucket budget or is
+    // gone, or if a minute has passed.
     void sweep_if_due();
 
 private:
@@ -35,9 +36,9 @@ private:
     const LimitClock &clock_;
     ControlProgram &control_;
     const ActivePolicy &active_policy_;
-    LimitIds limits_; // as of the last look
+    LimitIds limits_; // at the last check
     std::uint64_t swept_at_us_;
-    std::chrono::steady_clock::time_point rested_at_;
+    std::chrono::steady_clock::time_point next_sweep_at_;
 };
 
 } // namespace penstock

@@ -17,7 +17,7 @@ constexpr std::string_view global_word = "global";
 constexpr std::string_view overflow_word = "(overflow)";
 constexpr std::string_view address_overflow_word = "(address overflow)";
 
-// An address stands in for the organisation or token of a caller that nobody vouches for.
+// For a caller with no known token, the key holds its address in place of the organisation or token.
 std::string spelled_as_in_key(shared::key_part part, std::string_view typed, shared::key_kind kind) {
     if (part == shared::PART_CAPTURE) return normal_segment(typed);
     if (kind == shared::KEY_ADDRESS || part != shared::PART_ORG) {
@@ -72,12 +72,12 @@ std::vector<std::string_view> key_parts(const Limit &limit, std::string_view tex
     const std::vector<std::string_view> words = split(text, " ");
     if (words.size() < limit.per.size()) return {};
 
-    // Only an organisation can hold a space, so any words to spare are its own.
-    const std::size_t spare = words.size() - limit.per.size();
+    // Only an organisation can hold a space, so any extra words belong to its name.
+    const std::size_t extra_words = words.size() - limit.per.size();
     std::vector<std::string_view> parts;
     auto word = words.begin();
     for (const KeyPart &part : limit.per) {
-        const auto last = word + static_cast<std::ptrdiff_t>(part.kind == shared::PART_ORG ? spare : 0);
+        const auto last = word + static_cast<std::ptrdiff_t>(part.kind == shared::PART_ORG ? extra_words : 0);
         parts.emplace_back(word->begin(), last->end());
         word = last + 1;
     }

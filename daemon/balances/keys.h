@@ -26,7 +26,7 @@ using BucketKeySet = std::unordered_set<shared::bucket_key, KeyHash, KeyEqual>;
 // The whole text of a key, even if the key holds only a shortened name.
 std::string key_text(const Maps &maps, const shared::bucket_key &key);
 
-// Likewise, but with a word for the keys that have no text.
+// Like key_text(), but with a word such as "global" for a key that has no text.
 std::string shown_key(const Maps &maps, const shared::bucket_key &key);
 
 // The keys of `limit` that an operator may mean by `typed`. A capture may be typed with one of `suffixes`.

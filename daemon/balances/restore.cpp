@@ -10,16 +10,10 @@
 namespace penstock {
 namespace {
 
-BucketKeySet refilled_keys(DatabaseReader &reader) {
-    BucketKeySet keys;
-    for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();)
-        keys.insert(unpack_key(rows.text(0)));
-    return keys;
-}
-
 class Restorer {
 public:
-    // Had the earlier boot gone on, its clock would now read `old_now_us_`. It never runs backwards.
+    // Saved times are on the clock of an earlier boot. `old_now_us_` is what that clock would read now, judging by wall
+    // time, but never less than it read at the save.
     Restorer(const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
              const shared::instant &saved_at)
         : maps_(maps), reader_(maps, active_policy), now_(clock.now()),
@@ -96,7 +90,9 @@ void restore_balances(const Maps &maps, const LimitClock &clock, const ActivePol
     Statement saved_at = reader.prepare("SELECT now_us, wall_offset_us FROM balances_clock");
     if (!saved_at.next()) return;
     Restorer restorer(maps, clock, active_policy, {static_cast<__u64>(saved_at.integer(0)), saved_at.integer(1)});
-    const BucketKeySet refilled = refilled_keys(reader);
+    BucketKeySet refilled;
+    for (Statement rows = reader.prepare("SELECT key FROM refills"); rows.next();)
+        refilled.insert(unpack_key(rows.text(0)));
 
     for (Statement chunks = reader.prepare("SELECT digest, parcel FROM balances"); chunks.next();) {
         if (leading_word(sha256(chunks.text(1))) != static_cast<std::uint64_t>(chunks.integer(0))) {

@@ -1,8 +1,8 @@
 // Keeps a recent copy of the balances in the database.
 //
-// The table is read in the kernel's own order, which is stable, and cut into parcels after certain keys. A parcel is
-// stored with the digest of its bytes. So one whose buckets have not changed is found there and is not written again,
-// and only those that have changed are held in memory.
+// The bucket map is read in the kernel's order, which is stable, and cut into chunks after the keys whose hash is a
+// multiple of usual_chunk_size. Each chunk is stored with its digest. A chunk whose digest is already stored is neither
+// written again nor held in memory.
 #include "daemon/balances/saver.h"
 
 #include <cstring>
@@ -24,7 +24,7 @@ std::unordered_set<std::int64_t> stored_digests(Database &database) {
     return digests;
 }
 
-void replace_parcels(Transaction &transaction, const BalanceSaver::Snapshot &snapshot) {
+void replace_chunks(Transaction &transaction, const BalanceSaver::Snapshot &snapshot) {
     std::vector<std::int64_t> outdated;
     for (Statement rows = transaction.prepare("SELECT digest, rowid FROM balances"); rows.next();) {
         if (!snapshot.unchanged.contains(rows.integer(0))) outdated.push_back(rows.integer(1));
@@ -35,12 +35,9 @@ void replace_parcels(Transaction &transaction, const BalanceSaver::Snapshot &sna
     for (const auto &[digest, bytes] : snapshot.changed) insert.run(digest, std::as_bytes(std::span(bytes)));
 }
 
-void note_refills(Transaction &transaction, std::span<const shared::bucket_key> keys) {
+void store_refills(Transaction &transaction, std::span<const shared::bucket_key> keys) {
     Statement insert = transaction.prepare("REPLACE INTO refills VALUES (?)");
-    for (const shared::bucket_key &key : keys) {
-        const std::string bytes = pack_key(key);
-        insert.run(std::as_bytes(std::span(bytes)));
-    }
+    for (const shared::bucket_key &key : keys) insert.run(std::as_bytes(std::span<const char>(pack_key(key))));
 }
 
 } // namespace
@@ -55,7 +52,7 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
     Snapshot snapshot{.time = clock_.now()};
 
     SnapshotChunk chunk;
-    const auto end_parcel = [&] {
+    const auto end_chunk = [&] {
         const auto digest = static_cast<std::int64_t>(leading_word(sha256(chunk.bytes())));
         if (stored.contains(digest)) {
             snapshot.unchanged.insert(digest);
@@ -70,20 +67,20 @@ BalanceSaver::Snapshot BalanceSaver::take_snapshot() {
             counted->is_full_at(snapshot.time.now_us))
             return;
         chunk.add({key, shared::is_shortened(&key) ? key_text(maps_, key) : "", *counted});
-        if (shared::key_hash(&key) % usual_chunk_size == 0 || chunk.size() == SnapshotChunk::balances_max) end_parcel();
+        if (shared::key_hash(&key) % usual_chunk_size == 0 || chunk.size() == SnapshotChunk::balances_max) end_chunk();
     });
-    if (chunk.size()) end_parcel();
+    if (chunk.size()) end_chunk();
     return snapshot;
 }
 
 void BalanceSaver::store(const Snapshot &snapshot) {
     const std::lock_guard lock(refills_mutex_);
     Transaction transaction(database_);
-    replace_parcels(transaction, snapshot);
+    replace_chunks(transaction, snapshot);
     transaction.prepare("REPLACE INTO balances_clock VALUES (1, ?, ?)")
         .run(snapshot.time.now_us, snapshot.time.wall_offset_us);
     transaction.prepare("DELETE FROM refills").run();
-    note_refills(transaction, refilled_since_snapshot_); // the snapshot may have their earlier balances
+    store_refills(transaction, refilled_since_snapshot_); // the snapshot may have their earlier balances
     transaction.commit();
 }
 
@@ -91,7 +88,7 @@ void BalanceSaver::store(const Snapshot &snapshot) {
 void BalanceSaver::refill(std::span<const shared::bucket_key> keys) {
     const std::lock_guard lock(refills_mutex_);
     Transaction transaction(database_);
-    note_refills(transaction, keys);
+    store_refills(transaction, keys);
     transaction.commit();
 
     std::vector<shared::bucket_order> orders;
@@ -102,7 +99,7 @@ void BalanceSaver::refill(std::span<const shared::bucket_key> keys) {
     order_buckets(control_, shared::OPERATION_REFILL, orders);
 }
 
-// An open connection may yet get a refund, which no counter shows.
+// A host with open connections is never idle, since they may get refunds, which no counter shows.
 void BalanceSaver::save_unless_idle() {
     const shared::counters counters = maps_.total_counters();
     const __u32 generation = active_policy_.generation()->block->generation;

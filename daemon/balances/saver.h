@@ -19,7 +19,7 @@ class Database;
 // Any thread may refill. Saving belongs to the `disk` thread, and to the main thread once that has stopped.
 class BalanceSaver {
 public:
-    // Parcels go by their digests.
+    // Chunks are identified by their digests.
     struct Snapshot {
         shared::instant time;
         std::unordered_set<std::int64_t> unchanged;
@@ -36,12 +36,12 @@ public:
     // Each save replaces the last, so restore_balances() comes first.
     void save_unless_idle();
 
-    // Reading a large table is slow, so it is done without keeping other writers of the database waiting.
+    // Reading a large map is slow, so it is done before the transaction begins.
     void save() { store(take_snapshot()); }
     Snapshot take_snapshot();
     void store(const Snapshot &snapshot);
 
-    // Refills buckets, and sees to it that no earlier balance of theirs is ever restored.
+    // Refills buckets, and makes sure that no earlier balance of theirs is ever restored.
     void refill(std::span<const shared::bucket_key> keys);
 
 private:

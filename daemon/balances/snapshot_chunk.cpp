@@ -11,7 +11,7 @@ namespace {
 // These records and the numbers of the kinds are what the database holds, so changing one takes a migration.
 // The kernel's own structs are free to change.
 
-// Followed by the figures, if this is their first use in the parcel, then the name and the long name.
+// Followed by a StoredParams, if no earlier balance in the chunk has the same, and then the name and the long name.
 struct [[gnu::packed]] StoredBalance {
     std::uint64_t spent, time_us;
     std::uint32_t limit;
@@ -58,8 +58,8 @@ shared::bucket_key key_from(std::uint32_t limit, std::uint8_t kind, std::string_
 }
 
 template <typename Value>
-void put(std::string &bytes, const Value &value) {
-    bytes.append(reinterpret_cast<const char *>(&value), sizeof(value));
+std::string_view bytes_of(const Value &value) {
+    return {reinterpret_cast<const char *>(&value), sizeof(value)};
 }
 
 std::string_view take_bytes(std::string_view &bytes, std::size_t count) {
@@ -81,16 +81,16 @@ Value take(std::string_view &bytes) {
 void SnapshotChunk::add(const SavedBalance &saved) {
     const std::string_view name = key_name(saved.key);
     const std::size_t params_index = std::ranges::find(params_ids_, saved.counted.params.id) - params_ids_.begin();
-    put(bytes_, StoredBalance{.spent = saved.counted.balance.spent,
-                              .time_us = saved.counted.balance.time_us,
-                              .limit = saved.key.limit,
-                              .long_name_length = static_cast<__u16>(saved.long_name.size()),
-                              .name_length = static_cast<__u8>(name.size()),
-                              .params_index = static_cast<__u8>(params_index),
-                              .key_kind = saved.key.kind});
+    bytes_ += bytes_of(StoredBalance{.spent = saved.counted.balance.spent,
+                                     .time_us = saved.counted.balance.time_us,
+                                     .limit = saved.key.limit,
+                                     .long_name_length = static_cast<__u16>(saved.long_name.size()),
+                                     .name_length = static_cast<__u8>(name.size()),
+                                     .params_index = static_cast<__u8>(params_index),
+                                     .key_kind = saved.key.kind});
     if (params_index == params_ids_.size()) {
         params_ids_.push_back(saved.counted.params.id);
-        put(bytes_, to_stored(saved.counted.params));
+        bytes_ += bytes_of(to_stored(saved.counted.params));
     }
     bytes_ += name;
     bytes_ += saved.long_name;
@@ -100,9 +100,7 @@ void SnapshotChunk::add(const SavedBalance &saved) {
 std::string pack_key(const shared::bucket_key &key) {
     StoredKey stored{.limit = key.limit, .key_kind = key.kind};
     std::ranges::copy(key.name, stored.name);
-    std::string bytes;
-    put(bytes, stored);
-    return bytes;
+    return std::string(bytes_of(stored));
 }
 
 shared::bucket_key unpack_key(std::string_view bytes) {

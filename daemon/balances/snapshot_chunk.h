@@ -16,7 +16,7 @@ struct SavedBalance {
     CountedBalance counted;
 };
 
-// The same balances in the same order give the same bytes. Figures must have distinct ids.
+// The same balances in the same order give the same bytes. Different parameters must have distinct ids.
 class SnapshotChunk {
 public:
     static constexpr std::size_t balances_max = 255;

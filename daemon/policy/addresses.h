@@ -11,7 +11,7 @@ namespace penstock {
 
 struct Network {
     shared::address first;
-    unsigned prefix = 128; // of all 128 bits, so 96 more than an IPv4 network is written with
+    unsigned prefix = 128; // counted over all 128 bits, so an IPv4 /8 has 104
 };
 
 std::optional<shared::address> parse_address(std::string_view text);
@@ -21,10 +21,10 @@ Network parse_network(std::string_view text);
 
 std::string address_text(const shared::address &address);
 
-// As it stands in a key: "192.0.2.7" or "2001:db8::/64".
+// The form that a bucket key holds: "192.0.2.7", or for IPv6 the network, "2001:db8::/64".
 std::string subscriber_text(const shared::address &address);
 
-// Reads that, or any address of the subscriber.
+// Reads the output of subscriber_text(), or any address in that network.
 std::optional<shared::address> parse_subscriber(std::string_view text);
 
 } // namespace penstock

@@ -12,11 +12,11 @@
 namespace penstock {
 namespace {
 
-constexpr std::size_t edges_max = shared::EDGES_MAX * 3 / 4; // beyond this, searches grow long
+constexpr std::size_t edges_max = shared::EDGES_MAX * 3 / 4; // a fuller hash table makes probing slow
 constexpr std::size_t displacements_max = 256;
-constexpr std::size_t visits_max = 1 << 24; // of tree nodes, which bounds time and memory
+constexpr std::size_t visits_max = 1 << 24; // visits to tree nodes, which bound the time and memory of compiling
 
-// The most specific first.
+// The tree nodes that make up one state, the most specific first.
 using Subset = std::vector<RouteNode::Index>;
 
 class Builder {
@@ -40,7 +40,7 @@ public:
     }
 
 private:
-    void require_room(bool fits) const {
+    void require_fit(bool fits) const {
         if (fits) return;
         throw PolicyError(policy_.file, line_,
                           "the routes no longer fit the kernel's tables here; use fewer or shorter paths, or fewer "
@@ -50,17 +50,17 @@ private:
     __u16 state_of(Subset subset) {
         const auto [entry, is_new] = states_.emplace(std::move(subset), subsets_.size());
         if (is_new) subsets_.push_back(&entry->first);
-        require_room(subsets_.size() <= shared::STATES_MAX);
+        require_fit(subsets_.size() <= shared::STATES_MAX);
         return entry->second;
     }
 
-    // A final ** matches no segment too, so it is reached along with the node before it.
+    // A final ** also matches zero segments, so it is reached together with the node before it.
     void enter(RouteNode::Index node, Subset &subset) const {
         subset.push_back(node);
         if (nodes_[node].rest != RouteNode::none) subset.push_back(nodes_[node].rest);
     }
 
-    // Whatever a more specific ** would always beat is left out, or such routes would multiply the states.
+    // Drops the nodes whose rules would always lose to a more specific **. Keeping them would multiply the states.
     Subset without_beaten(const Subset &subset) const {
         Subset kept;
         std::uint64_t taken = 0;
@@ -75,10 +75,10 @@ private:
         return kept;
     }
 
-    // No literal is empty, so the empty segment stands for all that have no edge.
+    // No literal is empty, so an empty `segment` stands for any segment that has no edge of its own.
     __u16 state_after(const Subset &subset, std::string_view segment) {
         visits_ += subset.size();
-        require_room(visits_ <= visits_max);
+        require_fit(visits_ <= visits_max);
         Subset next;
         for (const RouteNode::Index index : subset) {
             const RouteNode &node = nodes_[index];
@@ -110,8 +110,8 @@ private:
     __u16 store_candidates(const std::vector<std::size_t> &winners) {
         const auto [entry, is_new] = candidate_lists_.emplace(winners, candidate_count_);
         if (!is_new) return entry->second;
-        require_room(winners.size() <= shared::STATE_CANDIDATES_MAX &&
-                     candidate_count_ + winners.size() <= shared::CANDIDATES_MAX);
+        require_fit(winners.size() <= shared::STATE_CANDIDATES_MAX &&
+                    candidate_count_ + winners.size() <= shared::CANDIDATES_MAX);
         for (const std::size_t index : winners) {
             const RouteRule &rule = rules_[index];
             block_.candidates[candidate_count_++] = {rule.methods, static_cast<__u16>(index), rule.route->streams_only};
@@ -139,16 +139,16 @@ private:
         const auto [entry, is_new] = literals_.emplace(literal, literal_words_);
         if (!is_new) return entry->second;
         literal_words_ += shared::divide_up(literal.size(), shared::WORD);
-        require_room(literal_words_ <= shared::LITERAL_WORDS_MAX);
+        require_fit(literal_words_ <= shared::LITERAL_WORDS_MAX);
         std::memcpy(&block_.literals[entry->second], literal.data(), literal.size());
         return entry->second;
     }
 
-    // An edge that finds all of its places taken takes one anyway, and the edge that was there looks for another.
+    // Cuckoo hashing: if every position of an edge is taken, it displaces one occupant, which is then inserted again.
     void store_edge(shared::route_edge edge) {
-        require_room(++edge_count_ <= edges_max);
+        require_fit(++edge_count_ <= edges_max);
         for (std::size_t displaced = 0;; displaced++) {
-            require_room(displaced < displacements_max);
+            require_fit(displaced < displacements_max);
             __u64 hash = edge.from;
             for (__u64 word = 0; word * shared::WORD < edge.length; word++) {
                 hash = shared::segment_hash(hash, block_.literals[edge.literal + word]);
@@ -189,7 +189,7 @@ private:
     std::map<std::vector<std::size_t>, __u16> candidate_lists_;
     std::map<std::string_view, __u16> literals_;
     std::size_t candidate_count_ = 0, literal_words_ = 0, edge_count_ = 0, visits_ = 0;
-    unsigned line_ = 1; // of a route that is being worked on
+    unsigned line_ = 1; // the line of the route being compiled, for errors
 };
 
 } // namespace

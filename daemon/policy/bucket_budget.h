@@ -5,10 +5,10 @@
 
 namespace penstock {
 
-// The smallest max_buckets under which every limit has some room.
+// The smallest max_buckets that gives every limit a bucket for each kind of key.
 std::uint32_t fewest_buckets(const Policy &policy);
 
-// Fills in each limit's `room`.
+// Fills in each limit's `bucket_budget`.
 void share_bucket_budget(const Policy &policy, shared::policy &block);
 
 } // namespace penstock

@@ -75,19 +75,11 @@ __u8 needs_of(const Route &route, const Policy &policy, const shared::policy &bl
     __u8 needs = block.home_count && !route.deny ? shared::NEEDS_TOKEN : 0;
     if (block.has_exempt_orgs && (route.deny || !route.limits.empty())) needs |= shared::NEEDS_ORG;
     for (const std::size_t index : route.limits) {
-        // A token counts as one only if somebody vouches for it, which gives it an organisation.
+        // A token gets its own bucket only if an identity source knows it, which shows in its having an organisation.
         if (policy.limits[index].is_per_caller()) needs |= shared::NEEDS_ORG;
         if (policy.limits[index].is_per(shared::PART_TOKEN)) needs |= shared::NEEDS_TOKEN;
     }
     return needs;
-}
-
-shared::route_limit route_limit(const Policy &policy, std::size_t index, const Pattern &pattern) {
-    shared::route_limit out{.limit = static_cast<__u16>(index)};
-    std::ranges::transform(policy.limits[index].per, out.segments, [&](const KeyPart &part) {
-        return part.kind == shared::PART_CAPTURE ? *pattern.position_of(part.capture) : 0;
-    });
-    return out;
 }
 
 void compile_routes(const Policy &policy, shared::policy &block) {
@@ -97,7 +89,11 @@ void compile_routes(const Policy &policy, shared::policy &block) {
         for (const Pattern &pattern : route.patterns) {
             *out = {.cost = route.cost, .needs = needs_of(route, policy, block), .deny = route.deny};
             for (const std::size_t index : route.limits) {
-                out->limits[out->limit_count++] = route_limit(policy, index, pattern);
+                shared::route_limit &entry = out->limits[out->limit_count++];
+                entry.limit = index;
+                std::ranges::transform(policy.limits[index].per, entry.segments, [&](const KeyPart &part) {
+                    return part.kind == shared::PART_CAPTURE ? *pattern.position_of(part.capture) : 0;
+                });
             }
             out++;
         }

@@ -26,7 +26,7 @@ struct SpecialParams {
     shared::params params;
 };
 
-// Whoever publishes it fills in every generation, limit.stats_index, limit.changed_us and figures.id.
+// ActivePolicy::publish() fills in the generation numbers, each limit's stats_index and changed_us, and params.id.
 struct CompiledPolicy {
     std::unique_ptr<shared::policy> block;
     std::vector<SpecialParams> special_params;

@@ -1,4 +1,4 @@
-// A TOML file whose values know where they stand.
+// Reads TOML values, with errors that name the file and line.
 #include "daemon/policy/document.h"
 
 #include <fmt/format.h>
@@ -68,7 +68,7 @@ std::string TomlValue::text() const {
     return line;
 }
 
-std::string TomlValue::one_of(Names choices) const {
+std::string TomlValue::one_of(const Names &choices) const {
     std::string given = text();
     if (std::ranges::find(choices, given) == choices.end()) {
         fail(fmt::format("{} cannot be {}; use one of: {}", full_key(), in_quotes(given), fmt::join(choices, ", ")));
@@ -82,18 +82,13 @@ std::filesystem::path TomlValue::path() const {
     return std::filesystem::absolute(source_->file.parent_path() / text());
 }
 
-std::vector<TomlValue> TomlValue::list() const {
+std::vector<TomlValue> TomlValue::list(std::size_t longest) const {
     if (!node_->is_array()) {
         fail_type("a list", node_->is_table() ? "write [[" + key_ + "]] above each entry" : "put it in [brackets]");
     }
     std::vector<TomlValue> items;
     items.reserve(node_->as_array()->size());
     for (const toml::node &item : *node_->as_array()) items.emplace_back(item, *source_, section_, key_);
-    return items;
-}
-
-std::vector<TomlValue> TomlValue::list(std::size_t longest) const {
-    std::vector<TomlValue> items = list();
     if (items.size() > longest) {
         items[longest].fail(fmt::format("{} has {} entries; use at most {}", full_key(), items.size(), longest));
     }
@@ -118,9 +113,9 @@ std::vector<TomlValue> TomlValue::members() const {
     return members;
 }
 
-TomlTable TomlValue::table(Names keys) const { return {*this, keys}; }
+TomlTable TomlValue::table(const Names &keys) const { return {*this, keys}; }
 
-TomlTable::TomlTable(const TomlValue &value, Names keys) : TomlValue(value), members_(value.members()) {
+TomlTable::TomlTable(const TomlValue &value, const Names &keys) : TomlValue(value), members_(value.members()) {
     for (const TomlValue &member : members_) {
         if (std::ranges::find(keys, member.key()) != keys.end()) continue;
         const std::string place = key().empty() ? "" : " in [" + full_key() + "]";
@@ -147,26 +142,24 @@ std::string TomlTable::text_or_empty(std::string_view key) const {
     return found ? found->text() : "";
 }
 
-void TomlTable::refuse(Names keys, std::string_view reason) const {
+void TomlTable::refuse(const Names &keys, std::string_view reason) const {
     for (const std::string_view key : keys) {
         if (const auto value = find(key)) value->fail(fmt::format("{} {}; remove it", key, reason));
     }
 }
 
-TomlDocument::TomlDocument(std::string_view text, TomlSource source) : source_(std::move(source)) {
+std::shared_ptr<const toml::node> parse_toml(std::string_view text, const std::filesystem::path &file) {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-        throw PolicyError(source_.file, 1, "the file is in UTF-16; save it as UTF-8");
+        throw PolicyError(file, 1, "the file is in UTF-16; save it as UTF-8");
     }
-    check_toml_bounds(text, source_.file);
+    check_toml_bounds(text, file);
     try {
-        root_ = std::make_unique<toml::table>(toml::parse(text));
+        return std::make_shared<toml::table>(toml::parse(text));
     } catch (const toml::parse_error &error) {
-        throw PolicyError(source_.file, std::max(error.source().begin.line, 1U),
+        throw PolicyError(file, std::max(error.source().begin.line, 1U),
                           fmt::format("{}; correct the TOML at column {} (text needs straight quotes, and UTF-8)",
                                       error.description(), error.source().begin.column));
     }
 }
-
-TomlDocument::~TomlDocument() = default;
 
 } // namespace penstock

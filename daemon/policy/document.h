@@ -1,7 +1,6 @@
-// A TOML file whose values know where they stand, so that every complaint names a line and a remedy.
+// Reads TOML values, with errors that name the file, the line and a remedy.
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 
 #include "daemon/policy/policy.h"
@@ -12,16 +11,16 @@ class node;
 
 namespace penstock {
 
-using Names = std::initializer_list<std::string_view>;
+using Names = std::vector<std::string_view>;
 
 struct TomlSource {
     std::filesystem::path file;
-    std::vector<std::string_view> top_keys; // one that is written too far down lands in a section
+    Names top_keys; // to recognise a top-level key that was written below a section header
 };
 
 class TomlTable;
 
-// Valid while its TomlDocument is. Each accessor throws PolicyError if the value is of another type.
+// Valid while its root table and TomlSource are. Each accessor throws PolicyError if the value is of another type.
 class TomlValue {
 public:
     using Section = std::shared_ptr<const std::string>; // shared, since a table may have a million members
@@ -41,13 +40,12 @@ public:
     std::int64_t integer(std::int64_t lowest, std::int64_t highest) const;
     std::string any_text() const;
     std::string text() const; // one line, not empty, without blanks at its ends
-    std::string one_of(Names choices) const;
+    std::string one_of(const Names &choices) const;
     std::filesystem::path path() const; // absolute, starting from the file's folder
-    std::vector<TomlValue> list() const;
-    std::vector<TomlValue> list(std::size_t longest) const;
-    std::vector<TomlValue> one_or_list(std::size_t longest) const;
+    std::vector<TomlValue> list(std::size_t longest = SIZE_MAX) const;
+    std::vector<TomlValue> one_or_list(std::size_t longest = SIZE_MAX) const;
     std::vector<TomlValue> members() const; // of a table whose keys are the user's own names
-    TomlTable table(Names keys) const;
+    TomlTable table(const Names &keys) const;
 
     // Reads its text with a function that throws std::invalid_argument.
     template <typename Parser>
@@ -74,27 +72,18 @@ private:
 // A table that holds only known keys.
 class TomlTable : public TomlValue {
 public:
-    TomlTable(const TomlValue &value, Names keys);
+    TomlTable(const TomlValue &value, const Names &keys);
 
     std::optional<TomlValue> find(std::string_view key) const;
     TomlValue need(std::string_view key, std::string_view example) const;
     std::string text_or_empty(std::string_view key) const;
-    void refuse(Names keys, std::string_view reason) const; // fails if it has one of them
+    void refuse(const Names &keys, std::string_view reason) const; // fails if it has one of them
 
 private:
     std::vector<TomlValue> members_;
 };
 
-class TomlDocument {
-public:
-    TomlDocument(std::string_view text, TomlSource source);
-    ~TomlDocument();
-
-    TomlValue root() const { return {*root_, source_, nullptr, ""}; }
-
-private:
-    TomlSource source_;
-    std::unique_ptr<toml::node> root_;
-};
+// The root table of `text`. Throws PolicyError, which names `file`.
+std::shared_ptr<const toml::node> parse_toml(std::string_view text, const std::filesystem::path &file);
 
 } // namespace penstock

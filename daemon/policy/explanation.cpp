@@ -1,26 +1,12 @@
-// What a request would meet under a policy.
+// Finds the route of a request and describes its limits, for `penstock explain`.
 #include "daemon/policy/explanation.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "daemon/policy/params.h"
 #include "daemon/policy/route_tree.h"
 
 namespace penstock {
-namespace {
-
-std::vector<std::string> refunded_statuses(const shared::refund_rule &rule) {
-    std::vector<std::string> statuses;
-    for (const __u16 status : rule.statuses) {
-        if (status) statuses.push_back(std::to_string(status));
-    }
-    for (int hundreds = 2; hundreds <= 5; hundreds++) {
-        if (rule.classes >> hundreds & 1) statuses.push_back(std::to_string(hundreds) + "xx");
-    }
-    return statuses;
-}
-
-} // namespace
 
 Match match_form(const Policy &policy, const shared::policy &block, const NormalForm &form, bool wants_stream) {
     shared::normal_form filled{};
@@ -46,10 +32,14 @@ std::string describe(const Limit &limit) {
     if (limit.counts_connections) text += ", counts connections";
     if (limit.action == shared::ACTION_FLAG) text += ", only flags";
     if (limit.action == shared::ACTION_DROP) text += ", drops";
-    if (const auto statuses = refunded_statuses(limit.refund_on); !statuses.empty()) {
-        text += fmt::format(", refunds on {}", fmt::join(statuses, " "));
+    std::string refunded;
+    for (const __u16 status : limit.refund_on.statuses) {
+        if (status) refunded += fmt::format(" {}", status);
     }
-    return text;
+    for (int hundreds = 2; hundreds <= 5; hundreds++) {
+        if (limit.refund_on.classes >> hundreds & 1) refunded += fmt::format(" {}xx", hundreds);
+    }
+    return refunded.empty() ? text : text + ", refunds on" + refunded;
 }
 
 } // namespace penstock

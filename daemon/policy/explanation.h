@@ -1,4 +1,4 @@
-// What a request would meet under a policy, found by the code that the kernel runs.
+// Finds the route of a request with the code that the kernel runs, and describes its limits, for `penstock explain`.
 #pragma once
 
 #include "daemon/policy/normal_forms.h"

@@ -33,9 +33,9 @@ std::optional<std::string_view> parameter_name(std::string_view segment) {
     return is_simple_name(name) && name.size() <= suggested_name_max ? std::optional(name) : std::nullopt;
 }
 
-// The place of a character that makes the segment a pattern.
+// The position of a character that makes the segment look like a pattern, or `nowhere`.
 std::size_t pattern_character(std::string_view segment) {
-    // "items[0]" and "ids[]" are no character classes.
+    // "items[0]" and "ids[]" are not character classes.
     const std::size_t bracket = segment.rfind('[');
     if (bracket != nowhere && bracket > 0 && segment.ends_with(']') && segment.size() - bracket <= 3) {
         segment = segment.substr(0, bracket);

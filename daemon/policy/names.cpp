@@ -1,6 +1,7 @@
 // The numbers and keys by which the kernel knows plans, buckets and methods.
 #include "daemon/policy/names.h"
 
+#include <fmt/core.h>
 #include <llhttp.h>
 
 #include <algorithm>
@@ -37,13 +38,7 @@ shared::bucket_key make_key(std::uint32_t limit_id, shared::key_kind kind, std::
 
 std::string_view key_name(const shared::bucket_key &key) { return {key.name, strnlen(key.name, sizeof(key.name))}; }
 
-std::string fingerprint_text(std::uint64_t fingerprint) {
-    shared::text text;
-    text.length = 0;
-    shared::put_hex(&text, fingerprint >> 32, 8);
-    shared::put_hex(&text, fingerprint, 8);
-    return {text.bytes, text.length};
-}
+std::string fingerprint_text(std::uint64_t fingerprint) { return fmt::format("{:016x}", fingerprint); }
 
 std::optional<shared::method> method_named(std::string_view name) {
     for (const Method &method : methods) {

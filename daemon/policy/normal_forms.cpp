@@ -1,9 +1,8 @@
-// The ways in which a server might read a request.
+// Normalises a request in each of the ways in which a server might interpret it.
 #include "daemon/policy/normal_forms.h"
 
 #include <array>
 #include <bit>
-#include <utility>
 
 #include "daemon/policy/names.h"
 #include "daemon/policy/suffixes.h"
@@ -15,20 +14,23 @@
 namespace penstock {
 namespace {
 
-// A server's habits, as bits. With none, it splits at slashes, cuts parameters, decodes, and then resolves "..".
-enum Habit : unsigned {
-    keeps_parents = 1,        // ".." is a segment like any other
-    splits_at_escapes = 2,    // it decodes first, so %2F separates segments and %3B begins parameters
-    splits_at_backslash = 4,  // as URL parsers that follow browsers do
-    counts_empty = 8,         // ".." removes an empty segment, so "/a//../b" is "/a/b"
-    keeps_escaped_dots = 16,  // "%2e%2e" is a name
-    keeps_dots_with_tail = 32 // "..;x" is a name
+// The ways in which servers differ in parsing a path, as bits. A server with none splits at slashes, cuts off
+// ;parameters, decodes escapes, and then resolves "..".
+enum Quirk : unsigned {
+    keeps_parents = 1,          // ".." is a segment like any other
+    splits_at_escapes = 2,      // it decodes first, so %2F separates segments and %3B begins parameters
+    splits_at_backslash = 4,    // as URL parsers that follow browsers do
+    counts_empty = 8,           // ".." removes an empty segment, so "/a//../b" is "/a/b"
+    keeps_escaped_dots = 16,    // "%2e%2e" is a name
+    keeps_dots_with_params = 32 // "..;x" is a name
 };
 
-// One past what routes look at, so that a stripped suffix cannot bring the end of a cut path into view.
+// A deeper path is cut to this many segments. That is more than routes look at, so a cut path never matches as if it
+// ended there, even once a suffix is stripped.
 constexpr std::size_t depth_kept = shared::ROUTE_DEPTH_MAX + 2;
 
-// A path is read once for each mix of the habits that matter to it, so a long and odd one could hold up the relay.
+// A path is parsed once for each combination of the quirks that affect it. This bounds the total, so that a long and
+// unusual path cannot stall the relay.
 constexpr std::size_t bytes_read_max = 128 * 1024;
 
 // What Python's split() and strip() or JavaScript's trim() remove, in UTF-8 and then in Latin-1 and ASCII.
@@ -43,7 +45,7 @@ std::optional<std::uint8_t> escape_at(std::string_view text, std::size_t at) {
     return parse_number<std::uint8_t>(text.substr(at + 1, 2), 16);
 }
 
-// Spells every byte in one way, and in lower case.
+// Gives each byte one spelling: itself in lower case if it is plain, and otherwise a lower-case percent escape.
 std::string respelled(std::string_view segment) {
     constexpr std::string_view digits = "0123456789abcdef";
     std::string text;
@@ -72,17 +74,17 @@ std::size_t longest_suffix(const shared::policy &policy, std::string_view segmen
     return longest;
 }
 
-// Turns the separators that only some servers honour into those that all do.
-std::string with_separators(std::string_view path, unsigned habits) {
+// Rewrites the separators that a server with these quirks accepts, such as %2F, as ordinary ones.
+std::string with_separators(std::string_view path, unsigned quirks) {
     std::string text;
     for (std::size_t at = 0; at < path.size(); at++) {
         char c = path[at];
-        const auto escaped = habits & splits_at_escapes ? escape_at(path, at) : std::nullopt;
+        const auto escaped = quirks & splits_at_escapes ? escape_at(path, at) : std::nullopt;
         if (escaped == '/' || escaped == ';' || escaped == '\\') {
             c = static_cast<char>(*escaped);
             at += 2;
         }
-        text += c == '\\' && habits & splits_at_backslash ? '/' : c;
+        text += c == '\\' && quirks & splits_at_backslash ? '/' : c;
     }
     return text;
 }
@@ -94,19 +96,17 @@ std::size_t dots_in(std::string_view name) {
     return decoded == "." || decoded == ".." ? decoded.size() : 0;
 }
 
-std::string_view without_parameters(std::string_view segment) { return segment.substr(0, segment.find(';')); }
-
 // The segments that are left once dots are resolved, still in the request's spelling.
-std::vector<std::string_view> resolve(std::string_view path, unsigned habits) {
+std::vector<std::string_view> resolve(std::string_view path, unsigned quirks) {
     std::vector<std::string_view> kept;
     for (const std::string_view segment : split(path, "/")) {
-        const std::string_view name = without_parameters(segment);
-        const bool is_name = (habits & keeps_escaped_dots && name.find('%') != std::string_view::npos) ||
-                             (habits & keeps_dots_with_tail && name != segment);
+        const std::string_view name = segment.substr(0, segment.find(';'));
+        const bool is_name = (quirks & keeps_escaped_dots && name.find('%') != std::string_view::npos) ||
+                             (quirks & keeps_dots_with_params && name != segment);
         const std::size_t dots = is_name ? 0 : dots_in(name);
-        if (dots == 2 && !(habits & keeps_parents)) {
+        if (dots == 2 && !(quirks & keeps_parents)) {
             if (!kept.empty()) kept.pop_back();
-        } else if (dots != 1 && (is_name || !name.empty() || habits & counts_empty)) {
+        } else if (dots != 1 && (is_name || !name.empty() || quirks & counts_empty)) {
             kept.push_back(name);
         }
     }
@@ -114,9 +114,9 @@ std::vector<std::string_view> resolve(std::string_view path, unsigned habits) {
     return kept;
 }
 
-std::string read_path(const shared::policy &policy, std::string_view path, unsigned habits) {
-    const std::string separated = with_separators(path, habits);
-    std::vector<std::string_view> segments = resolve(separated, habits);
+std::string normal_path(const shared::policy &policy, std::string_view path, unsigned quirks) {
+    const std::string separated = with_separators(path, quirks);
+    std::vector<std::string_view> segments = resolve(separated, quirks);
     if (segments.empty()) return "/";
     segments.resize(std::min(segments.size(), depth_kept));
 
@@ -130,24 +130,24 @@ std::string read_path(const shared::policy &policy, std::string_view path, unsig
     return normal + "/" + shortened(std::string_view(last).substr(0, stem)) + last.substr(stem, shared::SEGMENT_MAX);
 }
 
-// The habits that could make a difference to this path. Most paths have none, and are read once.
-unsigned habits_that_matter(std::string_view path) {
+// The quirks that could make a difference to this path. Most paths have none, and are parsed once.
+unsigned quirks_that_matter(std::string_view path) {
     const std::string decoded = percent_decoded(path);
     const auto holds = [](std::string_view text, std::string_view part) { return text.find(part) != text.npos; };
     const std::string lower = lower_cased(path);
-    unsigned habits = holds(decoded, "\\") ? splits_at_backslash : 0U;
-    if (holds(lower, "%2f") || holds(lower, "%3b") || holds(lower, "%5c")) habits |= splits_at_escapes;
-    if (!holds(decoded, "..")) return habits;
-    if (holds(lower, "%2e")) habits |= keeps_escaped_dots;
-    if (holds(decoded, ";")) habits |= keeps_dots_with_tail;
-    return habits | keeps_parents | counts_empty;
+    unsigned quirks = holds(decoded, "\\") ? splits_at_backslash : 0U;
+    if (holds(lower, "%2f") || holds(lower, "%3b") || holds(lower, "%5c")) quirks |= splits_at_escapes;
+    if (!holds(decoded, "..")) return quirks;
+    if (holds(lower, "%2e")) quirks |= keeps_escaped_dots;
+    if (holds(decoded, ";")) quirks |= keeps_dots_with_params;
+    return quirks | keeps_parents | counts_empty;
 }
 
 std::string_view from_first_of(std::string_view text, std::string_view bytes, std::size_t at = 0) {
     return text.substr(std::min(text.find_first_of(bytes, at), text.size()));
 }
 
-// From the "//" of the absolute form on; any other target whole.
+// Drops "scheme:" from a target in absolute form, and returns any other target unchanged.
 std::string_view without_scheme(std::string_view target) {
     const std::size_t end = target.find_first_of(":/?#");
     return end != std::string_view::npos && target.substr(end, 3) == "://" ? target.substr(end + 1) : target;
@@ -165,7 +165,7 @@ void add_paths_after_host(std::vector<std::string_view> &paths, std::string_view
 std::vector<std::string_view> raw_paths_of(std::string_view target) {
     std::vector<std::string_view> paths;
     const std::string_view rest = without_scheme(target);
-    // A fragment has no place in a request, so Go and Tornado do not look for one.
+    // A request should have no fragment, so Go and Tornado take "#" for part of the path.
     for (const char *ends : {"?#", "?"}) {
         const std::string_view text = rest.substr(0, rest.find_first_of(ends));
         const std::string_view path = rest.size() == target.size() ? text : from_first_of(text, "/\\", 2);
@@ -181,11 +181,11 @@ std::vector<std::string> paths_of(const shared::policy &policy, std::string_view
     std::vector<std::string> paths;
     std::size_t bytes_read = 0;
     for (const std::string_view path : raw_paths_of(target)) {
-        const unsigned possible = habits_that_matter(path);
+        const unsigned possible = quirks_that_matter(path);
         bytes_read += path.size() << std::popcount(possible);
         if (bytes_read > bytes_read_max) return {};
-        for (unsigned habits = 0; habits <= possible && paths.size() <= shared::NORMAL_FORMS_MAX; habits++) {
-            if (!(habits & ~possible)) add_once(paths, read_path(policy, path, habits));
+        for (unsigned quirks = 0; quirks <= possible && paths.size() <= shared::NORMAL_FORMS_MAX; quirks++) {
+            if (!(quirks & ~possible)) add_once(paths, normal_path(policy, path, quirks));
         }
     }
     return paths;
@@ -215,7 +215,6 @@ std::vector<shared::method> methods_of(shared::method method, std::string_view t
 std::vector<NormalForm> normal_forms_of(const shared::policy &policy, shared::method method, std::string_view target,
                                         std::span<const std::string_view> overrides) {
     const std::vector<std::string> paths = paths_of(policy, target);
-
     std::vector<NormalForm> forms;
     for (const shared::method each : methods_of(method, target, overrides)) {
         for (const std::string &path : paths) forms.push_back({each, path});
@@ -242,15 +241,7 @@ std::vector<std::string_view> query_parameters(std::string_view target) {
     return split(without_any_blanks(target.substr(mark)).substr(1), "&;#");
 }
 
-std::string_view without_any_blanks(std::string_view text) {
-    for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
-        const auto first = std::ranges::find_if(blanks, [&](auto blank) { return text.starts_with(blank); });
-        if (first != blanks.end()) text.remove_prefix(first->size());
-        const auto last = std::ranges::find_if(blanks, [&](auto blank) { return text.ends_with(blank); });
-        if (last != blanks.end()) text.remove_suffix(last->size());
-    }
-    return text;
-}
+std::string_view without_any_blanks(std::string_view text) { return without_any_of(text, blanks); }
 
 std::string normal_segment(std::string_view segment) { return shortened(respelled(segment)); }
 

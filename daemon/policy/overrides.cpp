@@ -1,4 +1,4 @@
-// Which figures apply to whom.
+// Works out each limit's parameters for each organisation and plan.
 #include "daemon/policy/overrides.h"
 
 #include <fmt/core.h>
@@ -13,39 +13,25 @@ namespace {
 
 class Resolver {
 public:
-    Resolver(const Policy &policy, CompiledPolicy &compiled) : policy_(policy), compiled_(compiled) {
-        for (const Limit &limit : policy.limits) compiled_limit(limit).params = limit.params;
-        for (const auto &[name, org] : policy.orgs) orgs_[name] = {org.exempt, plan_named(org.plan), org.limits};
-    }
+    Resolver(const Policy &policy, CompiledPolicy &compiled)
+        : policy_(policy), compiled_(compiled), orgs_(policy.orgs) {}
 
-    void apply(const LiveState &live) {
-        for (const auto &[org, name] : live.plans) {
-            if (const ParamsByLimit *plan = plan_named(name)) orgs_[org].plan = plan;
+    void resolve(const LiveState &live) {
+        for (const Limit &limit : policy_.limits) compiled_limit(limit).params = limit.params;
+        for (const auto &[org, plan] : live.plans) {
+            if (policy_.plans.contains(plan)) orgs_[org].plan = plan;
         }
         for (const Override &change : live.overrides) {
             const Limit *limit = policy_.find_limit(change.limit);
             if (!limit || override_problem(*limit, change.params, !change.org.empty())) continue;
-            (change.org.empty() ? compiled_limit(*limit).params : orgs_[change.org].own[limit->name]) = change.params;
+            (change.org.empty() ? compiled_limit(*limit).params : orgs_[change.org].limits[limit->name]) =
+                change.params;
         }
-    }
-
-    void write_special_params() {
         for (const auto &[name, plan] : policy_.plans) write_plan(name, plan);
         for (const auto &[name, org] : orgs_) write_org(name, org);
     }
 
 private:
-    struct Terms {
-        bool exempt = false;
-        const ParamsByLimit *plan = nullptr;
-        ParamsByLimit own;
-    };
-
-    const ParamsByLimit *plan_named(std::string_view name) const {
-        const auto found = policy_.plans.find(name);
-        return found == policy_.plans.end() ? nullptr : &found->second;
-    }
-
     shared::limit &compiled_limit(const Limit &limit) {
         return compiled_.block->limits[&limit - policy_.limits.data()];
     }
@@ -65,14 +51,14 @@ private:
         for (const auto &[limit_name, params] : plan) {
             const Limit &limit = *policy_.find_limit(limit_name);
             compiled_limit(limit).varies_by_plan = policy_.identity.tokens_claim_plans();
-            planned_.insert(&limit);
+            limits_in_plans_.insert(&limit);
             write({.key = {.limit = limit.id}, .plan = id}, params);
         }
     }
 
-    void write_org(const std::string &name, const Terms &terms) {
+    void write_org(const std::string &name, const Org &org) {
         shared::special_key key{.key = make_key(0, shared::KEY_NAMED, name)};
-        if (terms.exempt) {
+        if (org.exempt) {
             compiled_.block->has_exempt_orgs = true;
             return write(key, {});
         }
@@ -81,20 +67,22 @@ private:
             key.key.limit = limit.id;
             write(key, params);
         };
-        for (const auto &[limit_name, params] : terms.own) write_for(*policy_.find_limit(limit_name), params);
-        if (!terms.plan) return;
-        // Where its plan is silent, an entry still keeps a plan that its tokens claim from applying.
-        for (const Limit *limit : planned_) {
-            if (terms.own.contains(limit->name)) continue;
-            const auto found = terms.plan->find(limit->name);
-            write_for(*limit, found == terms.plan->end() ? compiled_limit(*limit).params : found->second);
+        for (const auto &[limit_name, params] : org.limits) write_for(*policy_.find_limit(limit_name), params);
+        if (org.plan.empty()) return;
+        const ParamsByLimit &plan = policy_.plans.at(org.plan);
+        // An organisation's assigned plan beats any plan that its tokens claim. So it needs an entry even for a limit
+        // that its own plan does not mention.
+        for (const Limit *limit : limits_in_plans_) {
+            if (org.limits.contains(limit->name)) continue;
+            const auto found = plan.find(limit->name);
+            write_for(*limit, found == plan.end() ? compiled_limit(*limit).params : found->second);
         }
     }
 
     const Policy &policy_;
     CompiledPolicy &compiled_;
-    std::map<std::string, Terms> orgs_;
-    std::set<const Limit *> planned_; // those that some plan has figures for
+    std::map<std::string, Org, std::less<>> orgs_; // those of the file, with the live changes
+    std::set<const Limit *> limits_in_plans_;      // the limits that at least one plan mentions
 };
 
 } // namespace
@@ -119,10 +107,8 @@ std::optional<std::string> override_problem(const Limit &limit, const shared::pa
 }
 
 std::string no_such_limit(const Policy &policy, std::string_view name) {
-    std::vector<std::string_view> known;
-    known.reserve(policy.limits.size());
-    for (const Limit &limit : policy.limits) known.push_back(limit.name);
-    return "there is no limit " + in_quotes(name) + "; " + suggestion(name, known);
+    return "there is no limit " + in_quotes(name) + "; " +
+           suggestion(name, std::views::transform(policy.limits, &Limit::name));
 }
 
 void check_override(const Policy &policy, const Override &change) {
@@ -136,9 +122,7 @@ void check_override(const Policy &policy, const Override &change) {
 }
 
 void resolve_params(const Policy &policy, const LiveState &live, CompiledPolicy &compiled) {
-    Resolver resolver(policy, compiled);
-    resolver.apply(live);
-    resolver.write_special_params();
+    Resolver(policy, compiled).resolve(live);
 }
 
 } // namespace penstock

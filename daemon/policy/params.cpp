@@ -1,7 +1,6 @@
 // Rates and durations as people write them.
 #include "daemon/policy/params.h"
 
-#include <limits>
 #include <numeric>
 #include <stdexcept>
 
@@ -21,7 +20,7 @@ struct Unit {
 constexpr Unit units[] = {
     {"ms", 1000}, {"s", SECOND_US}, {"m", 60 * SECOND_US}, {"h", 3600 * SECOND_US}, {"d", 86400 * SECOND_US}};
 constexpr std::string_view digits = "0123456789";
-constexpr std::uint32_t count_max = std::numeric_limits<std::uint32_t>::max();
+constexpr std::uint32_t count_max = UINT32_MAX;
 constexpr std::size_t decimals_max = 6;
 
 // Removes a number and its unit from the front of `text`. Gives 0 if they are not there.
@@ -71,12 +70,8 @@ std::string period_text(std::uint64_t period_us) {
     return unit == std::end(units) ? duration_text(microseconds(period_us)) : std::string(unit->name);
 }
 
-// Tokens a microsecond, in lowest terms.
-struct Fraction {
-    Wide numerator, denominator;
-};
-
-Fraction parse_refill(std::string_view text) {
+// Tokens per microsecond, as a numerator and a denominator in lowest terms.
+std::pair<Wide, Wide> parse_refill(std::string_view text) {
     const RateText rate(text);
     const std::size_t point = std::min(rate.count.find('.'), rate.count.size());
     const std::string_view decimals = rate.count.substr(std::min(point + 1, rate.count.size()));
@@ -173,16 +168,10 @@ std::string rate_text(const shared::params &params) {
 }
 
 std::string describe(const shared::params &params) {
-    switch (params.kind) {
-    case shared::LIMIT_BUCKET:
-        return "capacity " + std::to_string(params.capacity) + ", refill " + rate_text(params);
-    case shared::LIMIT_QUOTA:
-        return "quota " + rate_text(params);
-    case shared::LIMIT_CONCURRENT:
-        return "concurrent " + std::to_string(params.capacity);
-    default:
-        return "battery";
-    }
+    const std::string capacity = std::to_string(params.capacity);
+    if (params.kind == shared::LIMIT_BUCKET) return "capacity " + capacity + ", refill " + rate_text(params);
+    if (params.kind == shared::LIMIT_QUOTA) return "quota " + rate_text(params);
+    return params.kind == shared::LIMIT_CONCURRENT ? "concurrent " + capacity : "battery";
 }
 
 } // namespace penstock

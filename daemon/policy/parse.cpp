@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <net/if.h>
 
-#include <array>
-
 #include "daemon/policy/bucket_budget.h"
 #include "daemon/policy/compile.h"
 #include "daemon/policy/params.h"
@@ -12,8 +10,8 @@
 #include "daemon/policy/sections.h"
 #include "daemon/policy/suffixes.h"
 #include "daemon/support/add_once.h"
+#include "daemon/support/small_file.h"
 #include "daemon/support/strings.h"
-#include "daemon/support/system.h"
 #include "penstock/route.h"
 
 namespace penstock {
@@ -26,21 +24,13 @@ constexpr std::int64_t table_size_max = 1 << 27;
 
 std::string read_file(const std::filesystem::path &file) {
     const std::string attempt = file.string() + ": cannot read the policy";
-    std::string text;
     try {
-        const Descriptor input(checked(open(file.c_str(), O_RDONLY | O_CLOEXEC), attempt));
-        std::array<char, 65536> block{};
-        while (const ssize_t count = checked(read(input.get(), block.data(), block.size()), attempt)) {
-            text.append(block.data(), count);
-            if (text.size() > file_mebibytes_max << 20) {
-                throw PolicyError(fmt::format("{}: it is over {} MiB; assign plans with `penstock plan set` instead",
-                                              attempt, file_mebibytes_max));
-            }
-        }
+        if (auto text = read_at_most(file, O_RDONLY, file_mebibytes_max << 20, attempt)) return std::move(*text);
     } catch (const std::system_error &error) {
         throw PolicyError(error.what());
     }
-    return text;
+    throw PolicyError(fmt::format("{}: it is over {} MiB; assign plans with `penstock plan set` instead", attempt,
+                                  file_mebibytes_max));
 }
 
 std::string read_instance_name(const TomlValue &value) {
@@ -95,7 +85,7 @@ void read_suffixes(const TomlValue &value, Policy &policy) {
         }
         add_once(policy.strip_suffixes, suffix);
     }
-    // The order that shared::significant_length relies on.
+    // shared::significant_length relies on this order: ".*" first, and then the longest first.
     std::ranges::sort(policy.strip_suffixes, std::greater(),
                       [](const std::string &suffix) { return std::pair(suffix == any_extension, suffix.size()); });
 }
@@ -126,14 +116,7 @@ void read_penalty(const TomlValue &section, Policy &policy) {
     policy.penalty = {after.count, after.period, table.need("block", R"("1m")").parsed(parse_duration)};
 }
 
-void check_room(const TomlTable &top, const Policy &policy) {
-    if (const std::uint32_t needed = fewest_buckets(policy); policy.max_buckets < needed) {
-        top.need("max_buckets", "1048576")
-            .fail(fmt::format("max_buckets leaves no room for some limits; raise it to at least {}", needed));
-    }
-}
-
-void warn_of_idle_rules(const TomlTable &top, Policy &policy) {
+void warn_of_unused_limits(const TomlTable &top, Policy &policy) {
     if (policy.routes.empty()) {
         policy.warnings.push_back(top.warning("there are no routes, so nothing is limited; add [[routes]]"));
     }
@@ -161,53 +144,32 @@ std::filesystem::path read_file_name(const TomlValue &value, Policy &policy) {
 }
 
 Policy parse_policy(std::string_view text, const std::filesystem::path &file) {
-    const Names top_keys = {"name",
-                            "interface",
-                            "ports",
-                            "mode",
-                            "trusted_proxies",
-                            "connection_header",
-                            "http2",
-                            "exempt",
-                            "strip_suffixes",
-                            "when_daemon_down",
-                            "max_buckets",
-                            "max_connections",
-                            "state_dir",
-                            "control_group",
-                            "identity",
-                            "limits",
-                            "routes",
-                            "plans",
-                            "orgs",
-                            "penalty",
-                            "redirect",
-                            "response",
-                            "fleet",
-                            "metrics"};
-    const TomlDocument document(text, {file, top_keys});
-    const TomlTable top = document.root().table(top_keys);
-    Policy policy;
-    policy.file = file;
+    // In the order in which they must be read.
+    constexpr std::pair<std::string_view, void (*)(const TomlValue &, Policy &)> sections[] = {
+        {"identity", read_identity}, {"limits", read_limits},     {"routes", read_routes},
+        {"plans", read_plans},       {"orgs", read_orgs},         {"penalty", read_penalty},
+        {"redirect", read_redirect}, {"response", read_response}, {"fleet", read_fleet},
+        {"metrics", read_metrics}};
+    TomlSource source{file,
+                      {"name", "interface", "ports", "mode", "trusted_proxies", "connection_header", "http2", "exempt",
+                       "strip_suffixes", "when_daemon_down", "max_buckets", "max_connections", "state_dir",
+                       "control_group"}};
+    for (const auto &[key, read] : sections) source.top_keys.push_back(key);
+
+    const auto root = parse_toml(text, file);
+    const TomlTable top(TomlValue(*root, source, nullptr, ""), source.top_keys);
+    Policy policy{.file = file};
     read_settings(top, policy);
+    for (const auto &[key, read] : sections) {
+        if (const auto section = top.find(key)) read(*section, policy);
+    }
 
-    const auto read = [&](std::string_view key, void (*reader)(const TomlValue &, Policy &)) {
-        if (const auto section = top.find(key)) reader(*section, policy);
-    };
-    read("identity", read_identity);
-    read("limits", read_limits);
-    read("routes", read_routes);
-    read("plans", read_plans);
-    read("orgs", read_orgs);
-    read("penalty", read_penalty);
-    read("redirect", read_redirect);
-    read("response", read_response);
-    read("fleet", read_fleet);
-    read("metrics", read_metrics);
-
-    check_room(top, policy);
+    if (const std::uint32_t needed = fewest_buckets(policy); policy.max_buckets < needed) {
+        top.need("max_buckets", "1048576")
+            .fail(fmt::format("max_buckets leaves no room for some limits; raise it to at least {}", needed));
+    }
     compile(policy); // finds ties, hidden routes and tables that overflow
-    warn_of_idle_rules(top, policy);
+    warn_of_unused_limits(top, policy);
     return policy;
 }
 

@@ -9,7 +9,7 @@
 namespace penstock {
 namespace {
 
-// These frame a request, or already mean something to us.
+// Headers that frame a request or that Penstock already interprets.
 constexpr std::string_view reserved_headers[] = {"accept",  "authorization",  "connection", "content-length",
                                                  "expect",  "host",           "origin",     "transfer-encoding",
                                                  "upgrade", "x-forwarded-for"};
@@ -38,7 +38,7 @@ std::string read_http_url(const TomlValue &value) {
     return value.text();
 }
 
-// Empty if it is not set. JSONPath and templates would be looked for as a claim's very name.
+// Empty if it is not set. JSONPath and templates are refused, since they would be taken literally and never match.
 std::string read_claim_name(const std::optional<TomlValue> &value) {
     if (!value) return {};
     std::string name = value->text();

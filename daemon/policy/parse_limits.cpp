@@ -1,7 +1,5 @@
-// Reads [limits], and the other figures that [plans] and [orgs] give them.
+// Reads [limits], [plans] and [orgs].
 #include <fmt/core.h>
-
-#include <limits>
 
 #include "daemon/policy/names.h"
 #include "daemon/policy/overrides.h"
@@ -15,7 +13,6 @@
 namespace penstock {
 namespace {
 
-constexpr std::int64_t count_max = std::numeric_limits<std::uint32_t>::max();
 constexpr std::chrono::minutes default_battery_wait(5);
 constexpr unsigned client_errors = 1U << 4;
 
@@ -40,12 +37,12 @@ shared::params read_params(const TomlTable &table) {
     const std::string_view kind = kind_key(table);
     const TomlValue value = table.need(kind, "1000");
     if (kind == "quota") return value.parsed(quota_params);
-    if (kind == "concurrent") return concurrent_params(value.integer(1, count_max));
+    if (kind == "concurrent") return concurrent_params(value.integer(1, UINT32_MAX));
     if (kind == "min_battery") {
         const auto wait = table.find("retry_after");
         return battery_params(wait ? wait->parsed(parse_duration) : default_battery_wait);
     }
-    const std::int64_t capacity = value.integer(1, count_max);
+    const std::int64_t capacity = value.integer(1, UINT32_MAX);
     return table.need("refill", R"("10/s")").parsed([&](std::string_view refill) {
         return bucket_params(capacity, refill);
     });
@@ -76,7 +73,7 @@ KeyPart read_key_part(const TomlValue &item, Policy &policy) {
 }
 
 std::vector<KeyPart> read_per(const TomlValue &value, Policy &policy) {
-    const std::vector<TomlValue> items = value.one_or_list(std::numeric_limits<std::size_t>::max());
+    const std::vector<TomlValue> items = value.one_or_list();
     if (items.empty() || items.size() > shared::KEY_PARTS_MAX) {
         value.fail(fmt::format("per has {} parts; use 1 to {}", items.size(), +shared::KEY_PARTS_MAX));
     }
@@ -146,7 +143,7 @@ void read_action(const TomlTable &table, Limit &limit) {
     if (const auto mark = table.find("mark")) {
         if (limit.action != shared::ACTION_FLAG)
             mark->fail(R"(mark is set only on flagged requests; add action = "flag")");
-        limit.mark = mark->integer(1, count_max);
+        limit.mark = mark->integer(1, UINT32_MAX);
     }
 }
 
@@ -178,20 +175,16 @@ Limit read_limit(const TomlValue &value, Policy &policy) {
     return limit;
 }
 
-// Tells names apart in the kernel, which knows them by 32 bits.
-class IdRegister {
-public:
-    void add(std::uint32_t id, const TomlValue &named) {
-        const auto [other, is_new] = names_.emplace(id, named.key());
-        if (is_new) return;
+using NamesById = std::map<std::uint32_t, std::string>;
+
+// The kernel knows a limit or a plan only by a 32-bit hash of its name, so no two may have the same one.
+void add_unique_id(NamesById &ids, std::uint32_t id, const TomlValue &named) {
+    const auto [other, is_new] = ids.emplace(id, named.key());
+    if (!is_new)
         named.fail(in_quotes(named.key()) + " has the same hash as " + in_quotes(other->second) + "; rename one");
-    }
+}
 
-private:
-    std::map<std::uint32_t, std::string> names_;
-};
-
-ParamsByLimit read_other_params(const TomlValue &section, const Policy &policy) {
+ParamsByLimit read_params_by_limit(const TomlValue &section, const Policy &policy) {
     ParamsByLimit by_limit;
     for (const TomlValue &value : section.members()) {
         const Limit &limit = limit_named(value.key(), value, policy);
@@ -206,14 +199,12 @@ Org read_org(const TomlValue &value, const Policy &policy) {
     const TomlTable table = value.table({"plan", "exempt", "limits"});
     Org org{.plan = table.text_or_empty("plan")};
     if (!org.plan.empty() && !policy.plans.contains(org.plan)) {
-        std::vector<std::string_view> known;
-        known.reserve(policy.plans.size());
-        for (const auto &[name, params] : policy.plans) known.push_back(name);
-        table.find("plan")->fail("there is no [plans." + abridged(org.plan, 160) + "]; " + suggestion(org.plan, known));
+        table.find("plan")->fail("there is no [plans." + abridged(org.plan, 160) + "]; " +
+                                 suggestion(org.plan, std::views::keys(policy.plans)));
     }
     if (const auto exempt = table.find("exempt")) org.exempt = exempt->boolean();
     if (org.exempt) table.refuse({"plan", "limits"}, "can never apply to an exempt organisation");
-    if (const auto limits = table.find("limits")) org.limits = read_other_params(*limits, policy);
+    if (const auto limits = table.find("limits")) org.limits = read_params_by_limit(*limits, policy);
     return org;
 }
 
@@ -225,22 +216,22 @@ const Limit &limit_named(const std::string &name, const TomlValue &where, const 
 }
 
 void read_limits(const TomlValue &section, Policy &policy) {
-    IdRegister ids;
+    NamesById ids;
     for (const TomlValue &value : section.members()) {
         if (policy.limits.size() == shared::LIMITS_MAX) {
             value.fail(fmt::format("there are more than {} limits; share one among routes", +shared::LIMITS_MAX));
         }
         policy.limits.push_back(read_limit(value, policy));
-        ids.add(policy.limits.back().id, value);
+        add_unique_id(ids, policy.limits.back().id, value);
     }
 }
 
 void read_plans(const TomlValue &section, Policy &policy) {
-    IdRegister ids;
+    NamesById ids;
     for (const TomlValue &value : section.members()) {
         if (value.key().empty()) value.fail("a plan has no name; write [plans.NAME]");
-        ids.add(plan_id(value.key()), value);
-        policy.plans[value.key()] = read_other_params(value, policy);
+        add_unique_id(ids, plan_id(value.key()), value);
+        policy.plans[value.key()] = read_params_by_limit(value, policy);
     }
 }
 

@@ -1,8 +1,6 @@
 // Reads [[routes]].
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "daemon/policy/foreign_syntax.h"
 #include "daemon/policy/names.h"
 #include "daemon/policy/normal_forms.h"
@@ -49,13 +47,14 @@ Segment parse_segment(std::string_view text, const Pattern &pattern) {
     return {Segment::Kind::literal, std::move(literal)};
 }
 
-// A pattern's end is stripped like a request's, or it could never match.
+// Strips the trailing slashes and suffix from a pattern. Requests lose theirs, so the pattern could otherwise never
+// match.
 std::string stripped_path(std::string_view path, const Policy &policy) {
     path = path.substr(0, path.find_last_not_of('/') + 1);
     const std::size_t last_at = path.rfind('/') + 1;
     const std::string_view last = path.substr(last_at);
     const std::string stem = without_suffix(last, policy.strip_suffixes);
-    // What follows the dot in "{a.b}" or "a.<format>" is no extension, and must reach parse_segment.
+    // What follows the dot in "{a.b}" or "a.<format>" is not an extension, and is left for parse_segment to judge.
     const std::string_view suffix = last.substr(stem.size());
     if (suffix.starts_with('.') && suffix != any_extension && foreign_syntax_remedy(suffix)) return std::string(path);
     return std::string(path.substr(0, last_at)) + stem;
@@ -122,7 +121,7 @@ void check_captures(const Route &route, const Limit &limit, const Policy &policy
 
 void read_route_limits(const TomlTable &table, Route &route, Policy &policy) {
     const auto cost = table.find("cost");
-    if (cost) route.cost = cost->integer(1, std::numeric_limits<std::uint32_t>::max());
+    if (cost) route.cost = cost->integer(1, UINT32_MAX);
     for (const TomlValue &item :
          table.need("limits", R"(["NAME"], [] for none, or deny = true)").list(shared::ROUTE_LIMITS_MAX)) {
         const std::size_t index = &limit_named(item.text(), item, policy) - policy.limits.data();

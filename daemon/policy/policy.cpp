@@ -1,4 +1,4 @@
-// Questions that a policy answers about itself.
+// Lookups in a parsed policy, and the form of its error messages.
 #include "daemon/policy/policy.h"
 
 #include <algorithm>

@@ -39,7 +39,7 @@ struct JwtSource {
 struct IntrospectionSource {
     std::string url, org_field;
     std::string client_id, plan_field;        // empty if not set
-    std::filesystem::path client_secret_file; // likewise
+    std::filesystem::path client_secret_file; // empty if not set
 };
 
 struct IdentityPolicy {
@@ -75,7 +75,7 @@ struct Limit {
     std::uint32_t id = 0;     // as in shared::limit
     std::vector<KeyPart> per; // empty for "global"; a battery's is one capture
     shared::params params{};
-    BatteryGuard battery; // for LIMIT_BATTERY, whose retry_after is figures.period_us
+    BatteryGuard battery; // for LIMIT_BATTERY, whose retry_after is params.period_us
     bool counts_connections = false;
     shared::action action = shared::ACTION_REFUSE;
     std::uint32_t mark = 0;
@@ -166,7 +166,7 @@ struct FleetPolicy {
 };
 
 struct Policy {
-    std::filesystem::path file; // as it was named; every other path here is absolute
+    std::filesystem::path file; // as the user gave it; every other path here is absolute
     std::string name = "default";
     std::vector<std::string> interfaces;
     std::vector<std::uint16_t> ports;
@@ -181,7 +181,7 @@ struct Policy {
     std::string control_group; // empty if not set
 
     IdentityPolicy identity;
-    std::vector<Limit> limits; // by name; shared::policy has them in the same order
+    std::vector<Limit> limits; // sorted by name; shared::policy has them in the same order
     std::vector<Route> routes; // shared::policy has one route for each of their patterns, in order
     std::map<std::string, ParamsByLimit, std::less<>> plans;
     std::map<std::string, Org, std::less<>> orgs;

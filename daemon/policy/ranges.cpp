@@ -12,7 +12,7 @@ constexpr Number highest = ~Number{0};
 constexpr Number first_ipv4 = Number{0xffff} << 32;
 constexpr Number last_ipv4 = first_ipv4 | 0xffffffff;
 
-// From each address at which something changes, to how many more networks of each role hold it than the one before.
+// For each address at which a network begins or ends, the change in the number of networks of each role that cover it.
 using Changes = std::map<Number, std::map<shared::address_role, int>>;
 
 void add_network(Changes &changes, const Network &network, shared::address_role role) {
@@ -24,7 +24,7 @@ void add_network(Changes &changes, const Network &network, shared::address_role 
     for (const __be32 word : network.first.words) first = first << 32 | ntohl(word);
     const Number last = network.prefix == 128 ? first : first | highest >> network.prefix;
     cover(first, last, 1);
-    // IPv4 lies inside "::/0" only as we store it.
+    // IPv4 addresses are stored as ::ffff:a.b.c.d, but an IPv6 network such as "::/0" must not cover them.
     if (first < first_ipv4 && last >= last_ipv4) cover(first_ipv4, last_ipv4, -1);
 }
 

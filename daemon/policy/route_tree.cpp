@@ -1,4 +1,4 @@
-// The routes' patterns, merged where they begin alike.
+// Builds a prefix tree of the routes' patterns, with a node for each segment.
 #include "daemon/policy/route_tree.h"
 
 #include <fmt/core.h>
@@ -15,7 +15,7 @@ RouteNode::Index &child_for(RouteNode &node, const Segment &segment) {
     return segment.kind == Segment::Kind::any ? node.any : node.rest;
 }
 
-// Takes rules that end at the same node. One route may repeat itself, if it captures the same.
+// For two rules that end at the same node. A route may list the same path twice, as long as the captures are the same.
 bool is_tie(const RouteRule &a, const RouteRule &b) {
     if (a.rank() != b.rank() || !(a.methods & b.methods)) return false;
     return a.route != b.route ||

@@ -1,4 +1,4 @@
-// The readers of the policy file's sections. Each relies on the top-level keys and on the sections above it here.
+// The readers of the policy file's sections. Each relies on the top-level keys and on the sections listed before it.
 #pragma once
 
 #include "daemon/policy/document.h"

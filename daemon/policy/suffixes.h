@@ -9,7 +9,7 @@ namespace penstock {
 
 constexpr std::string_view any_extension = ".*";
 
-// How much of a path's last segment, in lower case, one of the suffixes takes off.
+// How many bytes `suffix` takes off the end of `segment`, which is in lower case.
 std::size_t suffix_length(std::string_view segment, std::string_view suffix);
 
 // A last segment as somebody typed it, without the longest suffix that ends it.

@@ -29,7 +29,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 } // namespace
 
-std::string suggestion(std::string_view given, std::span<const std::string_view> known) {
+std::string suggestion(std::string_view given, const std::vector<std::string_view> &known) {
     if (known.empty()) return "define it first";
     given = given.substr(0, compared_max);
     const auto distance = [&](std::string_view name) { return edit_distance(given, name); };
@@ -37,7 +37,7 @@ std::string suggestion(std::string_view given, std::span<const std::string_view>
     if (distance(nearest) <= std::min<std::size_t>(nearest.size() / 2, 3)) {
         return "did you mean " + in_quotes(nearest) + "?";
     }
-    const auto shown = known.first(std::min(known.size(), suggestions_max));
+    const auto shown = std::views::take(known, suggestions_max);
     return fmt::format("use one of: {}{}", fmt::join(shown, ", "), shown.size() < known.size() ? ", ..." : "");
 }
 

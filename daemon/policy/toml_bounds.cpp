@@ -10,12 +10,12 @@
 namespace penstock {
 namespace {
 
-// toml++ takes up to 250 bytes for a value. The most figures that organisations may have need 1,600,000 values.
+// toml++ takes up to 250 bytes for a value. A policy with special_params_max entries needs 1,600,000 values.
 constexpr std::size_t values_max = 2'000'000;
 // toml++ recurses once for each part of a dotted key. It bounds the nesting of brackets by itself.
 constexpr std::size_t key_parts_max = 32;
 
-// The place of the last character of the string that begins at `at`.
+// The position of the last character of the string that begins at `at`.
 std::size_t string_end(std::string_view text, std::size_t at) {
     const char quote = text[at];
     const bool is_multiline = text.substr(at, 3) == std::string(3, quote);

@@ -6,7 +6,7 @@
 
 namespace penstock {
 
-// Throws PolicyError. Faults of syntax are left to the parser.
+// Throws PolicyError. Syntax errors are left to the parser.
 void check_toml_bounds(std::string_view text, const std::filesystem::path &file);
 
 } // namespace penstock

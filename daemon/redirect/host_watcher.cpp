@@ -5,11 +5,11 @@
 
 namespace penstock {
 
-// Silence from a host that we have never reached may be a firewall between the two of us, which its callers do not
-// meet.
-void HostRecords::update(const std::map<std::string, Probe> &findings) {
-    std::erase_if(states_, [&](const auto &entry) { return !findings.contains(entry.first); });
-    for (const auto &[url, probe] : findings) {
+// A timeout counts only for a host that has answered before. Otherwise the cause may be a firewall between the two
+// hosts, which does not affect callers.
+void HostRecords::update(const std::map<std::string, Probe> &results) {
+    std::erase_if(states_, [&](const auto &entry) { return !results.contains(entry.first); });
+    for (const auto &[url, probe] : results) {
         State &state = states_.try_emplace(url, State::never_reached).first->second;
         if (probe == Probe::accepted) state = State::up;
         if (probe == Probe::refused || (probe == Probe::silent && state == State::up)) state = State::down;

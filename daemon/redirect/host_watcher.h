@@ -14,13 +14,14 @@
 
 namespace penstock {
 
-// What the probes so far add up to. Hosts are named by their URLs.
+// Which hosts are up or down, judging by the probes so far. Hosts are named by their URLs.
 class HostRecords {
 public:
-    // Forgets the hosts that are not among `findings`.
-    void update(const std::map<std::string, Probe> &findings);
+    // Forgets the hosts that are not among `results`.
+    void update(const std::map<std::string, Probe> &results);
 
-    // Never `self`, or two hosts could send a caller back and forth; and none if all are down.
+    // The hosts that are down, or none if all are. Never includes `self`, or two hosts could redirect a caller back and
+    // forth.
     std::set<std::string> skipped(const std::string &self) const;
 
 private:

@@ -8,9 +8,9 @@
 namespace penstock {
 namespace {
 
-constexpr long timeout_ms = 2000; // room for one lost SYN
+constexpr long timeout_ms = 2000; // long enough to resend one lost SYN
 
-// libcurl is here for its name lookups, which can be given up. With "http" it starts no TLS.
+// libcurl is used because its name lookups can time out. The scheme is "http" so that it starts no TLS.
 CurlHandle connection_to(const Endpoint &endpoint) {
     const bool is_ipv6 = endpoint.host.find(':') != std::string::npos;
     const std::string url = "http://" + (is_ipv6 ? "[" + endpoint.host + "]" : endpoint.host);
@@ -21,7 +21,7 @@ CurlHandle connection_to(const Endpoint &endpoint) {
     return handle;
 }
 
-Probe finding(CURL *handle, CURLcode result) {
+Probe result_of(CURL *handle, CURLcode result) {
     if (result == CURLE_OK) return Probe::accepted;
     long error = 0;
     curl_off_t lookup_us = 0;
@@ -46,13 +46,13 @@ std::map<std::string, Probe> probe_all(const std::vector<HomeHost> &hosts) {
     for (int unfinished = 0; curl_multi_perform(multi.get(), &unfinished) == CURLM_OK && unfinished;) {
         curl_multi_poll(multi.get(), nullptr, 0, timeout_ms, nullptr);
     }
-    std::map<std::string, Probe> findings;
+    std::map<std::string, Probe> results;
     int left = 0;
     while (const CURLMsg *message = curl_multi_info_read(multi.get(), &left)) {
-        findings[urls.at(message->easy_handle)] = finding(message->easy_handle, message->data.result);
+        results[urls.at(message->easy_handle)] = result_of(message->easy_handle, message->data.result);
     }
     for (const CurlHandle &handle : handles) curl_multi_remove_handle(multi.get(), handle.get());
-    return findings;
+    return results;
 }
 
 } // namespace penstock

@@ -4,8 +4,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <nlohmann/json.hpp>
-
 #include "daemon/support/system.h"
 
 namespace penstock {
@@ -14,7 +12,7 @@ namespace {
 constexpr std::size_t request_max = 65536;
 constexpr std::size_t block_size = 256 * 1024;
 
-// Input is stored far faster in large batches, so once some has come, a moment is allowed for more.
+// Input is stored far faster in large batches, so after some has arrived, read_input() waits this long for more.
 constexpr std::chrono::milliseconds gathering_time(20);
 constexpr std::size_t batch_size = 8 * block_size;
 
@@ -24,9 +22,6 @@ std::string serialized(const nlohmann::json &value) {
 
 } // namespace
 
-Exchange::Exchange(int socket) : socket_(socket) {}
-Exchange::~Exchange() = default;
-
 std::string Exchange::begin() {
     while (input_.find('\n') == std::string::npos) {
         if (input_.size() > request_max) throw std::runtime_error("the command's arguments are too long");
@@ -35,7 +30,7 @@ std::string Exchange::begin() {
     const std::size_t length = input_.find('\n');
     nlohmann::json request = nlohmann::json::parse(input_.substr(0, length));
     input_.erase(0, length + 1);
-    arguments_ = std::make_unique<nlohmann::json>(std::move(request.at("arguments")));
+    arguments_ = std::move(request.at("arguments"));
     return request.at("command");
 }
 
@@ -68,7 +63,7 @@ bool Exchange::pause(std::chrono::milliseconds duration) {
     return !happens_within(POLLHUP, duration);
 }
 
-// False at the end of the input. A command that was killed must not pass for one whose input is complete.
+// False at the end of the input. A command that was killed must not be mistaken for one whose input is complete.
 bool Exchange::receive() {
     const std::size_t kept = input_.size();
     input_.resize(kept + block_size);

@@ -4,12 +4,10 @@
 #include <chrono>
 #include <functional>
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 
 #include "daemon/rpc/protocol.h"
 
@@ -19,14 +17,13 @@ namespace penstock {
 // Belongs to its `command` thread.
 class Exchange {
 public:
-    explicit Exchange(int socket);
-    ~Exchange();
+    explicit Exchange(int socket) : socket_(socket) {}
 
     // Reads the request, and returns the name of its command.
     std::string begin();
     void end(Tag tag, const nlohmann::json &detail);
 
-    const nlohmann::json &arguments() const { return *arguments_; }
+    const nlohmann::json &arguments() const { return arguments_; }
 
     // Waits for input and returns what has come, up to about 2 MB, for a ListReader. Empty once the input has ended.
     std::string read_input();
@@ -46,7 +43,7 @@ private:
     bool happens_within(short event, std::chrono::milliseconds duration) const;
 
     int socket_;
-    std::unique_ptr<nlohmann::json> arguments_;
+    nlohmann::json arguments_;
     std::string input_, output_;
 };
 

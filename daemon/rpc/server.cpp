@@ -5,8 +5,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <nlohmann/json.hpp>
-
 #include "daemon/store/sqlite.h"
 #include "daemon/support/log.h"
 #include "daemon/support/strings.h"

@@ -24,7 +24,7 @@ public:
     ControlServer(std::filesystem::path path, const Handlers &handlers);
     ~ControlServer();
 
-    // Lets the daemon's own user in, the members of `group`, and nobody else.
+    // Lets only the daemon's own user and the members of `group` connect.
     void allow_group(std::optional<gid_t> group);
 
     void open();
@@ -45,7 +45,7 @@ private:
     std::filesystem::path path_;
     const Handlers &handlers_;
     Descriptor listener_;
-    std::list<Caller> callers_; // the acceptor's, until it has ended
+    std::list<Caller> callers_; // belongs to the `control` thread until that has ended
     std::jthread acceptor_;
 };
 

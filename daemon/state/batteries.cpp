@@ -1,7 +1,7 @@
 // Remembers battery levels, and tells the kernel which devices are too low.
 //
-// A device's fact has its level for a value, followed by the limits that found it low. That list is all the history
-// that `resume_battery` needs.
+// The value of a device's runtime setting is its level, followed by the names of the limits that found it low, such as
+// "12 writes". Those names are the only history that `resume_battery` needs.
 #include "daemon/state/batteries.h"
 
 #include <fmt/core.h>
@@ -57,12 +57,12 @@ void Batteries::report(std::span<const BatteryReport> reports) {
     for (const BatteryReport &report : reports) devices.push_back(report.device);
     std::ranges::sort(devices);
     devices.erase(std::unique(devices.begin(), devices.end()), devices.end());
-    std::vector<RuntimeSetting> runtime_settings = runtime_settings_.find(SettingKind::battery, devices);
+    std::vector<RuntimeSetting> settings = runtime_settings_.find(SettingKind::battery, devices);
 
     const std::vector<Guard> in_force = guards();
     const std::int64_t now_us = unix_us(clock_.now());
     for (const BatteryReport &report : reports) {
-        RuntimeSetting &setting = *std::ranges::lower_bound(runtime_settings, report.device, {}, &RuntimeSetting::key);
+        RuntimeSetting &setting = *std::ranges::lower_bound(settings, report.device, {}, &RuntimeSetting::key);
         std::string value = fmt::format("{}", report.percent);
         for (const Guard &guard : in_force) {
             if (guard.finds_low(report.percent, guard.finds_low(setting))) value += " " + guard.limit;
@@ -70,7 +70,7 @@ void Batteries::report(std::span<const BatteryReport> reports) {
         setting.value = std::move(value);
         setting.time_us = now_us;
     }
-    if (!runtime_settings.empty()) runtime_settings_.announce(runtime_settings);
+    if (!settings.empty()) runtime_settings_.announce(settings);
 }
 
 void Batteries::for_each(const std::function<void(const BatteryLevel &)> &visit) const {
@@ -88,12 +88,12 @@ std::vector<Batteries::Guard> Batteries::guards() const {
     return guards_.value();
 }
 
-void Batteries::enforce(std::span<const RuntimeSetting> runtime_settings) {
+void Batteries::enforce(std::span<const RuntimeSetting> settings) {
     const std::lock_guard lock(mutex_);
     if (!guards_) return;
     const shared::instant now = clock_.now();
     for (const Guard &guard : *guards_) {
-        for (const RuntimeSetting &setting : runtime_settings) {
+        for (const RuntimeSetting &setting : settings) {
             if (guard.refuses(setting, unix_us(now))) {
                 mark_low(guard, setting, now);
             } else {
@@ -113,7 +113,7 @@ void Batteries::mark_low(const Guard &guard, const RuntimeSetting &setting, cons
     }
 }
 
-// A device that stays low is never out of the table, not even for a moment.
+// Adds the low devices before it removes the others, so that a device that stays low is never missing from the map.
 void Batteries::rebuild() {
     const shared::instant now = clock_.now();
     BucketKeySet low;

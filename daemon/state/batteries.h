@@ -22,10 +22,10 @@ class Batteries {
 public:
     Batteries(const Maps &maps, const LimitClock &clock, RuntimeSettings &runtime_settings);
 
-    // For the start and each reload.
+    // Call it at the start and after each reload.
     void configure(const Policy &policy);
 
-    // Applies them in order. They are stored and in force when it returns.
+    // Applies the reports in order. They are stored and in force when it returns.
     void report(std::span<const BatteryReport> reports);
 
     // In the order of the devices' names.
@@ -51,14 +51,14 @@ private:
     };
 
     std::vector<Guard> guards() const;
-    void enforce(std::span<const RuntimeSetting> runtime_settings);
+    void enforce(std::span<const RuntimeSetting> settings);
     void mark_low(const Guard &guard, const RuntimeSetting &setting, const shared::instant &now);
     void rebuild();
 
     const Maps &maps_;
     const LimitClock &clock_;
     RuntimeSettings &runtime_settings_;
-    std::mutex report_mutex_;  // a report builds on the one before
+    std::mutex report_mutex_;  // serialises report(), since each level is judged against the previous one
     mutable std::mutex mutex_; // for the guards and the kernel's table
     std::optional<std::vector<Guard>> guards_;
     std::atomic<bool> overflowed_ = false;

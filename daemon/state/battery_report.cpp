@@ -27,7 +27,8 @@ bool is_header(std::string_view letters) {
                                 " is not a device's name; give it as one segment of the API's paths, in UTF-8");
 }
 
-// Only a path's last segment loses a suffix, so with "/{device}/state" alone a device may be called "a.json".
+// Whether device names keep their suffixes. Only a path's last segment loses one, so if every guarded route is like
+// "/{device}/state", a device may really be called "a.json".
 bool keeps_suffixes(const Policy &policy) {
     bool is_guarded = false;
     for (const Route &route : policy.routes) {

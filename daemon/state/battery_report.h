@@ -11,7 +11,7 @@ namespace penstock {
 struct Policy;
 
 struct BatteryReport {
-    std::string device; // as it stands in a key
+    std::string device; // spelled as in a bucket key
     double percent = 0;
 };
 

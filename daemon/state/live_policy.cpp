@@ -13,9 +13,9 @@
 namespace penstock {
 namespace {
 
-// An override's fact has the value "CAPACITY REFILL" or "QUOTA". A lasting one has the key "LIMIT ORG", and timed ones
-// have "LIMIT@1 ORG", "LIMIT@2 ORG" and so on, so that a fleet shares each by itself. Version 0.1.0 knew no layers, so
-// one in layer 0 may have an end too.
+// An override is stored as a runtime setting with the value "CAPACITY REFILL" or "QUOTA". A permanent one has the key
+// "LIMIT ORG". Timed ones have "LIMIT@1 ORG", "LIMIT@2 ORG" and so on, so that a fleet replicates each separately.
+// Version 0.1.0 had no such layer numbers, so an override in layer 0 may have an end too.
 std::string override_key(const TimedOverride &timed) {
     return timed.change.limit + (timed.layer ? "@" + std::to_string(timed.layer) : "") + " " + timed.change.org;
 }
@@ -42,14 +42,6 @@ TimedOverride to_override(const RuntimeSetting &setting) {
     const std::vector<std::string_view> name = split(std::string_view(setting.key).substr(0, space), "@");
     const unsigned layer = name.size() > 1 ? parse_number<unsigned>(name[1]).value_or(0) : 0;
     return {{std::string(name.at(0)), setting.key.substr(space + 1), params}, setting.time_us, layer};
-}
-
-void check_plan(const Policy &policy, const std::string &plan) {
-    if (policy.plans.contains(plan)) return;
-    std::vector<std::string_view> known;
-    known.reserve(policy.plans.size());
-    for (const auto &[name, params] : policy.plans) known.push_back(name);
-    throw std::invalid_argument("there is no plan " + in_quotes(plan) + "; " + suggestion(plan, known));
 }
 
 } // namespace
@@ -109,11 +101,11 @@ LivePolicy::OverrideChange LivePolicy::set_override(TimedOverride timed) {
     timed.layer = timed.ends_us ? 1 : 0;
     while (std::ranges::count(change.underneath, timed.layer, &TimedOverride::layer)) timed.layer++;
 
-    std::vector<RuntimeSetting> runtime_settings{to_setting(timed)};
+    std::vector<RuntimeSetting> settings{to_setting(timed)};
     for (const TimedOverride &other : change.replaced) {
-        if (other.layer != timed.layer) runtime_settings.push_back(removal_of(other));
+        if (other.layer != timed.layer) settings.push_back(removal_of(other));
     }
-    runtime_settings_.announce(runtime_settings);
+    runtime_settings_.announce(settings);
     return change;
 }
 
@@ -147,7 +139,10 @@ std::vector<TimedOverride> LivePolicy::overrides_of(const std::string &limit, co
 
 void LivePolicy::set_plan(const std::string &org, const std::string &plan) {
     const auto generation = active_policy_.generation();
-    check_plan(generation->policy, plan);
+    if (!generation->policy.plans.contains(plan)) {
+        throw std::invalid_argument("there is no plan " + in_quotes(plan) + "; " +
+                                    suggestion(plan, std::views::keys(generation->policy.plans)));
+    }
     LiveState trial = state_with(overrides());
     trial.plans[org] = plan;
     compile(generation->policy, trial);
@@ -171,7 +166,7 @@ std::string LivePolicy::plan_of(const std::string &org) const {
     return runtime_settings_.find(SettingKind::plan, {&org, 1}).front().value.value_or("");
 }
 
-// Of the overrides that fit the policy, compile() lets the last one hold.
+// compile() lets the last valid override win, so the one that ends first goes last.
 LiveState LivePolicy::state_with(const std::vector<TimedOverride> &overrides) const {
     LiveState state{.plans = plans()};
     for (auto timed = overrides.rbegin(); timed != overrides.rend(); ++timed) state.overrides.push_back(timed->change);

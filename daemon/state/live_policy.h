@@ -27,10 +27,11 @@ public:
     void set_policy(const Policy &policy);
     void set_hosts_down(std::set<std::string> urls);
 
-    // Holds, through reloads and restarts, until the policy file comes to say the same. Tells whether it is saved yet.
+    // The mode outlasts reloads and restarts, until the policy file names the same one. Returns whether it is saved
+    // yet.
     bool set_mode(Mode mode);
     bool mode_differs_from_file() const;
-    // Call it once a start or reload has succeeded, so that one that fails does not cost the operator's choice.
+    // Call it only after a start or reload has succeeded, so that a failed one does not discard the mode that was set.
     void forget_mode_if_file_agrees();
 
     // The new override applies at once, and replaces those of the same limit and organisation that end no later.
@@ -40,10 +41,10 @@ public:
     };
     OverrideChange set_override(TimedOverride timed);
     bool remove_overrides(const std::string &limit, const std::string &org); // false if there is none
-    // Those that have not ended, by limit and organisation, and then with the first to end first.
+    // The overrides that have not ended, sorted by limit, organisation and end.
     std::vector<TimedOverride> overrides() const;
 
-    // The daemon calls both several times a second. They are apart so that an override ends without waiting for the
+    // The daemon calls both several times a second. They are separate so that an override ends without waiting for the
     // disk.
     void end_overrides();
     void delete_ended_overrides();
@@ -64,12 +65,12 @@ private:
     ActivePolicy &active_policy_;
     Database &database_;
     RuntimeSettings &runtime_settings_;
-    std::mutex overrides_mutex_; // for one command at a time to read and change them
+    std::mutex overrides_mutex_; // lets one command at a time read and change the overrides
     mutable std::mutex mutex_;   // never held while calling RuntimeSettings::announce(), which calls back
     std::optional<Policy> policy_;
     std::optional<Mode> chosen_mode_;
     std::set<std::string> hosts_down_;
-    std::atomic<std::int64_t> next_end_us_ = INT64_MAX; // of an override
+    std::atomic<std::int64_t> next_end_us_ = INT64_MAX; // when the next override ends
     std::atomic<bool> has_ended_rows_ = false;
 };
 

@@ -1,4 +1,4 @@
-// What operators tell a running daemon.
+// Stores runtime settings and hands them to their observers.
 #include "daemon/state/runtime_settings.h"
 
 #include <algorithm>
@@ -7,15 +7,15 @@
 
 namespace penstock {
 
-void RuntimeSettings::announce(std::span<const RuntimeSetting> runtime_settings) {
+void RuntimeSettings::announce(std::span<const RuntimeSetting> settings) {
     const std::lock_guard lock(mutex_);
-    store_and_enforce(runtime_settings);
-    if (listener_) listener_(runtime_settings);
+    store_and_enforce(settings);
+    if (listener_) listener_(settings);
 }
 
-void RuntimeSettings::apply(std::span<const RuntimeSetting> runtime_settings) {
+void RuntimeSettings::apply(std::span<const RuntimeSetting> settings) {
     const std::lock_guard lock(mutex_);
-    store_and_enforce(runtime_settings);
+    store_and_enforce(settings);
 }
 
 void RuntimeSettings::expire(SettingKind kind, std::int64_t now_us) {
@@ -47,12 +47,13 @@ std::vector<RuntimeSetting> RuntimeSettings::find(SettingKind kind, std::span<co
     return found;
 }
 
-void RuntimeSettings::store_and_enforce(std::span<const RuntimeSetting> runtime_settings) {
+void RuntimeSettings::store_and_enforce(std::span<const RuntimeSetting> settings) {
     Transaction transaction(database_);
+    // The statements must be finalised before commit() lets another thread use the connection.
     {
         Statement put = transaction.prepare("REPLACE INTO facts VALUES (?, ?, ?, ?)");
         Statement remove = transaction.prepare("DELETE FROM facts WHERE kind = ? AND key = ?");
-        for (const RuntimeSetting &setting : runtime_settings) {
+        for (const RuntimeSetting &setting : settings) {
             if (setting.kind == SettingKind::reset) continue;
             const int kind = static_cast<int>(setting.kind);
             setting.value ? put.run(kind, setting.key, *setting.value, setting.time_us) : remove.run(kind, setting.key);
@@ -60,12 +61,12 @@ void RuntimeSettings::store_and_enforce(std::span<const RuntimeSetting> runtime_
     }
     transaction.commit();
 
-    while (!runtime_settings.empty()) {
-        const SettingKind kind = runtime_settings.front().kind;
+    while (!settings.empty()) {
+        const SettingKind kind = settings.front().kind;
         const auto others =
-            std::ranges::find_if(runtime_settings, [&](const RuntimeSetting &setting) { return setting.kind != kind; });
-        observers_.at(kind)({runtime_settings.begin(), others});
-        runtime_settings = {others, runtime_settings.end()};
+            std::ranges::find_if(settings, [&](const RuntimeSetting &setting) { return setting.kind != kind; });
+        observers_.at(kind)({settings.begin(), others});
+        settings = {others, settings.end()};
     }
 }
 

@@ -1,4 +1,4 @@
-// What operators tell a running daemon, in a form that can be stored and passed between hosts.
+// Settings that operators change at run time, in a form that can be stored and passed between hosts.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ namespace penstock {
 
 class Database;
 
-// The numbers are stored.
+// These numbers are stored in the database, so they must not change.
 enum class SettingKind : std::uint8_t {
     limit_override = 1,
     plan = 2,
@@ -22,7 +22,7 @@ enum class SettingKind : std::uint8_t {
     reset = 4, // an event: passed on and never stored. Its key is the bytes of a shared::bucket_key.
 };
 
-// The last value given for a kind and key holds. Both are bytes that mean the same on every host.
+// The latest value for a kind and key wins. Keys and values mean the same on every host.
 struct RuntimeSetting {
     SettingKind kind;
     std::string key;
@@ -37,29 +37,29 @@ public:
 
     explicit RuntimeSettings(Database &database) : database_(database) {}
 
-    // `observer` puts facts of that kind into force, after they are stored.
+    // `observer` puts settings of that kind into force, after they are stored.
     void observe(SettingKind kind, Observer observer) { observers_[kind] = std::move(observer); }
 
-    // `listener` hears of what commands on this host announce, in order, before the command is acknowledged.
+    // `listener` is called with each announce(), in order, before the command is acknowledged.
     void listen(Observer listener) { listener_ = std::move(listener); }
 
     // Stores what a command on this host says, puts it into force and tells the listener.
-    void announce(std::span<const RuntimeSetting> runtime_settings);
+    void announce(std::span<const RuntimeSetting> settings);
 
     // Stores what another host announced and puts it into force. Waits for the disk.
-    void apply(std::span<const RuntimeSetting> runtime_settings);
+    void apply(std::span<const RuntimeSetting> settings);
 
-    // Removes the facts of a kind whose time is set and has come. Each host does so by itself.
+    // Removes the settings of a kind whose time_us is set and has passed. Each host does so by itself.
     void expire(SettingKind kind, std::int64_t now_us);
 
     // In the order of their keys.
     void for_each(SettingKind kind, const std::function<void(const RuntimeSetting &)> &visit) const;
 
-    // One for each key, with no value where there is no such fact.
+    // One for each key, with no value where there is no such setting.
     std::vector<RuntimeSetting> find(SettingKind kind, std::span<const std::string> keys) const;
 
 private:
-    void store_and_enforce(std::span<const RuntimeSetting> runtime_settings);
+    void store_and_enforce(std::span<const RuntimeSetting> settings);
 
     Database &database_;
     std::mutex mutex_;

@@ -2,7 +2,6 @@
 #include "daemon/store/database.h"
 
 #include <fcntl.h>
-#include <sqlite3.h>
 #include <sys/stat.h>
 
 #include "daemon/support/log.h"
@@ -18,7 +17,7 @@ constexpr std::size_t idle_readers_max = 4;
 // Connections that give this VFS the same absolute path share one database in memory.
 constexpr const char *in_memory = "vfs=memdb";
 
-// SQLite gives its side files the mode of the main one.
+// Creates the file for its owner only. SQLite gives its -wal and -shm files the same mode.
 void create_private(const fs::path &file) {
     if (fs::exists(file)) return;
     try {
@@ -42,7 +41,7 @@ void verify_file(const fs::path &file, SqliteConnection &connection, Migrations 
     verify_database(connection, migrations);
 }
 
-// Some file systems give no size at all.
+// Some file systems report a capacity of 0, which does not mean that they are full.
 bool is_disk_full(const fs::path &file) {
     std::error_code unknown;
     const fs::space_info space = fs::space(file, unknown);
@@ -73,7 +72,7 @@ void Database::open_file() {
     migrate(*writer, migrations_);
     writer->execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
                     "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST");
-    writer->number("SELECT count(*) FROM sqlite_schema"); // makes the side files, without which readers would fail
+    writer->number("SELECT count(*) FROM sqlite_schema"); // creates the -wal and -shm files, which readers need
     checkpoint_on_close(*writer, true);
     writer_ = std::move(writer);
 
@@ -82,8 +81,9 @@ void Database::open_file() {
     copy_.reset();
 }
 
-// Even to read a database in WAL mode, SQLite normally creates side files. It does not if the file is declared
-// immutable, but then it ignores a log that a crash left. To read such a log, it must be told that it is alone.
+// Even to read a database in WAL mode, SQLite normally creates the -wal and -shm files, which a bad disk does not
+// allow. It creates none for an immutable file, but then ignores a log left by a crash. To read such a log without
+// them, it needs exclusive locking mode.
 void Database::copy_into_memory() {
     copy_ = std::make_unique<SqliteConnection>(file_, in_memory);
     if (fs::exists(file_) && fs::file_size(file_) > 0) {
@@ -173,7 +173,7 @@ DatabaseReader::~DatabaseReader() {
 }
 
 Transaction::Transaction(Database &database)
-    : database_(database), turn_(database.writer_mutex_), connection_(database.writer()) {
+    : database_(database), lock_(database.writer_mutex_), connection_(database.writer()) {
     try {
         connection_.execute("BEGIN IMMEDIATE");
         for (const auto &write : database.deferred_) write(*this);
@@ -184,7 +184,7 @@ Transaction::Transaction(Database &database)
 }
 
 Transaction::~Transaction() {
-    if (turn_) roll_back();
+    if (lock_) roll_back();
 }
 
 void Transaction::roll_back() {
@@ -195,7 +195,7 @@ void Transaction::roll_back() {
 void Transaction::commit() {
     connection_.execute("COMMIT");
     database_.deferred_.clear();
-    turn_.unlock();
+    lock_.unlock();
 }
 
 } // namespace penstock

@@ -1,13 +1,12 @@
 // The instance's SQLite file, usable from any thread. Its tables are in schema.h.
 //
 // A disk that is full or read-only must not stop the limiting. So reading always works, while a Transaction throws
-// until the disk recovers. Whoever writes at intervals tries again, and a command fails with nothing changed.
+// until the disk recovers. Periodic writers try again later, and a command fails with nothing changed.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "daemon/store/migrations.h"
@@ -24,8 +23,8 @@ public:
     explicit Database(const std::filesystem::path &file, Migrations migrations = schema_migrations);
     ~Database();
 
-    // For a change that holds whether or not it can be saved. Tells whether it is on disk. If not, `write` is kept
-    // and runs ahead of every later Transaction until one commits, so it must own what it uses.
+    // For a change that applies even if it cannot be saved. Returns whether it is on disk. If not, `write` is kept and
+    // runs at the start of every later Transaction until one commits, so it must own what it uses.
     bool write_or_defer(std::function<void(Transaction &)> write);
 
     // Why saving fails, with the remedy. Empty while it works.
@@ -34,7 +33,7 @@ public:
     // Notices that the disk has filled up or recovered. The daemon calls it every second.
     void check_disk();
 
-    // For damage that SQLite cannot see. Throws, and sees to it that closing leaves the file as it is.
+    // For damage that SQLite cannot see. Throws, and makes sure that closing leaves the file as it is.
     [[noreturn]] void report_damage(std::string_view finding);
 
 private:
@@ -93,7 +92,7 @@ private:
     void roll_back();
 
     Database &database_;
-    std::unique_lock<std::mutex> turn_;
+    std::unique_lock<std::mutex> lock_;
     SqliteConnection &connection_;
 };
 

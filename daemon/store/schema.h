@@ -5,7 +5,8 @@
 
 namespace penstock {
 
-// Version 1, as Penstock 0.1.0 wrote it.
+// Version 1, as Penstock 0.1.0 wrote it. Its names are kept for compatibility: `facts` holds the runtime settings, a
+// `shelf` is a partition of the events, and a `parcel` is a snapshot chunk.
 inline constexpr const char *first_schema = R"(
 -- Overrides, plans and battery levels, as daemon/state/runtime_settings.h describes them.
 CREATE TABLE facts (

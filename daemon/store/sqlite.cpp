@@ -2,7 +2,6 @@
 #include "daemon/store/sqlite.h"
 
 #include <fmt/core.h>
-#include <sqlite3.h>
 
 #include <system_error>
 
@@ -24,8 +23,6 @@ std::string sqlite_uri(const std::filesystem::path &file, const std::string &opt
     return uri + "?" + options;
 }
 
-void Statement::Finalize::operator()(sqlite3_stmt *statement) const { sqlite3_finalize(statement); }
-
 Statement::Statement(SqliteConnection &connection, std::string_view sql) : connection_(&connection) {
     sqlite3_stmt *statement = nullptr;
     connection.check(
@@ -39,10 +36,6 @@ bool Statement::next() {
     return result == SQLITE_ROW;
 }
 
-bool Statement::is_null(int column) const { return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL; }
-
-std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
-
 std::string_view Statement::text(int column) const {
     const Blob bytes = blob(column);
     return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
@@ -52,10 +45,6 @@ Blob Statement::blob(int column) const {
     const auto *bytes = static_cast<const std::byte *>(sqlite3_column_blob(statement_.get(), column));
     return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
 }
-
-void Statement::rewind() { sqlite3_reset(statement_.get()); }
-
-std::int64_t Statement::changes() const { return sqlite3_changes64(connection_->handle()); }
 
 void Statement::bind_at(int position, std::int64_t value) {
     connection_->check(sqlite3_bind_int64(statement_.get(), position, value));
@@ -73,8 +62,6 @@ void Statement::bind_at(int position, Blob value) {
 }
 
 void Statement::bind_null(int position) { connection_->check(sqlite3_bind_null(statement_.get(), position)); }
-
-void SqliteConnection::Close::operator()(sqlite3 *connection) const { sqlite3_close_v2(connection); }
 
 SqliteConnection::SqliteConnection(std::filesystem::path file, const std::string &options) : file_(std::move(file)) {
     sqlite3 *connection = nullptr;

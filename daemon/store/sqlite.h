@@ -1,6 +1,8 @@
 // SQLite's connections and statements, with failures turned into exceptions.
 #pragma once
 
+#include <sqlite3.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -11,9 +13,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-
-struct sqlite3;
-struct sqlite3_stmt;
 
 namespace penstock {
 
@@ -34,7 +33,7 @@ public:
     // Starts the statement again with copies of `values`: integers, text, Blobs, or optionals of those.
     template <typename... Values>
     Statement &bind(const Values &...values) {
-        rewind();
+        sqlite3_reset(statement_.get());
         [[maybe_unused]] int position = 0;
         (bind_at(++position, values), ...);
         return *this;
@@ -44,24 +43,18 @@ public:
     template <typename... Values>
     std::int64_t run(const Values &...values) {
         bind(values...).next();
-        return changes();
+        return sqlite3_changes64(sqlite3_db_handle(statement_.get()));
     }
 
     // Moves to the next row, if there is one. Views of a row last until then.
     bool next();
 
-    bool is_null(int column) const;
-    std::int64_t integer(int column) const;
+    bool is_null(int column) const { return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL; }
+    std::int64_t integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
     std::string_view text(int column) const;
     Blob blob(int column) const;
 
 private:
-    struct Finalize {
-        void operator()(sqlite3_stmt *statement) const;
-    };
-
-    void rewind();
-    std::int64_t changes() const;
     void bind_at(int position, std::int64_t value);
     void bind_at(int position, std::string_view value);
     void bind_at(int position, Blob value);
@@ -72,7 +65,7 @@ private:
     }
 
     SqliteConnection *connection_;
-    std::unique_ptr<sqlite3_stmt, Finalize> statement_;
+    std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement_{nullptr, sqlite3_finalize};
 };
 
 // For one thread at a time, together with its statements.
@@ -96,14 +89,10 @@ public:
     [[noreturn]] void refuse_damaged(std::string_view finding) const;
 
 private:
-    struct Close {
-        void operator()(sqlite3 *connection) const;
-    };
-
     [[noreturn]] void fail(int result) const;
 
     std::filesystem::path file_;
-    std::unique_ptr<sqlite3, Close> handle_;
+    std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> handle_{nullptr, sqlite3_close_v2};
     std::string failure_;
 };
 

@@ -2,7 +2,6 @@
 #include "daemon/support/list_reader.h"
 
 #include <stdexcept>
-#include <utility>
 
 #include "daemon/support/strings.h"
 
@@ -22,10 +21,8 @@ struct Quotes {
 constexpr Quotes quote_pairs[] = {{"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
 
 const Quotes *opening_quotes(std::string_view text) {
-    for (const Quotes &quotes : quote_pairs) {
-        if (text.starts_with(quotes.open)) return &quotes;
-    }
-    return nullptr;
+    const Quotes *found = std::ranges::find_if(quote_pairs, [&](auto quotes) { return text.starts_with(quotes.open); });
+    return found == std::end(quote_pairs) ? nullptr : found;
 }
 
 // Removes `length` bytes, or all, from the front of `rest`.
@@ -72,8 +69,8 @@ std::vector<std::string> cells_of(std::string_view line, std::size_t columns) {
     while (!rest.empty()) {
         const std::string separator = take_separator(rest);
         const auto has = [&](std::string_view any) { return separator.find_first_of(any) != std::string::npos; };
-        // In "Hall 1,15" the comma may end a name or be part of a number, so it makes a cell too many. In "Hall;1,15"
-        // the name has plainly ended.
+        // In "Hall 1,15" the comma may end a name or be a decimal comma, so it is taken for a separator and the line is
+        // refused for having too many cells. In "Hall;1,15" the name has ended, so the comma is decimal.
         const bool name_has_ended = has(",;\t") || begins_quoted;
         const bool comma_is_text = name_has_ended && !has(",");
         std::string cell = take_cell(rest, comma_is_text ? " \t;" : separators);
@@ -101,16 +98,7 @@ std::string remedy(const ListFormat &format) {
 
 } // namespace
 
-std::string_view without_padding(std::string_view text) {
-    for (std::size_t before = 0; before != text.size();) {
-        before = text.size();
-        for (const std::string_view padding : paddings) {
-            if (text.starts_with(padding)) text.remove_prefix(padding.size());
-            if (text.ends_with(padding)) text.remove_suffix(padding.size());
-        }
-    }
-    return text;
-}
+std::string_view without_padding(std::string_view text) { return without_any_of(text, paddings); }
 
 std::vector<ListRow> ListReader::read(std::string_view text) {
     std::vector<ListRow> rows;

@@ -9,7 +9,7 @@ void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
 
-// Makes stderr the place of spdlog's default logger.
+// Sends spdlog's default logger to stderr.
 void start_log();
 
 } // namespace penstock

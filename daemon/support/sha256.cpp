@@ -2,6 +2,7 @@
 #include "daemon/support/sha256.h"
 
 #include <endian.h>
+#include <fmt/format.h>
 #include <openssl/sha.h>
 
 #include "penstock/portable.h"
@@ -16,11 +17,6 @@ Sha256 sha256(std::string_view bytes) {
 
 std::uint64_t leading_word(const Sha256 &digest) { return be64toh(shared::load_word(digest.data())); }
 
-std::string hex_text(const Sha256 &digest) {
-    constexpr std::string_view digits = "0123456789abcdef";
-    std::string text;
-    for (const std::uint8_t byte : digest) text += {digits[byte >> 4], digits[byte & 15]};
-    return text;
-}
+std::string hex_text(const Sha256 &digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
 
 } // namespace penstock

@@ -11,20 +11,26 @@
 
 namespace penstock {
 
-std::string read_small_file(const std::filesystem::path &file) {
-    constexpr std::size_t size_max = 1 << 20;
-    const std::string attempt = "cannot read " + abridged(file.string(), 400);
-    // A named pipe with no writer must not hang the daemon.
-    const Descriptor opened(checked(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), attempt));
+std::optional<std::string> read_at_most(const std::filesystem::path &file, int flags, std::size_t size_max,
+                                        const std::string &attempt) {
+    const Descriptor opened(checked(::open(file.c_str(), flags | O_CLOEXEC), attempt));
     std::string content;
     std::array<char, 16384> block;
     while (const auto count = checked(::read(opened.get(), block.data(), block.size()), attempt)) {
         content.append(block.data(), count);
-        if (content.size() > size_max) throw std::system_error(EFBIG, std::generic_category(), attempt);
+        if (content.size() > size_max) return std::nullopt;
     }
+    return content;
+}
+
+std::string read_small_file(const std::filesystem::path &file) {
+    const std::string attempt = "cannot read " + abridged(file.string(), 400);
+    // A named pipe with no writer must not hang the daemon.
+    const auto bytes = read_at_most(file, O_RDONLY | O_NONBLOCK, 1 << 20, attempt);
+    if (!bytes) throw std::system_error(EFBIG, std::generic_category(), attempt);
     TextDecoder decoder;
-    content = decoder.decode(content);
-    return std::string(without_byte_order_mark(content + decoder.finish()));
+    const std::string text = decoder.decode(*bytes);
+    return std::string(without_byte_order_mark(text + decoder.finish()));
 }
 
 std::string read_secret(const std::filesystem::path &file) {

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace penstock {
@@ -26,6 +28,17 @@ inline std::string_view trimmed(std::string_view text) {
     constexpr std::string_view blanks = " \t\r\n";
     text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
     return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+// Like trimmed(), for blanks that may take several bytes. Where two of them match, the earlier in the list is removed.
+inline std::string_view without_any_of(std::string_view text, std::span<const std::string_view> blanks) {
+    for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+        const auto first = std::ranges::find_if(blanks, [&](auto blank) { return text.starts_with(blank); });
+        if (first != blanks.end()) text.remove_prefix(first->size());
+        const auto last = std::ranges::find_if(blanks, [&](auto blank) { return text.ends_with(blank); });
+        if (last != blanks.end()) text.remove_suffix(last->size());
+    }
+    return text;
 }
 
 inline std::string_view without_byte_order_mark(std::string_view text) {

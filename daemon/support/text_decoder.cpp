@@ -32,15 +32,16 @@ std::string TextDecoder::decode(std::string_view bytes) {
     char *from = pending_.data();
     char *to = text.data();
     std::size_t unread = pending_.size();
-    std::size_t room = text.size();
-    while (::iconv(converter_.get(), &from, &unread, &to, &room) == static_cast<std::size_t>(-1) && errno == EILSEQ) {
+    std::size_t space_left = text.size();
+    while (::iconv(converter_.get(), &from, &unread, &to, &space_left) == static_cast<std::size_t>(-1) &&
+           errno == EILSEQ) {
         from += unit_size;
         unread -= unit_size;
         *to++ = invalid_byte;
-        room--;
+        space_left--;
     }
     pending_.erase(0, pending_.size() - unread);
-    text.resize(text.size() - room);
+    text.resize(text.size() - space_left);
     return text;
 }
 

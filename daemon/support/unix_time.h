@@ -1,4 +1,4 @@
-// The calendar, as the limits' clock has it.
+// Converts the limits' clock to Unix time, and Unix time to text.
 #pragma once
 
 #include <cstdint>

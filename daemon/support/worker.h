@@ -8,7 +8,7 @@
 
 namespace penstock {
 
-// Thread-safe. A task that throws is logged, and the rest go on. The destructor waits for the task in hand, so declare
+// Thread-safe. A task that throws is logged, and the rest go on. The destructor waits for the running task, so declare
 // a Worker after the members that its tasks use.
 class Worker {
 public:
@@ -22,14 +22,15 @@ public:
 
     void post(Task task);
     void post_after(std::chrono::milliseconds delay, Task task);
-    // The first run is one interval from now. A failure is logged after `what`, unless the last run failed likewise.
+    // The first run is one interval from now. A failure is logged after `what`, unless the previous run failed the same
+    // way.
     void repeat(std::chrono::milliseconds interval, std::string what, Task task);
 
     // Waits for the task, and throws what it throws. Not for the worker's own thread. While there is no thread yet, the
     // caller runs the task, which then must not call start() or post().
     void run(const Task &task);
 
-    // Waits for the task in hand. No other is ever run.
+    // Waits for the running task. No further task runs.
     void stop();
 
 private:

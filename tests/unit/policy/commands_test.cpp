@@ -43,7 +43,7 @@ TEST(Explain, PrintsWhatTheManualShows) {
     EXPECT_NE(read_file(in_tree("docs/policy.md")).find(shown), std::string::npos) << shown;
 }
 
-TEST(Explain, ShowsEachReading) {
+TEST(Explain, ShowsEachNormalForm) {
     const std::string out = explain("put", "/devices/t/a/../../t").out;
     for (const char *part : {"in 2 ways", "device = a", "403"}) EXPECT_NE(out.find(part), std::string::npos) << out;
 }

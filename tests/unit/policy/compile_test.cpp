@@ -1,4 +1,4 @@
-// What the kernel is given: whose figures apply, room, homes and address ranges.
+// What the kernel is given: whose parameters apply, bucket budgets, homes and address ranges.
 #include <gtest/gtest.h>
 
 #include "daemon/policy/compile.h"
@@ -15,7 +15,7 @@ Override quota_override(const std::string &limit, const std::string &org, int co
 
 class Precedence : public testing::Test {
 protected:
-    // Looks figures up as the kernel does.
+    // Looks parameters up as the kernel does.
     unsigned quota_for(const std::string &org, const std::string &claimed_plan = "") const {
         const CompiledPolicy compiled = compile(policy, live);
         const shared::limit &limit = compiled.block->limits[0];
@@ -110,13 +110,13 @@ std::string limit_on_route(const std::string &name, const std::string &per) {
 
 const std::string identity = "identity.registered = true\n";
 
-TEST(Room, HoldsAMillionCallersOfOneLimitBesideStrangers) {
+TEST(BucketBudget, HoldsAMillionKnownCallersOfOneLimitBesideUnknownOnes) {
     const CompiledPolicy compiled = compile(policy_of(identity + limit_on_route("a", "'org'")));
     EXPECT_GE(compiled.block->limits[0].bucket_budget[shared::KEY_NAMED], 1000000U);
     EXPECT_GE(compiled.block->limits[0].bucket_budget[shared::KEY_ADDRESS], 16384U);
 }
 
-TEST(Room, AndOverflowBucketsAlwaysFitTheTable) {
+TEST(BucketBudget, AndOverflowBucketsAlwaysFitTheTable) {
     const std::string rest = "\n" + identity + limit_on_route("a", "'org'") + limit_on_route("b", "'address'") +
                              limit_on_route("c", "'{id}'") + limit_on_route("d", "'global'");
     for (const unsigned size : {13U, 14U, 20U, 1000U, 1U << 20}) {

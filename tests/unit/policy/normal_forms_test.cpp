@@ -1,4 +1,4 @@
-// The readings of a request's target and method.
+// The normal forms of a request's target and method.
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 

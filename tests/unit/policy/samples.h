@@ -20,7 +20,7 @@ inline std::string error_in(const std::string &whole_text) {
     }
 }
 
-// Takes up three lines.
+// A route with no limits, which takes up three lines.
 inline std::string free_route(const std::string &pattern) {
     return "[[routes]]\nmatch = [\"" + pattern + "\"]\nlimits = []\n";
 }

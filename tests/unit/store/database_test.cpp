@@ -1,4 +1,4 @@
-// The database file: what it keeps, whom it shows what, and what it refuses to touch.
+// The database file: what it keeps, what concurrent readers see, and which files it refuses to open.
 #include "daemon/store/database.h"
 
 #include <gtest/gtest.h>
@@ -174,7 +174,7 @@ protected:
     std::string enforced, heard;
 };
 
-TEST_F(RuntimeSettingsTest, OnlyThisHostsAreToldToTheListener) {
+TEST_F(RuntimeSettingsTest, TheListenerGetsOnlyThoseAnnouncedOnThisHost) {
     runtime_settings.announce({{{SettingKind::plan, "a", "gold"}, {SettingKind::plan, "b", "gold"}}});
     runtime_settings.apply(
         {{{SettingKind::plan, "a", std::nullopt}, {SettingKind::reset, "k", ""}, {SettingKind::plan, "b", "tin"}}});

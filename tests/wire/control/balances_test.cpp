@@ -1,4 +1,4 @@
-// Balances: listing and resetting them, keeping them through a reboot, and making room for new ones.
+// Balances: listing and resetting them, keeping them through a reboot, and evicting them.
 #include "tests/wire/control/fixture.h"
 
 namespace penstock::lab {
@@ -10,7 +10,7 @@ class Balances : public ControlTest {
 protected:
     std::string query(const std::string &sql) { return lab.server.run({"sqlite3", database_path, sql}).out; }
 
-    // The next boot's clock is far behind this one's, and the calendar moves by `downtime`.
+    // The next boot's clock is far behind this one's, and wall time moves by `downtime`.
     void start_before_reboot(const std::string &policy, std::chrono::seconds downtime) {
         penstock.start(policy);
         penstock.advance(1000h);
@@ -110,7 +110,7 @@ limits = ["daily", "hourly"]
     EXPECT_EQ(bucket("global", "hourly").at("remaining"), 4);
 }
 
-TEST_F(Balances, ACalendarThatWentBackRefillsNothing) {
+TEST_F(Balances, AWallClockThatWentBackRefillsNothing) {
     start_before_reboot(org_policy(slow_bucket(10)), -48h);
     call_as("acme", 9);
     detach_and_start();
@@ -128,7 +128,7 @@ TEST_F(Balances, ComeBackUnderTheParametersNowInForce) {
     EXPECT_EQ(response.remaining(), 4);
 }
 
-TEST_F(Balances, SlotsAreNeverSaved) {
+TEST_F(Balances, ConcurrencySlotsAreNeverSaved) {
     penstock.start(org_policy("concurrent = 1"));
     app.answer(response_head(200, {"Transfer-Encoding: chunked"}));
     Connection stream = connect();
@@ -152,7 +152,7 @@ TEST_F(Balances, ASaveRewritesOnlyWhatChanged) {
     EXPECT_EQ(query("SELECT count(*) FROM balances WHERE digest NOT IN earlier"), "1\n");
 }
 
-TEST_F(Balances, DamageToThemIsReportedAndLeft) {
+TEST_F(Balances, DamageIsReportedAndTheFileLeftAsItIs) {
     penstock.start(org_policy(slow_bucket(10)));
     call_as("acme", 5);
     penstock.run({"detach"});

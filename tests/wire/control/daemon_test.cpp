@@ -179,7 +179,7 @@ TEST_F(DaemonTest, StatusFailsWhileTheRelayGivesNoHeartbeat) {
     penstock.start(org_policy());
     Outcome outcome;
     {
-        // The relay is well, so each of its beats has to be undone.
+        // The relay is healthy, so each of its heartbeats has to be undone.
         std::atomic_ref alive_until_us(penstock.settings().alive_until_us);
         const std::jthread silencer([&](const std::stop_token &stop) {
             for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) alive_until_us = 0;

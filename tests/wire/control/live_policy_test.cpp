@@ -102,7 +102,7 @@ limits = ["added"]
     EXPECT_EQ(call_as("acme", 1, "/added").limit(), 7);
 }
 
-TEST_F(LiveChange, TheListingForetellsTheHeadersWhateverHasChanged) {
+TEST_F(LiveChange, TheListingPredictsTheHeadersWhateverHasChanged) {
     penstock.start(org_policy() + plans);
     const std::string orgs[] = {"acme", "An organisation whose name is too long to fit in a key"};
     for (const std::string &org : orgs) call_as(org, 60);
@@ -182,7 +182,7 @@ TEST_F(LiveChange, TimedOverridesFallBackToWhatTheyCovered) {
     }
 }
 
-TEST_F(LiveChange, ALastingOverrideOrAnUnsetEndsTheTimedOnes) {
+TEST_F(LiveChange, APermanentOverrideOrAnUnsetEndsTheTimedOnes) {
     penstock.start(org_policy());
     set_limit(900, {"--for", "1h"});
     EXPECT_TRUE(
