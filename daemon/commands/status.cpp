@@ -150,7 +150,7 @@ void StatusReport::add_interfaces(const Attachment &attachment) {
         entries.push_back({{"name", interface.name},
                            {"attached", interface.attached},
                            {"leaving", interface.leaving},
-                           {"xdp", interface.sheds},
+                           {"xdp", interface.has_xdp},
                            {"ports", ports}});
     }
     for (const std::string &warning : attachment.warnings()) warn(warning);
@@ -213,7 +213,7 @@ void StatusReport::add_proxies() {
 }
 
 void StatusReport::add_connections() {
-    const FlowCensus census = count_flows(maps_);
+    const FlowCounts census = count_flows(maps_);
     report_["connections"] = {{"open", census.open},
                               {"max", maps_.flows.capacity()},
                               {"unlimited", census.open - census.by_reason[shared::UNMETERED_NO]},

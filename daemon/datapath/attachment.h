@@ -18,7 +18,7 @@ struct InterfaceStatus {
     unsigned index = 0;    // 0 while there is no such interface
     bool attached = false; // and first in line, so that no other program can hide a packet
     bool leaving = false;  // no longer in the policy, but still carrying connections that we edited
-    bool sheds = false;    // the XDP program is on it
+    bool has_xdp = false;    // the XDP program is on it
 };
 
 // Thread-safe. Repairs run on the `attachment` thread. Destroying it leaves the programs attached.

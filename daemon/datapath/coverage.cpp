@@ -267,11 +267,11 @@ void Coverage::place_xdp() {
     std::set<unsigned> shedding;
     bool blocks_in_tc = false;
     for (auto &[index, attached] : attached_) {
-        attached.sheds = false;
+        attached.has_xdp = false;
         if (!has_penalty_ || attached.leaving || attached.interface.is_loopback) continue;
         try {
             attach_xdp(pins, attached.interface, programs_.program_descriptor("drop_blocked"));
-            attached.sheds = true;
+            attached.has_xdp = true;
             shedding.insert(index);
         } catch (const std::runtime_error &reason) {
             blocks_in_tc = true;
@@ -333,8 +333,8 @@ std::vector<InterfaceStatus> Coverage::interfaces() const {
     std::vector<InterfaceStatus> all;
     for (const std::string &name : names_) {
         const unsigned index = find_interface(name).value_or(Interface{}).index;
-        const bool sheds = attached_.contains(index) && attached_.at(index).sheds;
-        all.push_back({.name = name, .index = index, .attached = fault_of(name, index).empty(), .sheds = sheds});
+        const bool has_xdp = attached_.contains(index) && attached_.at(index).has_xdp;
+        all.push_back({.name = name, .index = index, .attached = fault_of(name, index).empty(), .has_xdp = has_xdp});
     }
     for (const auto &[index, attached] : attached_) {
         if (attached.leaving) {

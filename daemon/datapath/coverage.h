@@ -38,7 +38,7 @@ private:
     struct Attached {
         Interface interface;
         bool leaving = false;
-        bool sheds = false;
+        bool has_xdp = false;
         int moves = 0; // to the front, since the programs last stayed there for a while
         std::chrono::steady_clock::time_point moved_at;
     };

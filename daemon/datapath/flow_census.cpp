@@ -3,8 +3,8 @@
 
 namespace penstock {
 
-FlowCensus count_flows(const Maps &maps) {
-    FlowCensus census;
+FlowCounts count_flows(const Maps &maps) {
+    FlowCounts census;
     maps.flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         // An adopted flow that its client has reset stays in the table for a while, with only that end finished.

@@ -9,12 +9,12 @@
 
 namespace penstock {
 
-struct FlowCensus {
+struct FlowCounts {
     uint64_t open = 0;
     std::array<uint64_t, shared::UNMETERED_REASONS> by_reason{}; // those at UNMETERED_NO are being limited
 };
 
 // Counts the open connections now. It reads the whole table.
-FlowCensus count_flows(const Maps &maps);
+FlowCounts count_flows(const Maps &maps);
 
 } // namespace penstock

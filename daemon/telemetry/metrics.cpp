@@ -116,7 +116,7 @@ void report_tables(Report &report, const Maps &maps, const Policy &policy, const
         .add(fill_ratio(connections, maps.flows.capacity()), {{"table", "connections"}});
 }
 
-void report_connections(Report &report, const FlowCensus &census) {
+void report_connections(Report &report, const FlowCounts &census) {
     Family &unlimited = report.gauge("unlimited_connections", "Open connections that are not being limited.");
     for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
         unlimited.add(census.by_reason[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
@@ -142,7 +142,7 @@ void report_sources(Report &report, const Fleet &fleet, const Identities &identi
 
 } // namespace
 
-const FlowCensus &Metrics::census() {
+const FlowCounts &Metrics::census() {
     const auto now = std::chrono::steady_clock::now();
     if (census_.open <= connections_counted_each_time || now - census_taken_ >= census_lifetime) {
         census_ = count_flows(maps_);

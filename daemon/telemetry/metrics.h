@@ -25,7 +25,7 @@ public:
     std::string text();
 
 private:
-    const FlowCensus &census();
+    const FlowCounts &census();
 
     const Maps &maps_;
     const shared::settings &settings_;
@@ -33,7 +33,7 @@ private:
     const Fleet &fleet_;
     const Identities &identities_;
     HealthCheck health_;
-    FlowCensus census_;
+    FlowCounts census_;
     std::chrono::steady_clock::time_point census_taken_;
 };
 
