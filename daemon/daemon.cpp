@@ -1,4 +1,4 @@
-// penstockd's parts, put together.
+// Starts, reloads and stops penstockd's parts.
 #include "daemon/daemon.h"
 
 #include <malloc.h>
@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With leaving the fleet, these two stay within the ten seconds that a stop may take.
+// These two and the time to leave the fleet must add up to less than the ten seconds that a stop may take.
 constexpr auto drain_timeout = 7s;
 constexpr auto quick_save = 500ms;
 
@@ -28,7 +28,6 @@ void log_warnings(const Policy &policy) {
 
 Daemon::Daemon(const Policy &policy)
     : policy_(policy), kernel_({policy.name, policy.max_buckets, policy.max_connections}),
-
       rollback_(kernel_.settings, kernel_.active_policy),
       attachment_(kernel_.programs, kernel_.maps, kernel_.settings, kernel_.control),
       database_(checked_database_path(policy)), runtime_settings_(database_),
@@ -54,19 +53,20 @@ Daemon::Daemon(const Policy &policy)
     fleet_.configure(policy);
     relay_.emplace(kernel_.programs, kernel_.settings, kernel_.clock, kernel_.control, kernel_.heartbeat, decider_);
     std::atomic_ref(kernel_.settings.serving) = true;
-    follow(policy);
+    attach_and_configure(policy);
     flow_sweep_.reset_flows_of_earlier_daemons();
     add_commands();
     server_.open();
 
-    // What follows would lose balances or the chosen mode to a policy whose start then failed.
+    // These steps delete buckets and the mode that was set at run time, which a rollback could not restore, so they
+    // wait until the start can no longer fail.
     rollback_.cancel();
     live_.forget_mode_if_file_agrees();
     evictor_.emplace(kernel_.maps, kernel_.clock, kernel_.control, kernel_.active_policy);
-    schedule_chores();
+    schedule_periodic_tasks();
 }
 
-void Daemon::schedule_chores() {
+void Daemon::schedule_periodic_tasks() {
     timers_.repeat(100ms, "reading events", [this] { events_.drain(false); });
     timers_.repeat(200ms, "cannot end an override", [this] { live_.end_overrides(); });
     timers_.repeat(500ms, "cannot look for TLS",
@@ -106,7 +106,7 @@ std::vector<std::string> Daemon::reload() {
 void Daemon::switch_to(const Policy &next) {
     const auto apply = [this](const Policy &policy) {
         publish(policy);
-        follow(policy);
+        attach_and_configure(policy);
         fleet_.configure(policy);
     };
     try {
@@ -159,7 +159,8 @@ void Daemon::stop() {
     host_watcher_.reset();
     drained.get();
 
-    // Without this, what the last relayed requests were charged or refunded is only in the pinned maps.
+    // Save again if that is quick, or the charges and refunds of the last relayed requests would be only in the pinned
+    // maps.
     if (saves_quickly) try_to_save();
 }
 
@@ -174,7 +175,8 @@ bool Daemon::try_to_save() {
     }
 }
 
-// No file is created for a policy that cannot work on this host.
+// Checks the policy before the database is opened, so that no file is created for a policy that cannot work on this
+// host.
 std::filesystem::path Daemon::checked_database_path(const Policy &policy) const {
     attachment_.check(policy);
     Fleet::check(policy);
@@ -198,7 +200,7 @@ void Daemon::publish(const Policy &policy) {
     live_.set_policy(policy);
 }
 
-void Daemon::follow(const Policy &policy) {
+void Daemon::attach_and_configure(const Policy &policy) {
     host_watcher_->configure(policy);
     attachment_.configure(policy);
     batteries_.configure(policy);

@@ -1,4 +1,4 @@
-// penstockd's parts, put together: the order in which they start, reload and stop.
+// Owns penstockd's parts, and sets the order in which they start, reload and stop.
 #pragma once
 
 #include "daemon/balances/evictor.h"
@@ -45,13 +45,13 @@ private:
     std::filesystem::path checked_database_path(const Policy &policy) const;
     void check_reloadable(const Policy &next) const;
     void publish(const Policy &policy);
-    void follow(const Policy &policy);
+    void attach_and_configure(const Policy &policy);
     void switch_to(const Policy &next);
     void set_reload_failure(const std::string &failure);
     Health health() const;
     bool try_to_save();
     void add_commands();
-    void schedule_chores();
+    void schedule_periodic_tasks();
 
     std::mutex reload_mutex_;
     Policy policy_; // as last read from the file
@@ -71,7 +71,8 @@ private:
     Fleet fleet_;
     Decider decider_;
     std::optional<Relay> relay_;
-    // Lookups of tokens call back into the three parts above, so however the daemon ends, the callbacks end first.
+    // Token lookups call back into the fleet, the decider and the relay. This stops the callbacks before those three
+    // are destroyed, even if the constructor throws.
     std::unique_ptr<Identities, EndCallbacks> identity_callbacks_{&identities_};
     std::optional<HostWatcher> host_watcher_;
     std::optional<Evictor> evictor_;
@@ -79,7 +80,7 @@ private:
     EventFeed events_;
     Metrics metrics_;
     MetricsServer metrics_server_;
-    // Short chores have a thread apart from those that walk whole tables and those that wait for the disk.
+    // Short tasks have their own thread, so that walking a large table or waiting for the disk does not delay them.
     Worker timers_{"timers"}, sweeps_{"sweeps"}, disk_{"disk"};
     Handlers handlers_;
     ControlServer server_;

@@ -8,7 +8,7 @@
 #include "daemon/balances/evictor.h"
 #include "daemon/commands/commands.h"
 #include "daemon/datapath/attachment.h"
-#include "daemon/datapath/flow_census.h"
+#include "daemon/datapath/flows.h"
 #include "daemon/state/live_policy.h"
 #include "daemon/support/version.h"
 #include "daemon/telemetry/labels.h"

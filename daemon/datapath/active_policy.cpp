@@ -1,4 +1,4 @@
-// The policy that the programs enforce, and the step from one to the next.
+// Holds the policy that the programs enforce, and switches them to a new one atomically.
 #include "daemon/datapath/active_policy.h"
 
 #include <atomic>
@@ -13,7 +13,7 @@ void ActivePolicy::publish(Policy policy, CompiledPolicy compiled) {
     const std::lock_guard one_at_a_time(publish_mutex_);
     const auto current = generation();
     const auto inherited = current ? nullptr : publisher_.read_active();
-    const uint32_t place =
+    const uint32_t index =
         publisher_.stage(compiled, policy.max_buckets, current ? current->block.get() : inherited.get());
     const auto next = std::make_shared<const Generation>(
         Generation{std::move(policy), std::move(compiled.block), std::move(compiled.special_params)});
@@ -21,7 +21,7 @@ void ActivePolicy::publish(Policy policy, CompiledPolicy compiled) {
     const auto between_commands = control_.pause();
     const std::lock_guard lock(generation_mutex_);
     generation_ = next;
-    std::atomic_ref(settings_.active_policy) = place;
+    std::atomic_ref(settings_.active_policy) = index;
     std::atomic_ref(settings_.observing) = next->policy.mode == Mode::observe;
     std::atomic_ref(settings_.resets_when_daemon_down) = next->policy.resets_when_daemon_down;
 }

@@ -1,4 +1,4 @@
-// The policy that the programs enforce, and the step from one to the next.
+// Holds the policy that the programs enforce, and switches them to a new one atomically.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace penstock {
 
-// One published policy, as the daemon and the kernel each read it.
+// One published policy: as parsed, for the daemon, and as compiled, for the kernel.
 struct Generation {
     Policy policy;
     std::unique_ptr<const shared::policy> block; // with every stats_index, id and time filled in

@@ -10,12 +10,12 @@ class BucketMaps {
 public:
     BucketMaps(int buckets, int overflow) : own_(buckets), overflow_(overflow) {}
 
-    // Overflow buckets take none of it.
+    // Overflow buckets have a map of their own and do not count against it.
     uint32_t capacity() const { return own_.capacity(); }
 
     std::optional<shared::bucket> find(const shared::bucket_key &key) const { return map_of(key).find(key); }
     void set(const shared::bucket_key &key, const shared::bucket &bucket) const { map_of(key).set(key, bucket); }
-    // For keys that are not those of overflow buckets.
+    // None of the keys may be that of an overflow bucket.
     void set_all(std::span<const shared::bucket_key> keys, std::span<const shared::bucket> buckets) const {
         own_.set_all(keys, buckets);
     }

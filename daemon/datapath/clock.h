@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-// Time since boot, which no test supplies.
+// The real time since boot, even when a test has supplied a time to LimitClock.
 uint64_t boot_clock_us();
 
 // The time by which limits are counted. Thread-safe.
@@ -17,10 +17,10 @@ public:
 
     // The boot clock, unless a test has supplied a time.
     shared::instant now() const;
-    // Whole seconds since boot as of the last update(). The programs date a flow's packets with it.
+    // Whole seconds since boot as of the last update(). The programs use it to record when a flow was last active.
     uint32_t tick() const;
 
-    // Gives the programs the tick and the offset of the calendar. Call it several times a second.
+    // Stores the tick and the offset from the boot clock to Unix time for the programs. Call it several times a second.
     void update();
 
 private:

@@ -7,7 +7,6 @@
 #include <bpf/bpf.h>
 
 #include <array>
-#include <cstring>
 
 #include "daemon/datapath/libbpf_options.h"
 #include "daemon/datapath/programs.h"
@@ -26,12 +25,6 @@ bool ControlProgram::run(shared::operation operation, const shared::flow_key &fl
     return run(operation, fill, [](const shared::command &) {});
 }
 
-shared::command &ControlProgram::begin_command(shared::operation operation) {
-    std::memset(mailbox_, 0, offsetof(shared::command, flow));
-    mailbox_->operation = operation;
-    return *mailbox_;
-}
-
 bool ControlProgram::run_command() {
     std::array<char, shared::CONTROL_FRAME_SIZE> frame{};
     const uint16_t type = htons(shared::is_ipv4(&mailbox_->flow.client) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
@@ -40,7 +33,7 @@ bool ControlProgram::run_command() {
     auto options = libbpf_options<bpf_test_run_opts>();
     options.data_in = frame.data();
     options.data_size_in = frame.size();
-    if (bpf_prog_test_run_opts(program_, &options) < 0) checked(-1, "cannot run the control program");
+    checked(bpf_prog_test_run_opts(program_, &options), "cannot run the control program");
     return options.retval == 1;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
+#include <cstring>
 #include <mutex>
 
 #include "penstock/command.h"
@@ -16,15 +16,17 @@ class ControlProgram {
 public:
     explicit ControlProgram(Programs &programs);
 
-    // Runs the `control` program between `fill(shared::command &)` and `read(const shared::command &)`, and tells
-    // whether the operation was done. `fill` finds the fields before `flow` zeroed and the rest as last used.
+    // Calls `fill(shared::command &)`, runs the program, then calls `read(const shared::command &)`. Returns whether
+    // the operation was done. `fill` gets a command whose fields before `flow` are zero; the rest keep their last
+    // values.
     template <std::invocable<shared::command &> Fill, typename Read>
     bool run(shared::operation operation, Fill &&fill, Read &&read) {
         const std::lock_guard lock(mutex_);
-        shared::command &command = begin_command(operation);
-        fill(command);
+        std::memset(mailbox_, 0, offsetof(shared::command, flow));
+        mailbox_->operation = operation;
+        fill(*mailbox_);
         const bool done = run_command();
-        read(static_cast<const shared::command &>(command));
+        read(static_cast<const shared::command &>(*mailbox_));
         return done;
     }
 
@@ -35,7 +37,6 @@ public:
     [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(mutex_); }
 
 private:
-    shared::command &begin_command(shared::operation operation);
     bool run_command();
 
     std::mutex mutex_;

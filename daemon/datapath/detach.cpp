@@ -5,9 +5,8 @@
 #include <atomic>
 #include <thread>
 
-#include "daemon/datapath/coverage.h"
+#include "daemon/datapath/attachment.h"
 #include "daemon/datapath/kernel.h"
-#include "daemon/datapath/programs.h"
 
 namespace penstock {
 namespace {
@@ -21,7 +20,7 @@ void stop_tracking(shared::settings &settings) {
     }
 }
 
-// Returns how many it found open.
+// Closes the edited connections that are idle. Returns how many edited connections there were, idle or not.
 size_t close_idle_flows(const Maps &maps, ControlProgram &control) {
     size_t open = 0;
     maps.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
@@ -29,7 +28,7 @@ size_t close_idle_flows(const Maps &maps, ControlProgram &control) {
         if (!shared::is_edited(&state)) return;
         open++;
         if (control.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id)) {
-            control.run(shared::OPERATION_FORGET, key, state.id); // a pooling client may keep its own end open for long
+            control.run(shared::OPERATION_FORGET, key, state.id); // a client with a pool may be slow to close its end
         }
     });
     return open;
@@ -37,7 +36,8 @@ size_t close_idle_flows(const Maps &maps, ControlProgram &control) {
 
 void end_edited_flows(const Maps &maps, ControlProgram &control, std::chrono::microseconds wait, Detached &result) {
     const auto deadline = std::chrono::steady_clock::now() + wait;
-    // The relay's sockets went with the daemon, and a dropped flow has none in the app.
+    // These cannot be closed cleanly: the relay's sockets closed when the daemon stopped, and the app has no socket for
+    // a dropped flow.
     const size_t lost = abandon_flows(maps, control, [](const auto &, const shared::flow_tracking &state) {
         return shared::is_split(&state) || state.state == shared::FLOW_DROPPED;
     });
@@ -50,11 +50,6 @@ void end_edited_flows(const Maps &maps, ControlProgram &control, std::chrono::mi
         abandon_flows(maps, control, [](const auto &, const auto &state) { return shared::is_edited(&state); });
     result.closed = edited - std::min(edited, late);
     result.reset = lost + late;
-}
-
-void remove_everything(const Pins &pins, Detached &result) {
-    result.interfaces = remove_programs(pins);
-    pins.remove_all();
 }
 
 } // namespace
@@ -71,14 +66,14 @@ Detached detach_instance(const std::string &instance, std::chrono::microseconds 
                 result.warning = "the instance's network namespace has gone or cannot be seen from here; if it still "
                                  "exists, run `penstock detach` inside it too";
             }
-            remove_everything(kernel.programs.pins(), result);
+            result.interfaces = detach_and_unpin(kernel.programs.pins());
             return result;
         } catch (const IncompatibleState &) {
             result.warning = "another version made this instance's state, so the connections that it edited could not "
                              "be closed first; they will fail";
         }
     }
-    remove_everything(Pins(instance), result);
+    result.interfaces = detach_and_unpin(Pins(instance));
     return result;
 }
 

@@ -1,4 +1,4 @@
-// Takes connections into the flow table and out of it.
+// Operations on the whole flow table.
 #include "daemon/datapath/flows.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@ void pick_up_open_connections(const Maps &maps, const Ports &ports, const std::v
     const KeySet<shared::flow_key> handshakes(maps.descriptor("handshakes"));
     try {
         for (const shared::flow_key &key : connections) {
-            if (handshakes.contains(key)) continue; // it began under the programs, which will limit it
+            if (handshakes.contains(key)) continue; // the programs saw its handshake and will track it
             flow.tag = shared::flow_tag(&key);
             flow.record.tracking.ifindex = (shared::is_loopback(&key.client) ? *loopback : interfaces.front()).index;
             maps.flows.insert(key, flow);
@@ -26,10 +26,6 @@ void pick_up_open_connections(const Maps &maps, const Ports &ports, const std::v
             std::to_string(connections.size()) +
             " connections are open already, more than the table has room for; raise max_connections");
     }
-}
-
-bool needs_programs(const shared::flow_tracking &state) {
-    return shared::is_edited(&state) || state.response.phase == shared::PHASE_HEAD;
 }
 
 size_t abandon_flows(const Maps &maps, ControlProgram &control, const FlowChoice &is_chosen) {
@@ -44,6 +40,21 @@ size_t abandon_flows(const Maps &maps, ControlProgram &control, const FlowChoice
         }
     });
     return resets;
+}
+
+FlowCounts count_flows(const Maps &maps) {
+    FlowCounts counts;
+    maps.flows.for_each([&](const shared::flow_key &, const shared::flow &flow) {
+        const shared::flow_tracking &state = flow.record.tracking;
+        // A pre-existing connection that its client has reset stays in the table for a while, with only the client's
+        // end marked as finished.
+        const bool preexisting = state.state == shared::FLOW_PREEXISTING;
+        if (state.state == shared::FLOW_DROPPED || (state.client.finished && (preexisting || state.app.finished)))
+            return;
+        counts.open++;
+        counts.by_reason.at(state.unmetered)++;
+    });
+    return counts;
 }
 
 } // namespace penstock

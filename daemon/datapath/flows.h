@@ -1,6 +1,7 @@
-// Takes connections into the flow table when the programs arrive, and out of it when they leave.
+// Operations on the whole flow table: adding pre-existing connections, removing flows, and counting them.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -11,15 +12,22 @@
 
 namespace penstock {
 
-// Gives each open connection to `ports` that has no entry one that lets everything pass. `interfaces` is not empty.
+// Adds an entry for each open connection to `ports` that has none, so that its packets pass unlimited instead of
+// getting a reset. `interfaces` must not be empty.
 void pick_up_open_connections(const Maps &maps, const Ports &ports, const std::vector<Interface> &interfaces);
-
-// Whether the connection is edited, or is about to be because its response's headers are due.
-bool needs_programs(const shared::flow_tracking &state);
 
 using FlowChoice = std::function<bool(const shared::flow_key &, const shared::flow_tracking &)>;
 
-// For flows whose packets the programs no longer see: forgets them, but resets the edited ones and says how many.
+// Removes the chosen flows, whose packets the programs will no longer see. The edited ones cannot work without the
+// programs, so it resets them. Returns how many it reset.
 size_t abandon_flows(const Maps &maps, ControlProgram &control, const FlowChoice &is_chosen);
+
+struct FlowCounts {
+    uint64_t open = 0;
+    std::array<uint64_t, shared::UNMETERED_REASONS> by_reason{}; // those at UNMETERED_NO are being limited
+};
+
+// Counts the open connections, by reading the whole table.
+FlowCounts count_flows(const Maps &maps);
 
 } // namespace penstock

@@ -13,7 +13,7 @@
 namespace penstock {
 namespace {
 
-// The steps are large because writers wait while the table is copied. From this start there are two at most.
+// The table grows in large steps because writers wait while it is copied. With these numbers it grows twice at most.
 constexpr uint32_t first_size = 4096, growth_factor = 16;
 constexpr uint32_t only_key = 0;
 
@@ -25,7 +25,7 @@ GrowingTable::GrowingTable(int holder, uint32_t key_size, uint32_t value_size, u
         table_ = Descriptor(checked(bpf_map_get_fd_by_id(*id), "cannot open a pinned table"));
     } else {
         table_ = create(first_size);
-        publish(table_);
+        Map<uint32_t, int>(holder_).set(only_key, table_.get());
     }
 }
 
@@ -34,7 +34,7 @@ bool GrowingTable::grow() {
     if (entries >= entries_max_) return false;
     const Descriptor larger = create(std::min(entries * growth_factor, entries_max_));
     UntypedMap(table_.get(), key_size_, value_size_).copy_to(UntypedMap(larger.get(), key_size_, value_size_));
-    publish(larger);
+    Map<uint32_t, int>(holder_).set(only_key, larger.get());
     checked(::dup3(larger.get(), table_.get(), O_CLOEXEC), "cannot switch to a larger table");
     return true;
 }
@@ -46,7 +46,5 @@ Descriptor GrowingTable::create(uint32_t entries) const {
     return Descriptor(checked(bpf_map_create(BPF_MAP_TYPE_HASH, holder.name, key_size_, value_size_, entries, &options),
                               std::string("cannot make the ") + holder.name + " table"));
 }
-
-void GrowingTable::publish(const Descriptor &table) const { Map<uint32_t, int>(holder_).set(only_key, table.get()); }
 
 } // namespace penstock

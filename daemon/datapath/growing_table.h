@@ -8,7 +8,7 @@
 
 namespace penstock {
 
-// Thread-safe, with lock().
+// Thread-safe if every writer holds lock().
 class GrowingTable {
 public:
     // `holder` is a GROWING_TABLE of bpf/base/maps.h, through which the programs find the current copy.
@@ -24,7 +24,6 @@ public:
 
 private:
     Descriptor create(uint32_t entries) const;
-    void publish(const Descriptor &table) const;
 
     int holder_;
     uint32_t key_size_, value_size_, entries_max_;

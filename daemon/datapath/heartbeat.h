@@ -14,7 +14,7 @@ public:
 
     // Zero means that there is no relay.
     void set_relay(uint32_t ifindex) { std::atomic_ref(settings_.relay_ifindex) = ifindex; }
-    // The programs take the daemon to be down three seconds after the last beat.
+    // The programs treat the daemon as down three seconds after the last beat.
     void beat() { std::atomic_ref(settings_.alive_until_us) = boot_clock_us() + 3 * SECOND_US; }
     bool is_beating() const { return std::atomic_ref(settings_.alive_until_us) > boot_clock_us(); }
 

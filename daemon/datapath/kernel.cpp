@@ -7,25 +7,23 @@ namespace penstock {
 namespace {
 
 template <typename Secret>
-void draw(Secret &secret) {
+void fill_randomly(Secret &secret) {
     const std::span bytes(reinterpret_cast<char *>(&secret), sizeof(secret));
     for (size_t at = 0; at < bytes.size();) {
         at += checked(::getrandom(&bytes[at], bytes.size() - at, 0), "cannot draw a secret");
     }
 }
 
-void initialise(shared::settings &settings) {
-    settings.layout_version = shared::LAYOUT_VERSION;
-    draw(settings.token_secret);
-    draw(settings.checksum_secret);
-    while (!settings.cb_magic) draw(settings.cb_magic);
-}
-
 } // namespace
 
-// Every reason to refuse the pinned state has been checked by the members, before anything in it changes here.
+// The members' constructors have already thrown if the pinned state is incompatible, so such state is never changed.
 Kernel::Kernel(const KernelOptions &options) : programs(options) {
-    if (programs.is_fresh()) initialise(settings);
+    if (programs.is_fresh()) {
+        settings.layout_version = shared::LAYOUT_VERSION;
+        fill_randomly(settings.token_secret);
+        fill_randomly(settings.checksum_secret);
+        while (!settings.cb_magic) fill_randomly(settings.cb_magic);
+    }
     heartbeat.stop();
     std::atomic_ref(settings.daemon_id)++;
     clock.update();

@@ -1,5 +1,5 @@
-// Owns all that one instance has in the kernel. Only code that puts the parts together includes this; any other class
-// takes the members that it uses.
+// Owns one instance's BPF programs and maps. Only code that assembles the daemon's parts includes this; other classes
+// take just the members that they use.
 #pragma once
 
 #include "daemon/datapath/active_policy.h"

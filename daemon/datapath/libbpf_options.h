@@ -1,11 +1,11 @@
-// Starts one of libbpf's structures of options.
+// Initialises a libbpf options structure.
 #pragma once
 
 #include <cstring>
 
 namespace penstock {
 
-// libbpf refuses options whose padding is not zero, and an initialiser in braces leaves padding as it finds it.
+// libbpf refuses options whose padding is not zero, and an initialiser in braces does not zero padding.
 template <typename Options>
 Options libbpf_options() {
     Options options;

@@ -1,4 +1,4 @@
-// A look at any BPF program in the kernel, by its id.
+// Inspects any BPF program in the kernel, given its id.
 #include "daemon/datapath/loaded_program.h"
 
 #include <bpf/bpf.h>

@@ -1,4 +1,4 @@
-// A look at any BPF program in the kernel, by its id.
+// Inspects any BPF program in the kernel, given its id.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace penstock {
 
-// One that has gone meanwhile has no name and no maps.
+// A program that has been unloaded since its id was read has no name and no maps.
 class LoadedProgram {
 public:
     explicit LoadedProgram(uint32_t id);

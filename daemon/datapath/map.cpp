@@ -17,7 +17,7 @@ namespace penstock {
 namespace {
 
 constexpr size_t batch_bytes = 256 << 10;
-// A batch must hold a whole chain of the hash table, and the kernel is not preempted within one.
+// A batch must be able to hold a whole hash chain. It is kept small because the kernel is not preempted within one.
 constexpr size_t batch_entries_min = 64;
 
 bpf_map_batch_opts batch_options(uint64_t flags) {
@@ -61,13 +61,11 @@ void UntypedMap::copy_to(const UntypedMap &other) const {
 }
 
 bool UntypedMap::find(const void *key, void *value, uint64_t flags) const {
-    if (bpf_map_lookup_elem_flags(descriptor_, key, value, flags) == 0) return true;
-    if (errno != ENOENT) fail("read");
-    return false;
+    return key_existed(bpf_map_lookup_elem_flags(descriptor_, key, value, flags), "read");
 }
 
 bool UntypedMap::update(const void *key, const void *value, uint64_t flags) const {
-    const auto lock = hold_growth();
+    const auto lock = lock_against_growth();
     do {
         if (bpf_map_update_elem(descriptor_, key, value, flags) == 0) return true;
     } while (grew_after_failure());
@@ -76,15 +74,13 @@ bool UntypedMap::update(const void *key, const void *value, uint64_t flags) cons
 }
 
 bool UntypedMap::erase(const void *key) const {
-    const auto lock = hold_growth();
-    if (bpf_map_delete_elem(descriptor_, key) == 0) return true;
-    if (errno != ENOENT) fail("delete from");
-    return false;
+    const auto lock = lock_against_growth();
+    return key_existed(bpf_map_delete_elem(descriptor_, key), "delete from");
 }
 
 void UntypedMap::update_all(const void *keys, const void *values, size_t count, uint64_t flags) const {
     const bpf_map_batch_opts options = batch_options(flags);
-    const auto lock = hold_growth();
+    const auto lock = lock_against_growth();
     for (uint32_t done = count; count && bpf_map_update_batch(descriptor_, keys, values, &done, &options) < 0;
          done = count) {
         if (!grew_after_failure()) fail("write to");
@@ -93,7 +89,7 @@ void UntypedMap::update_all(const void *keys, const void *values, size_t count, 
 
 void UntypedMap::erase_all(const void *keys, size_t count) const {
     const bpf_map_batch_opts options = batch_options(0);
-    const auto lock = hold_growth();
+    const auto lock = lock_against_growth();
     for (size_t at = 0; at < count;) {
         uint32_t done = count - at;
         if (bpf_map_delete_batch(descriptor_, static_cast<const char *>(keys) + at * key_size_, &done, &options) == 0) {
@@ -105,7 +101,7 @@ void UntypedMap::erase_all(const void *keys, size_t count) const {
 }
 
 void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
-    // Asking for a first key passes over an empty table several times as fast as a batch does.
+    // On an empty table, asking for the first key is several times faster than a batch lookup.
     if (!next_key(nullptr, std::vector<char>(key_size_).data())) return;
 
     const size_t stride = value_size_ * values_per_key_;
@@ -114,7 +110,8 @@ void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
     std::vector<char> values(entries * stride);
     const bpf_map_batch_opts options = batch_options(flags);
 
-    // The cursor has a meaning in one copy of a growing table only, so the walk stays with that one.
+    // A cursor is valid in only one copy of a growing table, so keep reading that copy even if the table grows
+    // meanwhile.
     const Descriptor copy(growing_ ? checked(::fcntl(descriptor_, F_DUPFD_CLOEXEC, 0), "cannot read a table") : -1);
     const int walked = copy ? copy.get() : descriptor_;
     uint64_t cursor = 0;
@@ -128,13 +125,16 @@ void UntypedMap::for_each(const Visitor &visit, uint64_t flags) const {
 }
 
 bool UntypedMap::next_key(const void *key, void *next) const {
-    if (bpf_map_get_next_key(descriptor_, key, next) == 0) return true;
-    if (errno != ENOENT) fail("read");
-    return false;
+    return key_existed(bpf_map_get_next_key(descriptor_, key, next), "read");
 }
 
-std::unique_lock<std::mutex> UntypedMap::hold_growth() const {
+std::unique_lock<std::mutex> UntypedMap::lock_against_growth() const {
     return growing_ ? growing_->lock() : std::unique_lock<std::mutex>();
+}
+
+bool UntypedMap::key_existed(int result, const char *attempt) const {
+    if (result < 0 && errno != ENOENT) fail(attempt);
+    return result == 0;
 }
 
 bool UntypedMap::grew_after_failure() const { return errno == E2BIG && growing_ && growing_->grow(); }

@@ -24,7 +24,7 @@ public:
     UntypedMap() = default;
     // Throws unless the map's keys and values have these sizes. A `value_size` of 0 stands for any.
     UntypedMap(int descriptor, size_t key_size, size_t value_size);
-    // For a GROWING_TABLE of bpf/base/maps.h, which the copies of this view then own together.
+    // For a GROWING_TABLE of bpf/base/maps.h. The copies of this view share ownership of the table.
     UntypedMap(int holder, size_t key_size, size_t value_size, uint32_t entries_max);
 
     int descriptor() const { return descriptor_; }
@@ -40,13 +40,14 @@ protected:
     void update_all(const void *keys, const void *values, size_t count, uint64_t flags) const;
     void erase_all(const void *keys, size_t count) const;
     void for_each(const Visitor &visit, uint64_t flags) const;
-    bool next_key(const void *key, void *next) const; // the first one for null
+    bool next_key(const void *key, void *next) const; // a null `key` gives the first key
     size_t value_size() const { return value_size_; }
     size_t values_per_key() const { return values_per_key_; }
 
 private:
     [[noreturn]] void fail(const std::string &attempt) const;
-    std::unique_lock<std::mutex> hold_growth() const;
+    std::unique_lock<std::mutex> lock_against_growth() const;
+    bool key_existed(int result, const char *attempt) const;
     bool grew_after_failure() const;
 
     std::shared_ptr<GrowingTable> growing_;
@@ -56,7 +57,7 @@ private:
     size_t key_size_ = 0, value_size_ = 0, values_per_key_ = 1;
 };
 
-// A value that has a member named `lock` is copied under that lock.
+// If Value has a member named `lock`, values are read and written under that BPF spin lock.
 template <typename Key, typename Value>
 class Map : public UntypedMap {
 public:
@@ -93,7 +94,8 @@ public:
             lock_flag);
     }
 
-    // Erases the entries for which `is_unwanted(key, value)` held a moment ago.
+    // Erases the entries for which `is_unwanted(key, value)` is true. An entry may change between the test and the
+    // erasure.
     template <typename Predicate>
     void erase_if(Predicate &&is_unwanted) const {
         for_each([&](const Key &key, const Value &value) {
@@ -105,7 +107,7 @@ private:
     static constexpr uint64_t lock_flag = requires { &Value::lock; } ? BPF_F_LOCK : 0;
 };
 
-// A map whose values only the programs understand.
+// A map of which the daemon uses only the keys.
 template <typename Key>
 class KeySet : public UntypedMap {
 public:
@@ -114,7 +116,7 @@ public:
     bool contains(const Key &key) const { return find(&key, std::vector<char>(value_size()).data(), 0); }
     bool erase(const Key &key) const { return UntypedMap::erase(&key); }
 
-    // While the map changes, some may be repeated or left out.
+    // If the map changes meanwhile, some keys may be repeated or left out.
     std::vector<Key> keys() const {
         std::vector<Key> all;
         for (Key key{}; all.size() < capacity() && next_key(all.empty() ? nullptr : &all.back(), &key);) {

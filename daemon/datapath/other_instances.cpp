@@ -8,7 +8,6 @@
 
 #include "daemon/datapath/clock.h"
 #include "daemon/datapath/loaded_program.h"
-#include "daemon/datapath/programs.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/strings.h"
 
@@ -33,7 +32,8 @@ std::string describe_instance(const LoadedProgram &program) {
     return "the instance " + in_quotes(printable(only_value_of(name).c_str()));
 }
 
-// The last heartbeat of a daemon that has crashed lasts a moment longer, so this waits to see it renewed.
+// A crashed daemon's last heartbeat stays valid for a few seconds, so only a renewed heartbeat proves that one is
+// running.
 bool has_daemon(const Descriptor &settings) {
     const auto alive_until_us = [&] {
         uint64_t time_us = 0;
@@ -53,11 +53,11 @@ void check_ports(const LoadedProgram &program, const std::string &settings, cons
     for (const uint16_t port : ports) {
         const auto state = static_cast<shared::port_state>(settings[settings.size() - shared::PORTS + port]);
         if (state == shared::PORT_IGNORED) continue;
-        const std::string place = "port " + std::to_string(port) + " on " + interface.name;
+        const std::string where = "port " + std::to_string(port) + " on " + interface.name;
         throw std::runtime_error(describe_instance(program) +
                                  (state == shared::PORT_LEAVING
-                                      ? " still has connections on " + place + "; wait until they have closed"
-                                      : " already limits " + place + "; put both sets of limits in one policy") +
+                                      ? " still has connections on " + where + "; wait until they have closed"
+                                      : " already limits " + where + "; put both sets of limits in one policy") +
                                  ", or remove that instance with `penstock --name NAME detach`");
     }
 }
@@ -76,8 +76,9 @@ void check_other_instances(const Programs &programs, const Interface &interface,
         if (!entry.is_ours) {
             check_ports(program, only_value_of(settings), interface, ports);
         } else if (has_daemon(settings)) { // otherwise it is our own filter, from before the pins were lost
-            throw std::runtime_error("another penstockd named " + in_quotes(programs.name()) + " is running on " +
-                                     interface.name + " with a BPF file system of its own; choose another name");
+            throw std::runtime_error("another penstockd named " + in_quotes(programs.pins().instance()) +
+                                     " is running on " + interface.name +
+                                     " with a BPF file system of its own; choose another name");
         }
     }
 }

@@ -1,4 +1,4 @@
-// Gives equal figures one id.
+// Gives equal parameters one id.
 #include "daemon/datapath/params_ids.h"
 
 #include <limits>
@@ -7,6 +7,10 @@ namespace penstock {
 namespace {
 
 constexpr size_t id_count = size_t{std::numeric_limits<uint16_t>::max()} + 1;
+
+auto content_of(const shared::params &params) {
+    return std::tuple(params.token_units, params.refill_units, params.period_us, params.capacity, params.kind);
+}
 
 } // namespace
 
@@ -19,10 +23,6 @@ void ParamsIds::assign(const std::vector<shared::params *> &all, const shared::p
     forget_unused(active);
     if (try_to_assign(all)) return;
     throw std::runtime_error("more than 65,535 different figures would be in use; let organisations share plans");
-}
-
-ParamsIds::Content ParamsIds::content_of(const shared::params &params) {
-    return {params.token_units, params.refill_units, params.period_us, params.capacity, params.kind};
 }
 
 bool ParamsIds::try_to_assign(const std::vector<shared::params *> &all) {

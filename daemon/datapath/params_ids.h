@@ -1,4 +1,5 @@
-// The `params` map: equal figures have one id, so that a bucket can tell at a glance whether its own have changed.
+// Manages the `params` map. Equal parameters share one id, so comparing ids shows whether a bucket's parameters
+// changed.
 #pragma once
 
 #include <map>
@@ -14,17 +15,16 @@ class ParamsIds {
 public:
     explicit ParamsIds(const Maps &maps);
 
-    // Fills in the id of each. If ids run out, those that no bucket, `active` limit or special figures use are reused.
+    // Fills in the id of each of `all`. If ids run out, it reuses those that no bucket, no limit of `active` and no
+    // special parameters refer to.
     void assign(const std::vector<shared::params *> &all, const shared::policy *active);
 
 private:
-    using Content = std::tuple<uint64_t, uint64_t, uint64_t, uint32_t, shared::limit_kind>;
-    static Content content_of(const shared::params &params);
     void forget_unused(const shared::policy *active);
     bool try_to_assign(const std::vector<shared::params *> &all);
 
     const Maps &maps_;
-    std::map<Content, uint16_t> ids_;
+    std::map<std::tuple<uint64_t, uint64_t, uint64_t, uint32_t, shared::limit_kind>, uint16_t> ids_; // by content_of()
 };
 
 } // namespace penstock

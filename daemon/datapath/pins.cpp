@@ -15,7 +15,7 @@ namespace {
 
 const std::filesystem::path all_instances = "/sys/fs/bpf/penstock";
 
-// ENOENT is no fault here or below: another process may remove an empty folder at any moment, and we try again.
+// Another process may remove an empty folder at any moment, so after ENOENT the constructor tries again.
 void make_folder(const std::filesystem::path &folder) {
     if (::mkdir(folder.c_str(), S_IRWXU) < 0 && errno != EEXIST && errno != ENOENT) {
         checked(-1, "cannot make " + folder.string());
@@ -31,7 +31,7 @@ bool is_removed(const Descriptor &folder) {
 } // namespace
 
 Pins::Pins(const std::string &instance) : folder_(all_instances / instance) {
-    require_fit_host();
+    require_supported_host();
     while (!lock_ || is_removed(lock_)) {
         make_folder(all_instances);
         make_folder(folder_);

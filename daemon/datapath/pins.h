@@ -33,7 +33,7 @@ public:
     void remove(const std::string &name) const;
     void remove_all() const;
 
-    // Detaches the link too. Unpinning alone would leave its program in place for a moment longer.
+    // Detaches the link too. Unpinning alone would leave its program attached for a moment longer.
     void remove_link(const std::string &name) const;
     // For pins named PREFIX..._INDEX: removes the links of all interfaces but those with these indexes.
     void remove_links_except(const std::string &prefix, const std::set<unsigned> &kept) const;
@@ -46,7 +46,8 @@ private:
 // Whether an instance has its state in the kernel, with or without a daemon. Only root can tell.
 bool is_pinned(const std::string &instance);
 
-// The pin that is made last and removed first. Without it, any others are the remains of an interrupted change.
+// This pin is made last and removed first. If it is missing, any other pins are left over from an interrupted start or
+// detach.
 inline const std::string settings_pin = "settings";
 
 } // namespace penstock

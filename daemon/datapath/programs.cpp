@@ -21,8 +21,10 @@
 namespace penstock {
 namespace {
 
-// Even when empty, a hash map takes 16 bytes for each entry that it could hold, and an LRU map about 100. So a table
-// has as many entries as its setting, from `fewest` up to `usual`, or the setting over `divisor` if that is more.
+// Even when empty, a hash map takes 16 bytes for each entry that it could hold, and an LRU map about 100, so the
+// secondary tables do not grow as fast as their setting. A table has as many entries as its setting, clamped between
+// `fewest` and `usual`, or the setting divided by `divisor` if that is more. For example, `handshakes` has 32,768
+// entries when max_connections is 100,000, and 125,000 when it is 1,000,000.
 struct TableSize {
     const char *name;
     uint32_t KernelOptions::*setting;
@@ -99,9 +101,13 @@ IncompatibleState::IncompatibleState(const Pins &pins, const std::string &differ
     : std::runtime_error("this version cannot use the state in " + pins.folder().string() + ": " + difference +
                          "; run `penstock detach`, best with the version that made it, and start again") {}
 
-Programs::Programs(const KernelOptions &options) : name_(options.name), object_(open_object(), bpf_object__close) {
+Programs::Programs(const KernelOptions &options) : object_(open_object(), bpf_object__close) {
     if (!options.name.empty()) fresh_ = !pins_.emplace(options.name).has(settings_pin);
-    size_tables(options);
+    for (const TableSize &table : table_sizes) {
+        const uint32_t setting = options.*table.setting;
+        const uint32_t entries = std::max({table.fewest, std::min(setting, table.usual), setting / table.divisor});
+        bpf_map__set_max_entries(find_map(table.name), entries);
+    }
     if (!fresh_) reuse_pinned_maps();
 
     const int result = bpf_object__load(object_.get());
@@ -113,10 +119,8 @@ Programs::Programs(const KernelOptions &options) : name_(options.name), object_(
     }
     settings_ = share<shared::settings>(settings_pin);
     record_instance_name(options.name);
-    ::malloc_trim(0); // loading frees megabytes in small pieces
+    ::malloc_trim(0); // libbpf has freed megabytes in small pieces, which malloc would otherwise keep
 }
-
-Programs::~Programs() = default;
 
 int Programs::map_descriptor(const std::string &map) const { return bpf_map__fd(find_map(map)); }
 
@@ -130,7 +134,8 @@ void Programs::pin_maps() const {
     const bool first_time = !pins().has(settings_pin);
     if (first_time) pins().remove_all();
     const bool is_upgrade = settings_->build != this_build();
-    settings_->build = 0; // after a crash in the loop, no build may trust the mixture
+    // A crash in the loop leaves pins of two builds. Zero matches no build, so the next start replaces them all.
+    settings_->build = 0;
     for (const bpf_map *map : maps_to_pin()) {
         const std::string name = bpf_map__name(map);
         if (is_upgrade && is_replaced_in_upgrade(name)) pins().remove(name);
@@ -154,14 +159,6 @@ std::vector<bpf_map *> Programs::maps_to_pin() const {
         }
     }
     return maps;
-}
-
-void Programs::size_tables(const KernelOptions &options) {
-    for (const TableSize &table : table_sizes) {
-        const uint32_t setting = options.*table.setting;
-        const uint32_t entries = std::max({table.fewest, std::min(setting, table.usual), setting / table.divisor});
-        bpf_map__set_max_entries(find_map(table.name), entries);
-    }
 }
 
 // No program reads this map. Binding it lets another instance find it from the attached program.

@@ -26,41 +26,37 @@ struct IncompatibleState : std::runtime_error {
     IncompatibleState(const Pins &pins, const std::string &difference);
 };
 
-// Thread-safe once the maps are shared, which the constructors of Kernel's members do.
+// Thread-safe except for share(), which only the constructors of Kernel's members call.
 class Programs {
 public:
     // Uses the instance's pinned maps if there are any, and throws IncompatibleState if it cannot.
     explicit Programs(const KernelOptions &options);
-    ~Programs();
 
-    const std::string &name() const { return name_; }
-    // Whether all maps are new, so that saved balances have to be put in.
+    // Whether all maps are new, so that saved balances have to be restored.
     bool is_fresh() const { return fresh_; }
-    // Whether the policy and the caches are new, as they are in an upgrade too.
+    // Whether the policy and cache maps are new, which is so after a first start and after an upgrade.
     bool has_empty_caches() const { return has_empty_caches_; }
     shared::settings &settings() { return *settings_; }
     const Pins &pins() const { return pins_.value(); }
     int map_descriptor(const std::string &map) const;
     int program_descriptor(const std::string &program) const;
 
-    // The values of an array made with BPF_F_MMAPABLE, for as long as this lives.
+    // Maps the values of a BPF_F_MMAPABLE array into memory, for the lifetime of this object.
     template <typename Value>
     Value *share(const std::string &map) {
         return static_cast<Value *>(share_memory(map));
     }
 
-    // Pins the maps that are not pinned yet, in an upgrade in place of the earlier build's.
+    // Pins the maps that are not pinned yet. In an upgrade, it also replaces the earlier build's policy and cache maps.
     void pin_maps() const;
 
 private:
     bpf_map *find_map(const std::string &map) const;
     std::vector<bpf_map *> maps_to_pin() const;
-    void size_tables(const KernelOptions &options);
     void record_instance_name(std::string name) const;
     void reuse_pinned_maps();
     void *share_memory(const std::string &map);
 
-    std::string name_;
     std::optional<Pins> pins_;
     bool fresh_ = true, has_empty_caches_ = true;
     shared::settings *settings_ = nullptr;

@@ -1,4 +1,4 @@
-// Puts a compiled policy into the maps, beside the active one, keeping what must stay the same between generations.
+// Stores a compiled policy in the maps beside the active one, ready for ActivePolicy to switch to.
 #pragma once
 
 #include "daemon/datapath/clock.h"
@@ -12,25 +12,19 @@ class Publisher {
 public:
     explicit Publisher(const Maps &maps, const shared::settings &settings, const LimitClock &clock);
 
-    // Completes `compiled` and stores it where the programs do not look yet. Returns its place in `policies`.
+    // Fills in the generation, ids, times and stats indexes of `compiled`, keeping those of `active` where nothing has
+    // changed. Stores the result without activating it, and returns its index in `policies`.
     uint32_t stage(CompiledPolicy &compiled, uint32_t max_buckets, const shared::policy *active);
 
-    // What an earlier daemon left active, or null.
+    // The active policy as the kernel has it, which may be an earlier daemon's. Null if there is none.
     std::unique_ptr<shared::policy> read_active() const;
 
 private:
-    void assign_params_ids(CompiledPolicy &compiled, std::span<shared::limit> limits, const shared::policy *active);
-    void date_changes(std::span<shared::limit> limits, const std::vector<SpecialParams> &special,
-                      const shared::policy *active) const;
-    void assign_slots(std::span<shared::limit> limits, const shared::policy *active) const;
-    void open_limit_stats(const shared::limit &limit) const;
-    void store_block(const shared::policy &block, uint32_t place) const;
-    void store_special_params(const std::vector<SpecialParams> &special, const shared::policy *active) const;
-
     const Maps &maps_;
     const shared::settings &settings_;
     const LimitClock &clock_;
-    Map<uint32_t, uint32_t> policies_; // takes descriptors and gives ids
+    Map<uint32_t, uint32_t>
+        policies_; // a map of maps: it is written with a map's descriptor, and reading gives the map's id
     ParamsIds params_ids_;
 };
 

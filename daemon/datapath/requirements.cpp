@@ -1,4 +1,4 @@
-// What the host must offer.
+// Checks that the host can run Penstock.
 #include "daemon/datapath/requirements.h"
 
 #include <linux/capability.h>
@@ -17,14 +17,6 @@ namespace penstock {
 MissingPrivileges::MissingPrivileges()
     : std::runtime_error("missing privileges; run as root, or with CAP_NET_ADMIN, CAP_NET_RAW and CAP_SYS_ADMIN") {}
 
-void require_privileges() {
-    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    checked(::syscall(SYS_capget, &header, sets.data()), "cannot read this process's capabilities");
-    constexpr unsigned needed = CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_RAW) | CAP_TO_MASK(CAP_SYS_ADMIN);
-    if ((sets[0].effective & needed) != needed) throw MissingPrivileges();
-}
-
 void require_supported_kernel(std::string_view release) {
     const auto parts = split(release, ".-+");
     const auto number = [&](size_t at) { return at < parts.size() ? parse_number<int>(parts[at]).value_or(0) : 0; };
@@ -34,21 +26,23 @@ void require_supported_kernel(std::string_view release) {
     }
 }
 
-void require_bpf_file_system() {
+void require_supported_host() {
+    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+    checked(::syscall(SYS_capget, &header, sets.data()), "cannot read this process's capabilities");
+    constexpr unsigned needed = CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_RAW) | CAP_TO_MASK(CAP_SYS_ADMIN);
+    if ((sets[0].effective & needed) != needed) throw MissingPrivileges();
+
+    utsname host{};
+    ::uname(&host);
+    require_supported_kernel(host.release);
+
     struct statfs mounted{};
     if (::statfs("/sys/fs/bpf", &mounted) < 0 || mounted.f_type != BPF_FS_MAGIC) {
         throw std::runtime_error(
             "the BPF file system is not mounted on /sys/fs/bpf; run `mount -t bpf bpf /sys/fs/bpf`, "
             "or use `nsenter --net` in place of `ip netns exec`, which hides it");
     }
-}
-
-void require_fit_host() {
-    require_privileges();
-    utsname host{};
-    ::uname(&host);
-    require_supported_kernel(host.release);
-    require_bpf_file_system();
 }
 
 } // namespace penstock

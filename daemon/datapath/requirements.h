@@ -1,4 +1,4 @@
-// What the host must offer. Each check throws one line that names the cause and the remedy.
+// Checks that the host can run Penstock. Each error names the cause and the remedy.
 #pragma once
 
 #include <stdexcept>
@@ -10,11 +10,9 @@ struct MissingPrivileges : std::runtime_error {
     MissingPrivileges();
 };
 
-void require_privileges();
 void require_supported_kernel(std::string_view release); // as `uname -r` prints it
-void require_bpf_file_system();
 
-// All three.
-void require_fit_host();
+// Checks the process's capabilities, the kernel's version and the BPF file system.
+void require_supported_host();
 
 } // namespace penstock

@@ -18,8 +18,23 @@ StartRollback::StartRollback(shared::settings &settings, ActivePolicy &active_po
 
 StartRollback::~StartRollback() {
     if (!earlier_settings_ || !active_policy_.generation()) return;
-    restore_settings();
-    if (!policy_.block) return; // this is the first start, or an upgrade, which leaves the old programs' policy alone
+    std::atomic_ref(settings_.serving) = earlier_settings_->serving;
+    std::atomic_ref(settings_.observing) = earlier_settings_->observing;
+    std::atomic_ref(settings_.resets_when_daemon_down) = earlier_settings_->resets_when_daemon_down;
+    std::atomic_ref(settings_.fleet_hosts) = earlier_settings_->fleet_hosts;
+    for (size_t i = 0; i < std::size(settings_.leaving_interfaces); i++) {
+        std::atomic_ref(settings_.leaving_interfaces[i]) = earlier_settings_->leaving_interfaces[i];
+    }
+    // Connections may have been opened or edited during the failed start. Restoring PORT_LIMITED or PORT_IGNORED
+    // directly would break them, so a port goes to the transitional state instead.
+    for (size_t port = 0; port < shared::PORTS; port++) {
+        const bool was_limited = is_limited(earlier_settings_->ports[port]);
+        if (was_limited == is_limited(settings_.ports[port])) continue;
+        std::atomic_ref(settings_.ports[port]) = was_limited ? shared::PORT_PICKING_UP : shared::PORT_LEAVING;
+    }
+
+    // There is nothing to put back after a first start, or after an upgrade, which leaves the old policy map untouched.
+    if (!policy_.block) return;
     try {
         active_policy_.reinstate(std::move(policy_));
     } catch (const std::exception &failure) {
@@ -30,22 +45,6 @@ StartRollback::~StartRollback() {
 void StartRollback::cancel() {
     policy_ = {};
     earlier_settings_.reset();
-}
-
-void StartRollback::restore_settings() const {
-    std::atomic_ref(settings_.serving) = earlier_settings_->serving;
-    std::atomic_ref(settings_.observing) = earlier_settings_->observing;
-    std::atomic_ref(settings_.resets_when_daemon_down) = earlier_settings_->resets_when_daemon_down;
-    std::atomic_ref(settings_.fleet_hosts) = earlier_settings_->fleet_hosts;
-    for (size_t i = 0; i < std::size(settings_.leaving_interfaces); i++) {
-        std::atomic_ref(settings_.leaving_interfaces[i]) = earlier_settings_->leaving_interfaces[i];
-    }
-    // Connections may have been opened or edited meanwhile, so a port goes back by the state that spares them.
-    for (size_t port = 0; port < shared::PORTS; port++) {
-        const bool was_limited = is_limited(earlier_settings_->ports[port]);
-        if (was_limited == is_limited(settings_.ports[port])) continue;
-        std::atomic_ref(settings_.ports[port]) = was_limited ? shared::PORT_PICKING_UP : shared::PORT_LEAVING;
-    }
 }
 
 } // namespace penstock

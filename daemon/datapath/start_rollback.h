@@ -5,19 +5,17 @@
 
 namespace penstock {
 
-// Make it before anything that publishes or attaches, so that it is destroyed after their threads have ended.
+// Construct it before anything that publishes or attaches, so that it is destroyed after their threads have ended.
 // Belongs to the main thread.
 class StartRollback {
 public:
     explicit StartRollback(shared::settings &settings, ActivePolicy &active_policy);
     ~StartRollback();
 
-    // The start has succeeded.
+    // Call it once the start has succeeded.
     void cancel();
 
 private:
-    void restore_settings() const;
-
     shared::settings &settings_;
     ActivePolicy &active_policy_;
     CompiledPolicy policy_;

@@ -1,4 +1,4 @@
-// One look at every flow.
+// Walks the flow table periodically and removes dead connections.
 #include "daemon/datapath/sweep.h"
 
 #include <arpa/inet.h>
@@ -13,17 +13,17 @@ void Sweep::run() {
     apps_.before = std::exchange(apps_.now, {});
     clients_.before = std::exchange(clients_.now, {});
 
-    const bool lists = tick_ - listed_at_ >= listing_interval;
-    FlowKeys adopted;
+    const bool listing_is_due = tick_ - listed_at_ >= listing_interval;
+    FlowKeys preexisting;
     maps_.flows.for_each([&](const shared::flow_key &key, const shared::flow &flow) {
         const shared::flow_tracking &state = flow.record.tracking;
         if (state.state != shared::FLOW_PREEXISTING) {
             inspect(key, state);
-        } else if (lists && std::min(silent_for(state.client), silent_for(state.app)) >= listing_interval) {
-            adopted.insert(key);
+        } else if (listing_is_due && std::min(silent_for(state.client), silent_for(state.app)) >= listing_interval) {
+            preexisting.insert(key);
         }
     });
-    if (lists) forget_closed(adopted);
+    if (listing_is_due) forget_closed(preexisting);
 
     erase_stale_heads();
     const uint64_t now_us = clock_.now().now_us;
@@ -49,7 +49,8 @@ void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &st
     if (state.holds_slots && silent_for(state.client) >= client_silence) {
         probe(shared::OPERATION_PROBE_CLIENT, key, state);
     }
-    // The kernel repeats a FIN that it sent in the client's name only when the client sends something.
+    // The programs retransmit a FIN that they sent on the client's behalf only when the client sends a packet, so for a
+    // silent client it is retransmitted here.
     if (state.state == shared::FLOW_CLOSING && state.app.acked + state.client_seq_offset != state.client.next) {
         control_.run(shared::OPERATION_CLOSE_IF_IDLE, key, state.id);
     }
@@ -59,7 +60,8 @@ void Sweep::inspect(const shared::flow_key &key, const shared::flow_tracking &st
     }
 }
 
-// Probes are counted rather than seconds, so that the time for which no daemon ran is held against nobody.
+// This counts probes rather than seconds, so that time during which no daemon ran does not count as a failure to
+// answer.
 void Sweep::probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state) {
     const bool of_app = operation == shared::OPERATION_PROBE_APP;
     Probed &probed = of_app ? apps_ : clients_;
@@ -73,32 +75,33 @@ void Sweep::probe(shared::operation operation, const shared::flow_key &key, cons
         silence.probes += control_.run(operation, key, state.id);
         probed.now[key] = silence;
     } else {
-        const bool only_watched = settings_.observing && !shared::is_edited(&state);
-        control_.run(only_watched ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
+        const bool only_observed = settings_.observing && !shared::is_edited(&state);
+        control_.run(only_observed ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
                      shared::REJECTED_UNRESPONSIVE);
     }
 }
 
-// A listing is not a snapshot and can miss a connection, so it takes two in a row.
-void Sweep::forget_closed(const FlowKeys &adopted) {
+// Forgets the pre-existing connections that the host no longer has. A netlink dump is not atomic and can miss a
+// connection, so one must be missing from two dumps in a row.
+void Sweep::forget_closed(const FlowKeys &preexisting) {
     listed_at_ = tick_;
     const FlowKeys unlisted_before = std::exchange(unlisted_, {});
-    if (adopted.empty()) return;
+    if (preexisting.empty()) return;
 
     Ports ports;
-    for (const shared::flow_key &key : adopted) ports.insert(ntohs(key.server_port));
+    for (const shared::flow_key &key : preexisting) ports.insert(ntohs(key.server_port));
     const FlowKeys open = list_open_connections(ports);
-    for (const shared::flow_key &key : adopted) {
+    for (const shared::flow_key &key : preexisting) {
         if (open.contains(key)) continue;
         if (unlisted_before.contains(key)) {
-            control_.run(shared::OPERATION_FORGET, key, 0); // an adopted flow has no id
+            control_.run(shared::OPERATION_FORGET, key, 0); // a pre-existing connection's entry has no id
         } else {
             unlisted_.insert(key);
         }
     }
 }
 
-// They may hold tokens.
+// Erases the partial request heads that no flow is using, because they may contain tokens.
 void Sweep::erase_stale_heads() const {
     const KeySet<shared::flow_key> heads(maps_.descriptor("partial_heads"));
     for (const shared::flow_key &key : heads.keys()) {

@@ -1,4 +1,5 @@
-// One look at every flow. Age alone never ends a connection: an end that is silent gets asked whether it is there.
+// Walks the flow table periodically and removes dead connections. Age alone never ends a connection: a silent peer is
+// probed first.
 #pragma once
 
 #include <map>
@@ -13,7 +14,8 @@ namespace penstock {
 // Belongs to the `sweeps` thread once the daemon has started.
 class Sweep {
 public:
-    // In seconds, and in sweeps. docs/deployment.md gives the timeouts that follow from them.
+    // The *_probes_max values count probes, one per sweep; the rest are seconds. docs/deployment.md gives the timeouts
+    // that follow from them.
     static constexpr uint32_t interval = 5;
     static constexpr uint32_t app_silence = 120, closing_silence = 10, app_probes_max = 60;
     static constexpr uint32_t client_silence = 10, client_probes_max = 3;
@@ -26,14 +28,14 @@ public:
     // Takes the time from settings.tick.
     void run();
 
-    // Their sockets went with the daemon that made them.
+    // Resets the connections that an earlier daemon was relaying, since their sockets closed when it ended.
     void reset_flows_of_earlier_daemons();
 
 private:
     struct Silence {
         uint32_t flow_id, heard_at, probes;
     };
-    // The ends that this sweep probed, and that the one before it did.
+    // The peers that this sweep probed, and those that the previous sweep probed.
     struct Probed {
         std::map<shared::flow_key, Silence, FlowKeyOrder> now, before;
     };
@@ -41,7 +43,7 @@ private:
     uint32_t silent_for(const shared::end &end) const;
     void inspect(const shared::flow_key &key, const shared::flow_tracking &state);
     void probe(shared::operation operation, const shared::flow_key &key, const shared::flow_tracking &state);
-    void forget_closed(const FlowKeys &adopted);
+    void forget_closed(const FlowKeys &preexisting);
     void erase_stale_heads() const;
 
     const Maps &maps_;
@@ -50,7 +52,7 @@ private:
     ControlProgram &control_;
     uint32_t tick_ = 0, listed_at_ = 0;
     Probed apps_, clients_;
-    FlowKeys unlisted_; // adopted flows that the last listing lacked
+    FlowKeys unlisted_; // pre-existing connections that were missing from the last listing of the host's connections
 };
 
 } // namespace penstock

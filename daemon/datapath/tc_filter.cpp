@@ -36,26 +36,18 @@ bpf_tc_hook hook_at(const Interface &interface, int points) {
     return hook;
 }
 
-// "clsact", "ingress", or nothing.
-std::string ingress_discipline(const Interface &interface) {
-    std::string kind;
-    NetlinkRequest request(RTM_GETQDISC, NLM_F_DUMP, tcmsg{});
-    Netlink(NETLINK_ROUTE).ask(request, "cannot list the queueing disciplines", [&](NetlinkData reply) {
-        const auto header = reply.as<tcmsg>();
-        if (static_cast<unsigned>(header.tcm_ifindex) == interface.index && header.tcm_parent == TC_H_CLSACT) {
-            kind = reply.after<tcmsg>()[TCA_KIND].text();
-        }
-    });
-    return kind;
-}
-
 } // namespace
 
 void TcFilter::check_qdisc(const Interface &interface) {
-    if (ingress_discipline(interface) != "ingress") return;
-    throw std::runtime_error("interface " + interface.name +
-                             " has an `ingress` qdisc, which cannot hold a program for egress; replace it with "
-                             "`clsact`, which takes the same filters");
+    NetlinkRequest request(RTM_GETQDISC, NLM_F_DUMP, tcmsg{});
+    Netlink(NETLINK_ROUTE).ask(request, "cannot list the queueing disciplines", [&](NetlinkData reply) {
+        const auto header = reply.as<tcmsg>();
+        if (static_cast<unsigned>(header.tcm_ifindex) != interface.index || header.tcm_parent != TC_H_CLSACT) return;
+        if (reply.after<tcmsg>()[TCA_KIND].text() != "ingress") return;
+        throw std::runtime_error("interface " + interface.name +
+                                 " has an `ingress` qdisc, which cannot hold a program for egress; replace it with "
+                                 "`clsact`, which takes the same filters");
+    });
 }
 
 TcFilter::TcFilter(const std::string &instance, Interface interface, Direction direction)
@@ -87,7 +79,8 @@ void TcFilter::attach_first(int program) const {
     set(first_usable_priority(filters(direction_)), earlier.empty() ? handle_ : earlier[0].handle ^ other_handle_bit,
         program);
     if (earlier.empty()) return;
-    // Waits for the packets that were already past the new filter's place, which only the earlier one can see.
+    // Packets that were already past the new filter's position still need the earlier filter, so wait for them (an RCU
+    // grace period) before removing it.
     ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
     erase(earlier[0]);
 }
@@ -95,7 +88,7 @@ void TcFilter::attach_first(int program) const {
 void TcFilter::replace(int program) const {
     const std::vector<Filter> present = ours();
     if (present.empty()) throw std::runtime_error("the filter on " + interface_.name + " has been removed");
-    if (present.size() > 1) erase(present[1]); // a crash in attach_first() can leave it
+    if (present.size() > 1) erase(present[1]); // left over from a crash in attach_first()
     set(present[0].priority, present[0].handle, program);
 }
 
@@ -108,7 +101,7 @@ void TcFilter::remove() const {
     }
 }
 
-// Within one priority the newest filter runs first.
+// The lowest priority number that our filter can share. Within one priority, the newest filter runs first.
 uint32_t TcFilter::first_usable_priority(const std::vector<Filter> &filters) {
     std::set<uint32_t> unusable;
     for (const Filter &filter : filters) {

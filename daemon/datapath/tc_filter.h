@@ -9,7 +9,7 @@ namespace penstock {
 // The filter is known by a handle made from the instance's name, so any process can find it again.
 class TcFilter : public TcHook {
 public:
-    // Throws if the interface's queueing discipline leaves no place for the filters.
+    // Throws if the interface has an `ingress` qdisc, which prevents adding a clsact qdisc.
     static void check_qdisc(const Interface &interface);
 
     TcFilter(const std::string &instance, Interface interface, Direction direction);
@@ -24,7 +24,7 @@ private:
     struct Filter {
         uint32_t chain, priority, handle, program_id;
         std::string kind;
-        bool is_plain_bpf; // for every protocol, like ours; only such filters can share a priority with it
+        bool is_plain_bpf; // a BPF filter for all protocols, like ours; no other kind can share our priority
     };
 
     static uint32_t first_usable_priority(const std::vector<Filter> &filters);

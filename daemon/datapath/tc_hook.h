@@ -1,4 +1,4 @@
-// One direction of an interface's traffic control, as one instance sees it.
+// The interface through which an instance attaches a program to a TC hook, at ingress or egress.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ class TcHook {
 public:
     struct Entry {
         uint32_t program_id = 0; // 0 for a filter that is not a BPF program
-        std::string description; // of how it is attached, such as "a u32 filter of priority 1"
+        std::string description; // how it is attached, such as "a u32 filter of priority 1"
         bool is_ours = false;
         bool can_be_overtaken = true;
     };

@@ -29,7 +29,7 @@ bool can_overtake(const TcHook &hook) {
     return std::ranges::any_of(obstacles_in(hook), &TcHook::Entry::can_be_overtaken);
 }
 
-// bpf/tcp/move.h has the other half of this.
+// The program is briefly attached twice. The wrappers in bpf/tcp/move.h make it run only once for each packet.
 void move_to_front(const TcHook &hook, Direction direction, const Programs &programs) {
     const int program = programs.program_descriptor("wire_" + name_of(direction));
     const std::string wrapper = direction == Direction::ingress ? "wire_in" : "wire_out";
@@ -72,7 +72,7 @@ std::vector<TcHook::Entry> TcPrograms::all_at_ingress() const {
     return all;
 }
 
-void TcPrograms::check_place() const {
+void TcPrograms::check_qdisc() const {
     if (!TcxLink::is_available()) TcFilter::check_qdisc(interface_);
 }
 

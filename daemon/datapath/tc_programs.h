@@ -17,21 +17,22 @@ class TcPrograms {
 public:
     TcPrograms(const Pins &pins, Interface interface);
 
-    bool exist() const;
-    bool are_complete() const;
-    // Everybody's programs and filters, of both kinds.
+    bool exist() const;        // in either direction, of either kind
+    bool are_complete() const; // in both directions, of the kind that this kernel uses
+    // All TCX programs and filters at ingress, whoever attached them.
     std::vector<TcHook::Entry> all_at_ingress() const;
 
-    // Throws if the interface has no place for them.
-    void check_place() const;
+    // Throws if filters are needed and the interface's qdisc cannot hold them.
+    void check_qdisc() const;
     // Adds each ahead of other programs, or replaces it where it is without missing a packet.
     void attach(const Programs &programs) const;
     void remove() const;
 
-    // Says what runs ahead of them, or is empty. Other instances do not count: they hand on all but their own ports.
+    // Describes the first program or filter that runs ahead of ours, or is empty. Other instances of Penstock do not
+    // count, since they pass on every packet that is not for their own ports.
     std::string obstacle() const;
     bool can_move_forward() const;
-    // Every packet meets them exactly once meanwhile.
+    // Moves the programs ahead of others. Every packet is still processed exactly once during the move.
     void move_forward(const Programs &programs) const;
 
 private:

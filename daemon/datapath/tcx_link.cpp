@@ -16,7 +16,6 @@ constexpr uint32_t before_all = 1U << 3;
 
 constexpr uint32_t programs_max = 64; // the kernel's limit for one hook
 constexpr unsigned loopback_index = 1;
-const std::string pin_prefix = "tcx_";
 
 bpf_attach_type attach_type(Direction direction) {
     return static_cast<bpf_attach_type>(direction == Direction::ingress ? tcx_ingress : tcx_egress);
@@ -54,14 +53,10 @@ bool TcxLink::is_available() {
     return available;
 }
 
-void TcxLink::remove_except(const Pins &pins, const std::set<unsigned> &kept) {
-    pins.remove_links_except(pin_prefix, kept);
-}
-
 TcxLink::TcxLink(const Pins &pins, Interface interface, Direction direction)
     : pins_(pins), interface_(std::move(interface)), direction_(direction),
-      pin_(pin_prefix + name_of(direction) + "_" + std::to_string(interface_.index)),
-      new_pin_(pin_prefix + "new_" + name_of(direction) + "_" + std::to_string(interface_.index)) {}
+      pin_(tcx_pin_prefix + name_of(direction) + "_" + std::to_string(interface_.index)),
+      new_pin_(tcx_pin_prefix + "new_" + name_of(direction) + "_" + std::to_string(interface_.index)) {}
 
 std::vector<TcHook::Entry> TcxLink::list() const {
     const uint32_t ours = program_of(pins_.open(pin_));
@@ -76,10 +71,10 @@ void TcxLink::attach_first(int program) const {
     auto options = libbpf_options<bpf_link_create_opts>();
     options.flags = before_all;
     const Descriptor earlier = pins_.open(pin_);
-    pins_.remove_link(new_pin_); // a crash can leave it
+    pins_.remove_link(new_pin_); // left over if an earlier daemon crashed before the rename below
     const Descriptor link(checked(bpf_link_create(program, interface_.index, attach_type(direction_), &options),
                                   "cannot attach to " + interface_.name));
-    // The rename swaps the two pins in one step, so that a link stays attached wherever the daemon may crash.
+    // The rename swaps the two pins in one step, so that a link stays attached whenever the daemon crashes.
     pins_.add(new_pin_, link.get());
     std::filesystem::rename(pins_.folder() / new_pin_, pins_.folder() / pin_);
     if (earlier) checked(bpf_link_detach(earlier.get()), "cannot detach from " + interface_.name);

@@ -1,20 +1,18 @@
 // The pinned TCX link that holds an instance's program on one direction of an interface.
 #pragma once
 
-#include <set>
-
 #include "daemon/datapath/pins.h"
 #include "daemon/datapath/tc_hook.h"
 #include "daemon/net/interfaces.h"
 
 namespace penstock {
 
+inline const std::string tcx_pin_prefix = "tcx_";
+
 class TcxLink : public TcHook {
 public:
-    // False before Linux 6.6. Tests set PENSTOCK_NO_TCX to try the way of those kernels on a newer one.
+    // False before Linux 6.6. Tests set PENSTOCK_NO_TCX to use clsact filters on a newer kernel too.
     static bool is_available();
-    // Removes the links of all interfaces but those with these indexes.
-    static void remove_except(const Pins &pins, const std::set<unsigned> &kept);
 
     TcxLink(const Pins &pins, Interface interface, Direction direction);
 

@@ -9,9 +9,7 @@
 namespace penstock {
 namespace {
 
-const std::string pin_prefix = "xdp_"; // followed by the interface's index
-
-// Why the driver's XDP would cost other traffic something, or nothing if it would not.
+// Says how XDP in driver mode would harm other traffic on the interface. Empty if it would not.
 std::string harm_of_xdp(const Interface &interface) {
     if (interface.kind == "veth") return "it would take segmentation offload away from the veth's peer";
     if (interface.kind == "bond") return "it could take all of the bond's links down for a moment";
@@ -24,9 +22,9 @@ std::string harm_of_xdp(const Interface &interface) {
 } // namespace
 
 void attach_xdp(const Pins &pins, const Interface &interface, int program) {
-    const std::string pin = pin_prefix + std::to_string(interface.index);
+    const std::string pin = xdp_pin_prefix + std::to_string(interface.index);
     if (const Descriptor link = pins.open(pin); link && bpf_link_update(link.get(), program, nullptr) == 0) return;
-    pins.remove_link(pin); // it outlived an earlier interface with this index
+    pins.remove_link(pin); // any link that is still pinned belongs to an earlier interface with this index
 
     if (const std::string harm = harm_of_xdp(interface); !harm.empty()) throw std::runtime_error(harm);
     auto options = libbpf_options<bpf_link_create_opts>();
@@ -35,7 +33,5 @@ void attach_xdp(const Pins &pins, const Interface &interface, int program) {
     if (link == -EBUSY || link == -EEXIST) throw std::runtime_error("another XDP program is attached there");
     pins.add(pin, Descriptor(checked(link, "the driver does not take the program")).get());
 }
-
-void remove_xdp_except(const Pins &pins, const std::set<unsigned> &kept) { pins.remove_links_except(pin_prefix, kept); }
 
 } // namespace penstock

@@ -26,7 +26,7 @@ constexpr const char *own_namespace = "/proc/thread-self/ns/net";
 constexpr std::chrono::milliseconds lock_interval(10), lock_timeout(3000);
 constexpr uint32_t features_max = 256;
 
-// Each ethtool command is a header followed by an array. This gives the whole, as words, or zeros on failure.
+// Each ethtool command is a header followed by an array. Returns both as 32-bit words, or zeros on failure.
 std::vector<uint32_t> ask_ethtool(const Interface &interface, std::vector<uint32_t> header, size_t array_bytes) {
     std::vector<uint32_t> words = std::move(header);
     words.resize(words.size() + array_bytes / sizeof(uint32_t));

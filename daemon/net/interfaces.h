@@ -23,13 +23,13 @@ std::vector<Interface> list_interfaces();
 // Whether a feature is on, by the kernel's name for it, such as "rx-gro-hw".
 bool has_offload(const Interface &interface, const std::string &feature);
 
-// Makes instances take turns at changing the interfaces, until the result is closed. Any process in the namespace
-// could hold this lock for ever, so after a few seconds it returns without it.
+// Locks the namespace until the result is closed, so that only one instance at a time changes its interfaces. Any
+// process in the namespace could hold this lock for ever, so after a few seconds it returns without the lock.
 Descriptor lock_network_namespace();
 
 uint64_t current_network_namespace(); // its inode
 
-// Moves the calling thread there, if a process or `ip netns` still holds that namespace.
+// Moves the calling thread into the namespace with that inode, if a process or `ip netns` still holds that namespace.
 bool enter_network_namespace(uint64_t inode);
 
 } // namespace penstock

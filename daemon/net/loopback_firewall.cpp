@@ -1,5 +1,5 @@
-// Rule sets come in many forms, so this tries one out: it sends a reset that belongs to no connection, which the
-// tracker calls invalid and TCP ignores, and sees whether it arrives.
+// Detects a firewall that drops INVALID packets on `lo`. Rule sets come in too many forms to parse, so this sends a
+// reset that belongs to no connection, which conntrack marks INVALID and TCP ignores, and checks whether it arrives.
 #include "daemon/net/loopback_firewall.h"
 
 #include <linux/filter.h>
@@ -18,8 +18,8 @@ namespace {
 constexpr uint16_t unused_port = 1, probe_sequence = 0x5053;
 constexpr int arrival_timeout_ms = 500;
 
-bool tracker_checks_windows() {
-    int is_liberal = 1; // there is no such file while no tracker is loaded
+bool conntrack_checks_windows() {
+    int is_liberal = 1; // there is no such file unless conntrack is loaded
     std::ifstream("/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal") >> is_liberal;
     return !is_liberal;
 }
@@ -48,7 +48,7 @@ Descriptor open_probe_socket() {
         BPF_STMT(BPF_RET | BPF_K, 0),
     }};
     set_option(socket, SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{only_probes.size(), only_probes.data()});
-    while (::recv(socket.get(), nullptr, 0, MSG_DONTWAIT) >= 0) continue; // what came before the filter
+    while (::recv(socket.get(), nullptr, 0, MSG_DONTWAIT) >= 0) continue; // discard what arrived before the filter
     return socket;
 }
 
@@ -64,7 +64,7 @@ bool is_dropped(const tcphdr &probe) {
 } // namespace
 
 std::optional<std::string> loopback_firewall_fault(const std::set<uint16_t> &ports) {
-    if (!tracker_checks_windows()) return std::nullopt;
+    if (!conntrack_checks_windows()) return std::nullopt;
     for (const uint16_t port : ports) {
         if (!is_dropped(stray_reset(unused_port, port)) && !is_dropped(stray_reset(port, unused_port))) continue;
         return "the firewall drops INVALID packets of port " + std::to_string(port) +

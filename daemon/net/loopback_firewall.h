@@ -8,8 +8,8 @@
 
 namespace penstock {
 
-// On loopback one connection tracker sees both ends' numbers, and calls some packets invalid. If the firewall drops
-// such packets on one of `ports`, says so and what to do about it.
+// On loopback, conntrack sees a connection's sequence numbers both before and after the programs edit them, and so
+// marks some packets INVALID. If the firewall drops such packets on one of `ports`, returns the fault and its remedy.
 std::optional<std::string> loopback_firewall_fault(const std::set<uint16_t> &ports);
 
 } // namespace penstock

@@ -19,7 +19,8 @@ int keep_reply(const nlmsghdr *message, void *replies) {
     return MNL_CB_OK;
 }
 
-// Both kinds of last message open with an error number. libmnl alone would take a failed dump for an empty one.
+// NLMSG_DONE and NLMSG_ERROR both start with an error number. libmnl ignores that of NLMSG_DONE, and so would take a
+// failed dump for an empty one.
 int finish(const nlmsghdr *message, void * /*replies*/) {
     const int error = *static_cast<const int *>(mnl_nlmsg_get_payload(message));
     if (error >= 0) return MNL_CB_STOP;
@@ -92,7 +93,7 @@ void Netlink::ask(NetlinkRequest &request, const std::string &attempt, const std
     std::vector<char> buffer(reply_size_max);
     for (int progress = MNL_CB_OK; progress == MNL_CB_OK;) {
         const size_t size = checked(mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size()), attempt);
-        // Gathered first, so that no exception of `read` passes through C.
+        // The replies are collected first, so that an exception from `read` does not pass through libmnl's C code.
         std::vector<NetlinkData> replies;
         progress = checked(mnl_cb_run2(buffer.data(), size, sequence_, mnl_socket_get_portid(socket_.get()), keep_reply,
                                        &replies, on_control.data(), on_control.size()),

@@ -74,7 +74,7 @@ public:
         return NetlinkData(bytes_.subspan(std::min<size_t>(NLMSG_ALIGN(sizeof(Header)), bytes_.size())));
     }
 
-    // One of the attributes that this consists of.
+    // The attribute of this type, when the data is a list of attributes.
     NetlinkData operator[](uint16_t type) const;
 
 private:
@@ -87,7 +87,7 @@ public:
     // `bus` is such as NETLINK_ROUTE; `groups` are the notifications to receive, such as RTMGRP_LINK.
     explicit Netlink(int bus, unsigned groups = 0);
 
-    // Gives each reply to `read` and waits for the last. A refusal is a std::system_error that opens with `attempt`.
+    // Gives each reply to `read` and waits for the last. A refusal is a std::system_error that starts with `attempt`.
     void ask(NetlinkRequest &request, const std::string &attempt, const std::function<void(NetlinkData)> &read = {});
 
     int descriptor() const;

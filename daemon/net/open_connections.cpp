@@ -60,7 +60,7 @@ void add_if_open(FlowKeys &found, const Ports &ports, NetlinkData entry) {
                   .server_port = server_port});
 }
 
-void add_tracked(FlowKeys &found, const Ports &ports) try {
+void add_conntrack_entries(FlowKeys &found, const Ports &ports) try {
     NetlinkRequest request(NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET, NLM_F_DUMP, nfgenmsg{});
     Netlink(NETLINK_NETFILTER).ask(request, "cannot list the tracked connections", [&](NetlinkData entry) {
         add_if_open(found, ports, entry);
@@ -70,31 +70,24 @@ void add_tracked(FlowKeys &found, const Ports &ports) try {
     if (failure.code() != std::errc::protocol_not_supported && failure.code() != std::errc::invalid_argument) throw;
 }
 
-using AddressWords = std::array<uint32_t, 4>;
-
-std::set<AddressWords> own_addresses() {
-    std::set<AddressWords> own;
-    NetlinkRequest request(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{});
-    Netlink(NETLINK_ROUTE).ask(request, "cannot list the host's addresses", [&](NetlinkData reply) {
-        const NetlinkData attributes = reply.after<ifaddrmsg>();
-        const NetlinkData local = attributes[IFA_LOCAL] ? attributes[IFA_LOCAL] : attributes[IFA_ADDRESS];
-        own.insert(std::to_array(address_in(reply.as<ifaddrmsg>().ifa_family, local.as<shared::address>()).words));
-    });
-    return own;
-}
-
 } // namespace
 
 FlowKeys list_open_connections(const Ports &ports) {
     FlowKeys found;
     add_sockets(found, ports, AF_INET);
     add_sockets(found, ports, AF_INET6);
-    add_tracked(found, ports);
+    add_conntrack_entries(found, ports);
     return found;
 }
 
 void drop_local_clients(FlowKeys &connections) {
-    const std::set<AddressWords> own = own_addresses();
+    std::set<std::array<uint32_t, 4>> own;
+    NetlinkRequest request(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{});
+    Netlink(NETLINK_ROUTE).ask(request, "cannot list the host's addresses", [&](NetlinkData reply) {
+        const NetlinkData attributes = reply.after<ifaddrmsg>();
+        const NetlinkData local = attributes[IFA_LOCAL] ? attributes[IFA_LOCAL] : attributes[IFA_ADDRESS];
+        own.insert(std::to_array(address_in(reply.as<ifaddrmsg>().ifa_family, local.as<shared::address>()).words));
+    });
     std::erase_if(connections, [&](const shared::flow_key &connection) {
         return shared::is_loopback(&connection.client) || own.contains(std::to_array(connection.client.words));
     });

@@ -1,4 +1,4 @@
-// The TCP connections that the host's own stack knows of: its sockets, and those that it tracks while forwarding.
+// Lists the TCP connections that the host knows of: its own sockets, and the forwarded connections in conntrack.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +18,10 @@ struct FlowKeyOrder {
 using FlowKeys = std::set<shared::flow_key, FlowKeyOrder>;
 using Ports = std::set<uint16_t>;
 
-// Those to one of `ports`, with the addresses that they have on the wire, before any translation.
+// The open connections to any of `ports`, with the addresses that they have on the wire, before any NAT.
 FlowKeys list_open_connections(const Ports &ports);
 
-// Takes out the connections that this host itself opened. They can reach us only by `lo`.
+// Removes the connections that this host itself opened. They can reach us only by `lo`.
 void drop_local_clients(FlowKeys &connections);
 
 } // namespace penstock

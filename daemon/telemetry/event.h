@@ -8,7 +8,7 @@
 
 namespace penstock {
 
-// Its text is printable.
+// All of its strings are safe to print on a terminal.
 struct Event {
     std::int64_t time_us = 0; // Unix time
     std::string result;       // as result_name gives it, or "denied" for a 403, or "rejected"
@@ -17,7 +17,7 @@ struct Event {
     std::string address, method, path;
     std::uint32_t wait = 0;  // seconds
     bool observed = false;   // the request passed, because the mode was "observe"
-    bool by_address = false; // it is known by its address, so anyone can make any number of its kind
+    bool by_address = false; // its key is a client address, so an attacker can create any number of such keys
     std::uint64_t count = 1; // under load, one event stands for several like it
 };
 

@@ -1,4 +1,4 @@
-// Takes events from the kernel's ring.
+// Reads events from the kernel's ring buffer and from its per-second totals.
 #include "daemon/telemetry/event_feed.h"
 
 #include <bpf/libbpf.h>
@@ -13,19 +13,15 @@ namespace {
 // More than the kernel's ring holds, so that a follower who keeps up misses nothing.
 constexpr std::size_t recent_max = 4096;
 
-ring_buffer *open_ring(const Maps &maps, ring_buffer_sample_fn callback, void *context) {
-    ring_buffer *ring = ring_buffer__new(maps.descriptor("events"), callback, context, nullptr);
-    checked(ring ? 0 : -1, "cannot read the kernel's events");
-    return ring;
-}
-
 } // namespace
 
-void EventFeed::FreeRing::operator()(ring_buffer *ring) const { ring_buffer__free(ring); }
-
 EventFeed::EventFeed(const Maps &maps, const LimitClock &clock, Database &database)
-    : maps_(maps), clock_(clock), history_(database), ring_(open_ring(maps, on_event, this)),
-      totals_(maps.descriptor("event_totals")), end_{.skipped = maps.total_counters().events_skipped} {}
+    : maps_(maps), clock_(clock), history_(database),
+      ring_(ring_buffer__new(maps.descriptor("events"), on_event, this, nullptr), ring_buffer__free),
+      totals_(maps.descriptor("event_totals")) {
+    checked(ring_ ? 0 : -1, "cannot read the kernel's events");
+    end_.skipped = maps.total_counters().events_skipped;
+}
 
 EventFeed::~EventFeed() {
     try {
@@ -39,7 +35,7 @@ EventFeed::~EventFeed() {
 int EventFeed::on_event(void *feed, void *bytes, std::size_t) {
     auto &self = *static_cast<EventFeed *>(feed);
     self.add(*static_cast<const shared::event *>(bytes));
-    // libbpf would go on for as long as the kernel keeps up.
+    // Stop after a while, or libbpf would keep reading for as long as the kernel keeps writing.
     return ++self.drained_ < recent_max ? 0 : -EAGAIN;
 }
 
@@ -51,13 +47,14 @@ void EventFeed::add(const shared::event &raw) {
     end_.taken++;
 }
 
-// The programs still add to the totals of the present second, so those stay, and only what is new in them is taken.
-void EventFeed::add_totals(bool of_present_second) {
+// Under load, the programs add up similar events in a total for each second. They are still adding to the current
+// second's totals, so those stay in the map, and only their growth since the last call becomes an event.
+void EventFeed::add_totals(bool include_current_second) {
     const std::uint32_t tick = clock_.tick();
-    if (!of_present_second && tick == totals_tick_) return;
+    if (!include_current_second && tick == totals_tick_) return;
     totals_tick_ = tick;
     totals_.for_each([&](const shared::event_total_key &key, shared::event total) {
-        if (key.tick == tick && !of_present_second) return;
+        if (key.tick == tick && !include_current_second) return;
         std::uint64_t &taken = totals_taken_[{key.hash, key.tick, key.writer}];
         total.count -= std::exchange(taken, total.count);
         if (total.count) add(total);
@@ -67,11 +64,11 @@ void EventFeed::add_totals(bool of_present_second) {
     });
 }
 
-void EventFeed::drain(bool wholly) {
+void EventFeed::drain(bool include_current_second) {
     const std::lock_guard lock(mutex_);
     drained_ = 0;
     ring_buffer__consume(ring_.get());
-    add_totals(wholly);
+    add_totals(include_current_second);
     const std::uint64_t skipped = maps_.total_counters().events_skipped;
     if (skipped > end_.skipped) history_.add_skipped(skipped - end_.skipped, unix_us(clock_.now()));
     end_.skipped = skipped;

@@ -1,4 +1,4 @@
-// Takes events from the kernel's ring, for the history and for those who follow them live.
+// Reads events from the kernel's ring buffer, for the history and for `penstock events` to follow live.
 #pragma once
 
 #include <deque>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "daemon/datapath/clock.h"
-#include "daemon/datapath/map.h"
 #include "daemon/datapath/maps.h"
 #include "daemon/telemetry/history.h"
 
@@ -14,7 +13,7 @@ struct ring_buffer;
 
 namespace penstock {
 
-// Thread-safe. Nobody waits for a follower: one who falls behind is told how many events it missed.
+// Thread-safe. A slow follower blocks nothing: if it falls behind, it is told how many events it missed.
 class EventFeed {
 public:
     // How far one follower has read.
@@ -30,8 +29,9 @@ public:
     EventFeed(const Maps &maps, const LimitClock &clock, Database &database);
     ~EventFeed();
 
-    // Empties the kernel's ring; call it several times a second. `wholly` also takes the totals of the present second.
-    void drain(bool wholly);
+    // Empties the kernel's ring buffer and reads the totals of past seconds, and of the current second too if asked.
+    // Call it several times a second.
+    void drain(bool include_current_second);
     // Drains, and writes the history to disk.
     void save();
 
@@ -43,20 +43,16 @@ public:
     std::uint64_t read_history(std::chrono::microseconds length, const std::function<void(const Event &)> &visit);
 
 private:
-    struct FreeRing {
-        void operator()(ring_buffer *ring) const;
-    };
-
     static int on_event(void *feed, void *bytes, std::size_t size);
     void add(const shared::event &raw);
-    void add_totals(bool of_present_second);
+    void add_totals(bool include_current_second);
 
     const Maps &maps_;
     const LimitClock &clock_;
     History history_;
 
     std::mutex mutex_;
-    std::unique_ptr<ring_buffer, FreeRing> ring_;
+    std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> ring_;
     Map<shared::event_total_key, shared::event> totals_;
     std::map<std::tuple<std::uint64_t, std::uint32_t, std::uint32_t>, std::uint64_t> totals_taken_; // counts, by key
     std::uint32_t totals_tick_ = 0;

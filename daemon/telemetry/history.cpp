@@ -1,4 +1,4 @@
-// The events of the last days, in a bounded part of the database.
+// Keeps the events of the last days in the database, in a bounded number of rows.
 #include "daemon/telemetry/history.h"
 
 #include <algorithm>
@@ -15,12 +15,12 @@ constexpr std::size_t tallies_max = 32768;
 constexpr std::size_t page_rows = 1024;
 constexpr const char *skipped_result = "skipped";
 
-std::size_t subject_of(const Event &event) {
+std::size_t tally_key(const Event &event) {
     return std::hash<std::string>()(event.limit + ' ' + event.result + ' ' + event.reason + ' ' +
                                     (event.limit.empty() ? event.address : event.key));
 }
 
-// A rejection meets no limit, so its reason is stored in that column.
+// A rejected request has no limit, so its reason is stored in the limit_name column.
 Event read_event(const Statement &row) {
     const bool is_rejection = row.text(1) == "rejected";
     return {.time_us = row.integer(0),
@@ -75,7 +75,7 @@ void History::add(const Event &event) {
         std::erase_if(tallies_, [](const auto &entry) { return entry.second.rows == 1; });
         if (tallies_.size() > tallies_max / 2) tallies_.clear();
     }
-    Tally &tally = tallies_[subject_of(event)];
+    Tally &tally = tallies_[tally_key(event)];
     const Partition first = event.by_address ? first_of_address : first_of_caller;
     const Partition later = event.by_address ? later_of_address : later_of_caller;
     if (tally.rows < bounds_.rows_per_key_hour) {
@@ -91,24 +91,24 @@ void History::add_skipped(std::uint64_t count, std::int64_t time_us) {
 }
 
 void History::write(const Rows &rows, std::int64_t now_us) {
-    const bool ages = now_us / hour_us != aged_in_hour_;
-    if (rows.empty() && !ages) return;
+    const bool expiry_is_due = now_us / hour_us != expired_in_hour_;
+    if (rows.empty() && !expiry_is_due) return;
     Transaction transaction(database_);
     Statement put = transaction.prepare("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    for (const auto &[place, event] : rows) {
-        put.run(place.first, place.second, event.time_us, event.result, event.limit + event.reason, event.key,
+    for (const auto &[key, event] : rows) {
+        put.run(key.first, key.second, event.time_us, event.result, event.limit + event.reason, event.key,
                 event.address, event.method, event.path, event.wait, event.observed, event.count);
     }
     Statement trim = transaction.prepare(
         "DELETE FROM events WHERE shelf = ?1 AND position <= (SELECT max(position) FROM events WHERE shelf = ?1) - ?2");
     for (int partition = 0; partition < partitions; partition++) trim.run(partition, bounds_.partition_rows);
-    if (ages) transaction.prepare("DELETE FROM events WHERE time < ?").run(now_us - bounds_.age.count());
+    if (expiry_is_due) transaction.prepare("DELETE FROM events WHERE time < ?").run(now_us - bounds_.age.count());
     transaction.commit();
-    aged_in_hour_ = now_us / hour_us;
+    expired_in_hour_ = now_us / hour_us;
 }
 
 void History::save(std::int64_t now_us) {
-    const std::lock_guard turn(saving_);
+    const std::lock_guard one_at_a_time(saving_);
     std::unique_lock lock(adding_);
     Rows rows = std::exchange(unsaved_, {});
     lock.unlock();
@@ -129,31 +129,32 @@ History::Rows History::unsaved() const {
     return unsaved_;
 }
 
-std::vector<History::Place> History::places_since(std::int64_t since_us) const {
+std::vector<History::RowKey> History::keys_since(std::int64_t since_us) const {
     DatabaseReader reader(database_);
     Statement rows =
         reader.prepare("SELECT shelf, position FROM events WHERE time >= ? ORDER BY time, shelf, position");
-    std::vector<Place> places;
-    for (rows.bind(since_us); rows.next();) places.emplace_back(rows.integer(0), rows.integer(1));
-    return places;
+    std::vector<RowKey> keys;
+    for (rows.bind(since_us); rows.next();) keys.emplace_back(rows.integer(0), rows.integer(1));
+    return keys;
 }
 
-std::vector<Event> History::events_at(std::span<const Place> places) const {
+std::vector<Event> History::events_at(std::span<const RowKey> keys) const {
     DatabaseReader reader(database_);
     Statement row = reader.prepare("SELECT time, result, limit_name, key, address, method, path, wait, observed, count "
                                    "FROM events WHERE shelf = ? AND position = ?");
     std::vector<Event> events;
-    for (const auto &[partition, position] : places) {
+    for (const auto &[partition, position] : keys) {
         if (row.bind(partition, position).next()) events.push_back(read_event(row));
     }
     return events;
 }
 
-// In pages, since `visit` may wait for a person, and the database's log cannot be emptied while a read is open.
+// Reads a page at a time, because `visit` may block on a slow reader and SQLite cannot checkpoint its write-ahead log
+// while a read is open.
 std::uint64_t History::read(std::int64_t since_us, const std::function<void(const Event &)> &visit) const {
     const Rows waiting = unsaved();
-    std::vector<Place> places = places_since(since_us);
-    std::erase_if(places, [&](const Place &place) { return waiting.contains(place); });
+    std::vector<RowKey> keys = keys_since(since_us);
+    std::erase_if(keys, [&](const RowKey &key) { return waiting.contains(key); });
     std::uint64_t skipped_count = 0;
     const auto take = [&](const Event &event) {
         if (event.result == skipped_result) {
@@ -162,12 +163,12 @@ std::uint64_t History::read(std::int64_t since_us, const std::function<void(cons
             visit(event);
         }
     };
-    for (std::size_t at = 0; at < places.size(); at += page_rows) {
-        std::ranges::for_each(events_at(std::span(places).subspan(at, std::min(page_rows, places.size() - at))), take);
+    for (std::size_t at = 0; at < keys.size(); at += page_rows) {
+        std::ranges::for_each(events_at(std::span(keys).subspan(at, std::min(page_rows, keys.size() - at))), take);
     }
 
     std::multimap<std::int64_t, const Event *> latest;
-    for (const auto &[place, event] : waiting) {
+    for (const auto &[key, event] : waiting) {
         if (event.time_us >= since_us) latest.emplace(event.time_us, &event);
     }
     for (const auto &[time_us, event] : latest) take(*event);

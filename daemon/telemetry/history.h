@@ -1,8 +1,9 @@
-// The events of the last days, in a bounded part of the database.
+// Keeps the events of the last days in the database, in a bounded number of rows.
 //
-// Events lie on shelves, each of which forgets its oldest when it is full. A key's first event in each hour has a shelf
-// apart from those that follow, and keys that are addresses have shelves apart from those of known callers. After its
-// first hundred in an hour, a key adds one row a minute. So a flood pushes out nobody else's answer, and costs little.
+// The rows are divided into partitions, each of which drops its oldest row when it is full. A key's first event in each
+// hour goes to a different partition from its later ones, and address keys have different partitions from known
+// callers. After 100 events in an hour, a key's events are merged into one row a minute. So a flood from one key, or
+// from many addresses, cannot push out the record of why another caller was refused.
 #pragma once
 
 #include <array>
@@ -51,8 +52,8 @@ private:
         partitions
     };
 
-    using Place = std::pair<int, std::int64_t>; // a shelf, and a position on it
-    using Rows = std::map<Place, Event>;
+    using RowKey = std::pair<int, std::int64_t>; // a partition (the `shelf` column), and a position in it
+    using Rows = std::map<RowKey, Event>;
 
     // What one key has added in the current hour.
     struct Tally {
@@ -65,8 +66,8 @@ private:
     void merge(Partition partition, Tally &tally, Event event);
     void write(const Rows &rows, std::int64_t now_us);
     Rows unsaved() const;
-    std::vector<Place> places_since(std::int64_t since_us) const;
-    std::vector<Event> events_at(std::span<const Place> places) const;
+    std::vector<RowKey> keys_since(std::int64_t since_us) const;
+    std::vector<Event> events_at(std::span<const RowKey> keys) const;
 
     Database &database_;
     const HistoryBounds bounds_;
@@ -79,7 +80,7 @@ private:
     std::int64_t hour_ = 0;
 
     mutable std::mutex saving_;
-    std::int64_t aged_in_hour_ = 0;
+    std::int64_t expired_in_hour_ = 0;
 };
 
 } // namespace penstock

@@ -17,9 +17,9 @@ namespace {
 
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-// Counting connections reads them all, so with more than this the count is reused for a while.
+// Counting connections reads the whole flow table, so above this many the count is reused for a while.
 constexpr std::uint64_t connections_counted_each_time = 10'000;
-constexpr std::chrono::seconds census_lifetime(30);
+constexpr std::chrono::seconds flow_counts_lifetime(30);
 
 struct Family : prometheus::MetricFamily {
     template <typename Number>
@@ -44,11 +44,11 @@ public:
     std::string text() const { return prometheus::TextSerializer().Serialize({families_.begin(), families_.end()}); }
 
 private:
-    std::deque<Family> families_; // references to them stay valid
+    std::deque<Family> families_; // a deque, so that references to its elements stay valid
 };
 
-double fill_ratio(std::int64_t used, std::uint32_t room) {
-    return room ? std::clamp(static_cast<double>(used) / room, 0.0, 1.0) : 0;
+double fill_ratio(std::int64_t used, std::uint32_t capacity) {
+    return capacity ? std::clamp(static_cast<double>(used) / capacity, 0.0, 1.0) : 0;
 }
 
 void report_limits(Report &report, const Maps &maps, const Generation &generation) {
@@ -116,10 +116,10 @@ void report_tables(Report &report, const Maps &maps, const Policy &policy, const
         .add(fill_ratio(connections, maps.flows.capacity()), {{"table", "connections"}});
 }
 
-void report_connections(Report &report, const FlowCounts &census) {
+void report_connections(Report &report, const FlowCounts &counts) {
     Family &unlimited = report.gauge("unlimited_connections", "Open connections that are not being limited.");
     for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
-        unlimited.add(census.by_reason[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
+        unlimited.add(counts.by_reason[reason], {{"reason", unmetered_name(shared::unmetered(reason))}});
     }
 }
 
@@ -142,15 +142,6 @@ void report_sources(Report &report, const Fleet &fleet, const Identities &identi
 
 } // namespace
 
-const FlowCounts &Metrics::census() {
-    const auto now = std::chrono::steady_clock::now();
-    if (census_.open <= connections_counted_each_time || now - census_taken_ >= census_lifetime) {
-        census_ = count_flows(maps_);
-        census_taken_ = now;
-    }
-    return census_;
-}
-
 std::string Metrics::text() {
     Report report;
     const shared::counters counters = maps_.total_counters();
@@ -160,7 +151,12 @@ std::string Metrics::text() {
     }
     report_decisions(report, maps_);
     report_traffic(report, counters);
-    report_connections(report, census());
+    const auto now = std::chrono::steady_clock::now();
+    if (flow_counts_.open <= connections_counted_each_time || now - flows_counted_at_ >= flow_counts_lifetime) {
+        flow_counts_ = count_flows(maps_);
+        flows_counted_at_ = now;
+    }
+    report_connections(report, flow_counts_);
     report_health(report, health_());
     report_sources(report, fleet_, identities_);
     report.gauge("observing", "1 in observe mode, when nothing is refused.").add(settings_.observing);

@@ -5,8 +5,7 @@
 #include <string>
 
 #include "daemon/datapath/active_policy.h"
-#include "daemon/datapath/flow_census.h"
-#include "daemon/datapath/maps.h"
+#include "daemon/datapath/flows.h"
 #include "daemon/telemetry/health.h"
 
 namespace penstock {
@@ -25,16 +24,14 @@ public:
     std::string text();
 
 private:
-    const FlowCounts &census();
-
     const Maps &maps_;
     const shared::settings &settings_;
     const ActivePolicy &active_policy_;
     const Fleet &fleet_;
     const Identities &identities_;
     HealthCheck health_;
-    FlowCounts census_;
-    std::chrono::steady_clock::time_point census_taken_;
+    FlowCounts flow_counts_;
+    std::chrono::steady_clock::time_point flows_counted_at_;
 };
 
 } // namespace penstock

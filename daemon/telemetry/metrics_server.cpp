@@ -77,7 +77,7 @@ private:
         });
     }
 
-    // Clients that stay silent or do not read give way to new ones.
+    // Closes the oldest connection, so that clients that send or read nothing cannot lock others out.
     void drop_oldest_if_full() {
         std::erase_if(scrapes_, [](const auto &scrape) { return scrape.expired(); });
         if (scrapes_.size() < clients_max) return;

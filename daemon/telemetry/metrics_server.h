@@ -1,4 +1,4 @@
-// Serves /metrics where the policy says.
+// Serves /metrics on the address that the policy gives.
 #pragma once
 
 #include <functional>

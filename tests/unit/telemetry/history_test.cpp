@@ -63,7 +63,7 @@ TEST_F(HistoryTest, MergesAFloodByTheMinuteAndLosesNoCount) {
     EXPECT_EQ(saved().back().time_us, now);
 }
 
-TEST_F(HistoryTest, OneKeysFloodErasesNobodysAnswer) {
+TEST_F(HistoryTest, OneKeysFloodErasesNoOtherKeysEvents) {
     refuse("quiet", 0);
     for (std::int64_t time = 0; time < 24 * hour; time += 20 * second) refuse("flood", time);
     EXPECT_EQ(saved("quiet").size(), 1U);

@@ -22,7 +22,7 @@ LiveState override_for(const std::string &org, int capacity) {
     return {.overrides = {{.limit = "b", .org = org, .params = bucket_params(capacity, "1/s")}}};
 }
 
-TEST_F(Publishing, ALimitKeepsItsSlotAndEqualParametersShareAnId) {
+TEST_F(Publishing, ALimitKeepsItsStatsIndexAndEqualParametersShareAnId) {
     const shared::limit before = publish(limits({{"b", 5}})).limits[0];
     const shared::policy &after = publish(limits({{"a", 5}, {"b", 5}, {"c", 6}}));
     EXPECT_EQ(after.limits[1].stats_index, before.stats_index);
@@ -33,7 +33,7 @@ TEST_F(Publishing, ALimitKeepsItsSlotAndEqualParametersShareAnId) {
     EXPECT_STREQ(kernel->maps.limit_stats[after.limits[2].stats_index].name, "c");
 }
 
-TEST_F(Publishing, OnlyChangedParametersGetANewDateEvenAcrossARestart) {
+TEST_F(Publishing, OnlyChangedParametersGetANewChangeTimeEvenAcrossARestart) {
     const auto dates_at = [&](uint64_t now_us, const std::string &text, const LiveState &live) {
         kernel->settings.supplied_now_us = now_us;
         const shared::policy &block = publish(text, live);
@@ -58,7 +58,7 @@ TEST_F(Publishing, SpecialParametersOfOldGenerationsDoNotPileUp) {
               15U);
 }
 
-TEST_F(Publishing, AReusedSlotStartsAtZero) {
+TEST_F(Publishing, AReusedStatsIndexStartsAtZero) {
     App app(lab.server);
     attach(bucket_policy(5));
     EXPECT_EQ(call(lab.client, lab.server.at(), get("/")).remaining(), 4);
@@ -89,7 +89,7 @@ TEST_F(Publishing, IdsOfParametersThatNothingUsesAreGivenOutAgain) {
     }
 }
 
-TEST_F(Publishing, SecretsAreDrawnOnceAndTheEpochGrows) {
+TEST_F(Publishing, SecretsAreDrawnOnceAndTheDaemonIdGrows) {
     attach(bucket_policy(5));
     const shared::digest secret = kernel->settings.token_secret;
     const uint32_t daemon_id = kernel->settings.daemon_id;

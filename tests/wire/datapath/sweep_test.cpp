@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "daemon/datapath/flow_census.h"
+#include "daemon/datapath/flows.h"
 #include "daemon/datapath/sweep.h"
 #include "daemon/policy/addresses.h"
 #include "tests/wire/datapath/kernel_test.h"
@@ -56,7 +56,7 @@ protected:
         }
     }
 
-    // The app's end, which the test works itself.
+    // The app's end, which the test controls directly.
     Connection accept() const {
         return Connection(Descriptor(checked(::accept4(listener.get(), {}, {}, SOCK_CLOEXEC), "accept")));
     }
@@ -68,7 +68,7 @@ protected:
         return client.read_response_head();
     }
 
-    // A socket in repair mode closes without a word, like one whose host has restarted.
+    // A socket in repair mode closes without sending a FIN or a reset, like one whose host has restarted.
     static void vanish(Connection &end) {
         set_option(end.socket(), IPPROTO_TCP, TCP_REPAIR, 1);
         end.close();
@@ -96,7 +96,7 @@ TEST_F(Sweeping, AnIdleConnectionIsNeverTimedOut) {
     }
 }
 
-TEST_F(Sweeping, NorIsOneToAContainerBehindAStrictFirewall) {
+TEST_F(Sweeping, AnIdleConnectionToAContainerBehindAStrictFirewallIsNeverTimedOut) {
     const Host &container = lab.add_unlinked_host("container");
     Lab::link(container, lab.server);
     container.sysctl("net.ipv4.tcp_invalid_ratelimit", "0");
@@ -169,7 +169,7 @@ TEST_F(Sweeping, AQuietStreamKeepsItsSlotUntilItsClientStopsAnswering) {
     EXPECT_EQ(exchange(next_client, next_app).status, 200);
 }
 
-TEST_F(Sweeping, AnAdoptedConnectionIsForgottenOnlyOnceTheHostHasLostIt) {
+TEST_F(Sweeping, APreexistingConnectionIsForgottenOnlyOnceTheHostHasLostIt) {
     Connection client(lab.client, lab.server.at());
     Connection app = accept();
     attach(bucket_policy(5));

@@ -1,4 +1,4 @@
-// What the lifecycle tests share: a look at all that an instance puts in the kernel.
+// What the lifecycle tests share: a listing of everything that an instance puts in the kernel.
 #pragma once
 
 #include <net/if.h>

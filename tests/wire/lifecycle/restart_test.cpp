@@ -128,7 +128,7 @@ TEST_F(Restart, WhatOnlyTheDaemonCanDecidePassesAndIsCountedWhileItIsDown) {
     EXPECT_EQ(penstock.totals().unmetered, 1U);
 }
 
-TEST_F(Restart, OrIsResetIfThePolicySaysSo) {
+TEST_F(Restart, WhatOnlyTheDaemonCanDecideIsResetWhileItIsDownIfThePolicySaysSo) {
     penstock.start("when_daemon_down = \"reset\"\n" + slow_policy(5));
     penstock.kill();
     Connection client = connect();

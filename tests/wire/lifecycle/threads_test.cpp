@@ -1,4 +1,4 @@
-// The daemon's threads, and the chores that they run.
+// The daemon's threads, and the periodic tasks that they run.
 #include <filesystem>
 #include <fstream>
 

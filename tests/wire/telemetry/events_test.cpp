@@ -3,14 +3,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tests/wire/telemetry/watch_test.h"
+#include "tests/wire/telemetry/telemetry_test.h"
 
 namespace penstock::lab {
 namespace {
 
 using nlohmann::json;
 
-class Events : public WatchTest {
+class Events : public TelemetryTest {
 protected:
     json history(const std::string &key = "", const std::string &since = "25h") {
         return key.empty() ? penstock.json({"events", "--since", since})

@@ -2,7 +2,7 @@
 #include <regex>
 
 #include "tests/support/penstock_disk.h"
-#include "tests/wire/telemetry/watch_test.h"
+#include "tests/wire/telemetry/telemetry_test.h"
 
 namespace penstock::lab {
 namespace {
@@ -15,7 +15,7 @@ std::set<std::string> names_in(const std::string &text) {
     return {std::sregex_token_iterator(text.begin(), text.end(), name), {}};
 }
 
-class Metrics : public WatchTest {
+class Metrics : public TelemetryTest {
 protected:
     std::string scrape(const Endpoint &at = {"127.0.0.1", 9464}) const {
         return call(lab.server, at, get("/metrics")).body;

@@ -2,12 +2,12 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 
-#include "tests/wire/telemetry/watch_test.h"
+#include "tests/wire/telemetry/telemetry_test.h"
 
 namespace penstock::lab {
 namespace {
 
-class Top : public WatchTest {
+class Top : public TelemetryTest {
 protected:
     std::string tmux(const std::string &command) const {
         return lab.server.sh("LC_ALL=C.UTF-8 tmux -f /dev/null -S " + scratch_path("tmux") + " " + command);

@@ -1,4 +1,4 @@
-// A running Penstock with a limit for each result, and a client that says whose its requests are.
+// A running Penstock with a limit for each result, and a client that names its organisation in a header.
 #pragma once
 
 #include "tests/support/wire_test.h"
@@ -7,7 +7,7 @@ namespace penstock::lab {
 
 inline bool holds(const std::string &text, const std::string &part) { return text.find(part) != std::string::npos; }
 
-class WatchTest : public WireTest {
+class TelemetryTest : public WireTest {
 protected:
     std::string policy() const {
         return "trusted_proxies = ['" + lab.client.ipv4() + "']\n" + R"(
@@ -36,7 +36,7 @@ protected:
         penstock.start(policy() + more);
     }
 
-    // Gives the last status.
+    // Returns the status of the last response.
     int send(const std::string &org, int count, const std::string &target = "/") {
         Connection client = connect();
         int status = 0;
