@@ -20,7 +20,7 @@ constexpr int duty_cycle_divisor = 20;
 } // namespace
 
 std::int64_t buckets_in_use(const Maps &maps, const Generation &generation, std::size_t index, int kind) {
-    return std::atomic_ref(maps.limit_stats[generation.block->limits[index].stats_index].buckets[kind]).load();
+    return read_shared(maps.limit_stats[generation.block->limits[index].stats_index].buckets[kind]);
 }
 
 Evictor::Evictor(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy)
@@ -43,7 +43,7 @@ void Evictor::sweep(const LimitIds &crowded) {
     BucketReader reader(maps_, active_policy_);
     // A removed limit may still have its entry in limit_stats, whose bucket counts must be right if it comes back.
     std::unordered_map<__u32, __u32> stats_indexes;
-    for (__u32 i = 0; i < shared::LIMITS_MAX; i++) stats_indexes.emplace(maps_.limit_stats[i].limit, i);
+    for (__u32 i = 0; i < shared::LIMITS_MAX; i++) stats_indexes.emplace(read_shared(maps_.limit_stats[i].limit), i);
     swept_at_us_ = clock_.now().now_us;
     const std::uint64_t long_ago_us = swept_at_us_ - std::min(swept_at_us_, linger_us);
 

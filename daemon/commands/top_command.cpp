@@ -84,7 +84,7 @@ void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const share
     });
 
     json report{{"seconds", static_cast<double>(now.now_us) / SECOND_US},
-                {"observing", settings.observing},
+                {"observing", read_shared(settings.observing)},
                 {"buckets", buckets},
                 {"keys", json::array()}};
     for (int result = 0; result < shared::RESULTS; result++) {

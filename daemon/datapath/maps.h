@@ -1,6 +1,7 @@
 // The programs' maps, with the C++ types of their keys and values.
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <string>
 
@@ -11,6 +12,12 @@
 namespace penstock {
 
 class Programs;
+
+// Reads a field of `settings` or `limit_stats`, which another thread or a program may be writing.
+template <typename Field>
+Field read_shared(const Field &field) {
+    return std::atomic_ref(const_cast<Field &>(field)).load(std::memory_order_relaxed);
+}
 
 // Thread-safe. Like a pointer, a const handle still lets its holder change the map's entries.
 class Maps {

@@ -81,7 +81,8 @@ void claim_limit_stats(const Maps &maps, const shared::limit &limit) {
     for (uint32_t decider = 0; decider < shared::DECIDERS; decider++) {
         maps.limit_counters.zero(limit.stats_index * shared::DECIDERS + decider);
     }
-    stats = {.limit = limit.id};
+    std::atomic_ref(stats.limit) = limit.id;
+    for (__s64 &count : stats.buckets) std::atomic_ref(count).store(0);
     std::ranges::copy(limit.name, stats.name);
 }
 

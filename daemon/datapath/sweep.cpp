@@ -75,7 +75,7 @@ void Sweep::probe(shared::operation operation, const shared::flow_key &key, cons
         silence.probes += control_.run(operation, key, state.id);
         probed.now[key] = silence;
     } else {
-        const bool only_observed = settings_.observing && !shared::is_edited(&state);
+        const bool only_observed = read_shared(settings_.observing) && !shared::is_edited(&state);
         control_.run(only_observed ? shared::OPERATION_FORGET : shared::OPERATION_RESET, key, state.id,
                      shared::REJECTED_UNRESPONSIVE);
     }

@@ -17,8 +17,9 @@ constexpr int lease_waits_max = 500;
 
 // Whether the policy no longer names the connection's port or interface.
 bool is_leaving(const Maps &maps, const shared::settings &settings, const Peer &peer) {
-    if (settings.ports[ntohs(peer.flow.server_port)] == shared::PORT_LEAVING) return true;
-    return std::ranges::any_of(settings.leaving_interfaces, [&](uint32_t index) {
+    if (read_shared(settings.ports[ntohs(peer.flow.server_port)]) == shared::PORT_LEAVING) return true;
+    return std::ranges::any_of(settings.leaving_interfaces, [&](const uint32_t &entry) {
+        const uint32_t index = read_shared(entry);
         const auto flow = index ? maps.flows.find(peer.flow) : std::nullopt;
         return flow && flow->record.tracking.ifindex == index;
     });
@@ -39,7 +40,7 @@ std::shared_ptr<const shared::policy> Decider::policy() const {
 
 void Decider::decide(const Request &request, bool is_relayed, Callback done) {
     const Peer &peer = request.peer;
-    if (const bool serving = settings_.serving; !serving || is_leaving(maps_, settings_, peer)) {
+    if (const bool serving = read_shared(settings_.serving); !serving || is_leaving(maps_, settings_, peer)) {
         count_unmetered(peer, serving ? shared::UNMETERED_LEFT_POLICY : shared::UNMETERED_STOPPED);
         return done({});
     }
@@ -49,7 +50,7 @@ void Decider::decide(const Request &request, bool is_relayed, Callback done) {
                  [this, is_relayed, done = std::move(done)](const RequestAttributes &identified) {
                      charge(identified, is_relayed, done);
                  });
-    } else if (!is_relayed || settings_.observing) {
+    } else if (!is_relayed || read_shared(settings_.observing)) {
         count_would_reject(peer, shared::REJECTED_AMBIGUOUS);
         done({});
     } else {
@@ -123,7 +124,7 @@ std::optional<Verdict> Decider::try_charge(const RequestAttributes &attributes, 
     const shared::outcome outcome = verdict.kernel.outcome;
     if (outcome == shared::OUTCOME_NEEDS_DAEMON) return std::nullopt;
     // A connection that was split in enforce mode can still be here in observe mode, where every request passes.
-    if (settings_.observing)
+    if (read_shared(settings_.observing))
         return Verdict{.kernel = {.receipt = verdict.kernel.receipt, .holds_slots = verdict.kernel.holds_slots}};
     if (outcome == shared::OUTCOME_PASS) return verdict;
 

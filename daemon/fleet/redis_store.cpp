@@ -47,7 +47,7 @@ nlohmann::json script_arguments(const LeaseRequest &request, std::int64_t unix_u
     nlohmann::json fields;
     fields["key"] = encode_key(request.key);
     fields["figures"] = encode_params(params);
-    fields["kind"] = static_cast<int>(params.kind);
+    fields["kind"] = shared::kind_has(params.kind, shared::HAS_WINDOW) ? 1 : 0; // QUOTA or BUCKET, in lua/record.lua
     fields["capacity"] = params.capacity;
     fields["rate"] = params.refill_units ? real(params.refill_units) / real(params.token_units) : 0.0;
     fields["window_us"] = new_window_us(params, unix_us);

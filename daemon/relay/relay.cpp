@@ -128,7 +128,7 @@ private:
     // request that has passed, and we will never see that request.
     void count_lost_copies() {
         unsigned lost = frames_.take_drop_count();
-        if (!context_.settings.observing) return;
+        if (!read_shared(context_.settings.observing)) return;
         while (lost-- > 0) count_unmetered({}, shared::UNMETERED_OBSERVED);
     }
 

@@ -65,8 +65,9 @@ void report_limits(Report &report, const Maps &maps, const Generation &generatio
         overflowed.add(counters.overflowed, {{"limit", name}});
         for (const shared::key_kind kind : {shared::KEY_NAMED, shared::KEY_ADDRESS}) {
             if (!limit.bucket_budget[kind]) continue;
-            fill.add(fill_ratio(maps.limit_stats[limit.stats_index].buckets[kind], limit.bucket_budget[kind]),
-                     {{"keys", kind == shared::KEY_NAMED ? "named" : "address"}, {"limit", name}});
+            fill.add(
+                fill_ratio(read_shared(maps.limit_stats[limit.stats_index].buckets[kind]), limit.bucket_budget[kind]),
+                {{"keys", kind == shared::KEY_NAMED ? "named" : "address"}, {"limit", name}});
         }
     }
 }
@@ -108,7 +109,7 @@ void report_traffic(Report &report, const shared::counters &counters) {
 void report_tables(Report &report, const Maps &maps, const Policy &policy, const shared::counters &counters) {
     std::int64_t buckets = 0;
     for (const shared::limit_stats &stats : maps.limit_stats) {
-        buckets += stats.buckets[shared::KEY_NAMED] + stats.buckets[shared::KEY_ADDRESS];
+        buckets += read_shared(stats.buckets[shared::KEY_NAMED]) + read_shared(stats.buckets[shared::KEY_ADDRESS]);
     }
     const auto connections = static_cast<std::int64_t>(counters.flows_opened - counters.flows_closed);
     report.gauge("table_fill_ratio", "How full the tables of max_buckets and max_connections are.")
@@ -159,7 +160,7 @@ std::string Metrics::text() {
     report_connections(report, flow_counts_);
     report_health(report, health_());
     report_sources(report, fleet_, identities_);
-    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(settings_.observing);
+    report.gauge("observing", "1 in observe mode, when nothing is refused.").add(read_shared(settings_.observing));
     report.gauge("build_info", "Always 1.").add(1, {{"version", version}});
     return report.text();
 }

@@ -4,7 +4,7 @@
 //         penstock.freeze_clock();
 //         penstock.start(bucket_policy(1));
 //         Connection client = connect();
-//         EXPECT_EQ(client.get("/").raw, stamped(response(), stamp(1, 0, 1, 1)));
+//         EXPECT_EQ(client.get("/").raw, with_rate_headers(response(), rate_headers(1, 0, 1, 1)));
 //         EXPECT_EQ(client.get("/").status, 429);
 //         EXPECT_EQ(app.request_count(), 1u);
 //     }

@@ -24,7 +24,7 @@
 -- luacheck: read globals now min max floor ceil SECOND
 -- luacheck: ignore 211 (each script uses only some of these names)
 local RECORD_VERSION = 2
-local BUCKET, QUOTA = 0, 1
+local BUCKET, QUOTA = 0, 1 -- a kind of limit with the trait REFILLS, and one with HAS_WINDOW
 local KIND_BYTE = 31 -- of the encoded figures
 
 -- The refill may replace leased tokens up to this share of the capacity. The rest keep their room in the bucket.
