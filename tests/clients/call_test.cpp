@@ -45,7 +45,7 @@ TEST_F(Call, ReadsATokenFileAsPeopleSaveItAndKeepsTheHostBetweenRuns) {
     EXPECT_TRUE(std::filesystem::exists(scratch_path("home/.cache/penstock")));
 }
 
-TEST_F(Call, FailsOnARefusalThatOutlastsItsPatience) {
+TEST_F(Call, FailsOnARefusalLongerThanMaxWait) {
     base.answer(response(429, "blocked", {"Retry-After: 30"}));
     const Outcome outcome = call({"--max-wait", "10s", base_at.url("/")});
     EXPECT_EQ(outcome.status, 1);

@@ -24,10 +24,10 @@ json request_for(const Arguments &arguments) {
     return {{"device", arguments.get("DEVICE")}, {"percent", percent}};
 }
 
-int set_levels(const Arguments &arguments) {
+void set_levels(const Arguments &arguments) {
     const json request = request_for(arguments);
     Remote remote(arguments.instance, "battery set", request);
-    if (request.empty()) remote.with_stdin();
+    if (request.empty()) remote.pass_stdin();
 
     bool any_bad = false;
     remote.for_each([&](const json &item) {
@@ -36,34 +36,30 @@ int set_levels(const Arguments &arguments) {
             any_bad = true;
             return;
         }
-        std::cout << "applied " << item.at("applied") << (item.at("applied") == 1 ? " report\n" : " reports\n");
-        if (!item.at("guarded")) std::cerr << "warning: levels have no effect until a limit has min_battery\n";
+        std::cout << "applied " << counted(item.at("applied"), "report") << '\n';
+        if (!item.at("guarded")) warn("levels have no effect until a limit has min_battery");
     });
-    return any_bad ? 1 : 0;
+    if (any_bad) throw AlreadyReported();
 }
 
-int list_levels(const Arguments &arguments) {
-    return print_list(arguments, "battery list", json::object(), {"device", "percent", "reported", "low"},
-                      "no battery reports");
+void list_levels(const Arguments &arguments) {
+    print_list(arguments, "battery list", json::object(), {"device", "percent", "reported", "low"},
+               "no battery reports");
 }
 
-const CommandEntry battery_group({.name = "battery", .summary = "Report and list devices' battery levels"});
-
-const CommandEntry set_command({
-    .name = "battery set",
-    .summary = "Report one device's level, or many from stdin",
-    .parameters = {{"DEVICE", "As in the API's paths; - reads DEVICE PERCENT lines until the input ends",
-                    Takes::required_value},
-                   {"PERCENT", "From 0 to 100"}},
-    .run = set_levels,
-});
-
-const CommandEntry list_command({
-    .name = "battery list",
-    .summary = "List each device's last report",
-    .parameters = {json_flag},
-    .run = list_levels,
-});
+const CommandTable table{
+    {.name = "battery", .summary = "Report and list devices' battery levels"},
+    {.name = "battery set",
+     .summary = "Report one device's level, or many from stdin",
+     .parameters = {{"DEVICE", "As in the API's paths; - reads DEVICE PERCENT lines until the input ends",
+                     Takes::required_value},
+                    {"PERCENT", "From 0 to 100"}},
+     .run = set_levels},
+    {.name = "battery list",
+     .summary = "List each device's last report",
+     .parameters = {json_flag},
+     .run = list_levels},
+};
 
 } // namespace
 } // namespace penstock

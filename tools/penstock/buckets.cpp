@@ -7,39 +7,32 @@
 namespace penstock {
 namespace {
 
-int list(const Arguments &arguments) {
+void list(const Arguments &arguments) {
     nlohmann::json request{{"as_rows", !arguments.has(json_flag.name)}};
     if (arguments.has("--limit")) request["limit"] = arguments.get("--limit");
     if (arguments.has("--key")) request["key"] = arguments.get("--key");
     Remote remote(arguments.instance, "buckets", request);
-    if (arguments.has(json_flag.name)) {
-        remote.print_json_list();
-        return 0;
-    }
+    if (arguments.has(json_flag.name)) return remote.print_json_list();
     Table table({"limit", "key", "capacity", "remaining", "reset"});
     remote.for_each_serialized([&](std::string_view row) { table.add_row(row); });
     table.print_sorted("no buckets; a key that has none has its whole allowance");
-    return 0;
 }
 
-int reset(const Arguments &arguments) {
-    return print_answer(arguments, "reset", {{"limit", arguments.get("LIMIT")}, {"key", arguments.get("KEY")}});
+void reset(const Arguments &arguments) {
+    print_answer(arguments, "reset", {{"limit", arguments.get("LIMIT")}, {"key", arguments.get("KEY")}});
 }
 
-const CommandEntry buckets_command({
-    .name = "buckets",
-    .summary = "Show balances, without charging them",
-    .parameters = {{"--limit", "Only this limit's"}, {"--key", "Only this key's"}, json_flag},
-    .run = list,
-});
-
-const CommandEntry reset_command({
-    .name = "reset",
-    .summary = "Refill one bucket",
-    .parameters = {{"LIMIT", "The limit's name", Takes::required_value},
-                   {"KEY", "The key, as `penstock buckets` shows it", Takes::required_value}},
-    .run = reset,
-});
+const CommandTable table{
+    {.name = "buckets",
+     .summary = "Show balances, without charging them",
+     .parameters = {{"--limit", "Only this limit's"}, {"--key", "Only this key's"}, json_flag},
+     .run = list},
+    {.name = "reset",
+     .summary = "Refill one bucket",
+     .parameters = {{"LIMIT", "The limit's name", Takes::required_value},
+                    {"KEY", "The key, as `penstock buckets` shows it", Takes::required_value}},
+     .run = reset},
+};
 
 } // namespace
 } // namespace penstock

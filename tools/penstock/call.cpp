@@ -93,7 +93,7 @@ std::string describe_failure(const client::Response &response) {
     return cause + "; try again in " + std::to_string(response.retry_after.count()) + " s, or raise --max-wait";
 }
 
-int call(const Arguments &arguments) {
+void call(const Arguments &arguments) {
     BodyPrinter printer;
     client::Request request = request_from(arguments);
     request.on_body = [&](std::string_view piece) { printer.print(piece); };
@@ -103,21 +103,19 @@ int call(const Arguments &arguments) {
     printer.print(response.body);
     printer.finish();
     if (!response.succeeded()) throw std::runtime_error(describe_failure(response));
-    return 0;
 }
 
-const CommandEntry call_command({
-    .name = "call",
-    .summary = "Call an API as a well-behaved client, and print the body",
-    .parameters = {{"URL", "An http or https URL", Takes::required_value},
-                   {"-X,--request", "The method (default: GET, or POST with -d)"},
-                   {"-d,--data", "The body, sent as JSON; @FILE reads it from a file, and @- from stdin"},
-                   {"-H,--header", "A further header, as \"Name: value\"", Takes::many_values},
-                   {"--token-file", "A file that holds the bearer token; - is stdin"},
-                   {"--max-wait", "Fail rather than wait longer than this for a limit (default: 2m)"},
-                   {"--cacert", "A file of certificate authorities to trust, in place of the system's"}},
-    .run = call,
-});
+const CommandTable table{
+    {.name = "call",
+     .summary = "Call an API as a well-behaved client, and print the body",
+     .parameters = {{"URL", "An http or https URL", Takes::required_value},
+                    {"-X,--request", "The method (default: GET, or POST with -d)"},
+                    {"-d,--data", "The body, sent as JSON; @FILE reads it from a file, and @- from stdin"},
+                    {"-H,--header", "A further header, as \"Name: value\"", Takes::many_values},
+                    {"--token-file", "A file that holds the bearer token; - is stdin"},
+                    {"--max-wait", "Fail rather than wait longer than this for a limit (default: 2m)"},
+                    {"--cacert", "A file of certificate authorities to trust, in place of the system's"}},
+     .run = call}};
 
 } // namespace
 } // namespace penstock

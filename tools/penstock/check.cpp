@@ -7,16 +7,10 @@
 #include "daemon/policy/policy.h"
 #include "daemon/support/printable.h"
 #include "daemon/support/small_file.h"
-#include "tools/penstock/command.h"
+#include "tools/penstock/output.h"
 
 namespace penstock {
 namespace {
-
-std::string counted(std::size_t count, const std::string &noun) {
-    return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
-
-void warn(const std::string &warning) { std::cerr << "warning: " << printable(warning) << '\n'; }
 
 // A policy may be checked on another machine, or by a user who may not read its secrets. load_policy() has warned of
 // a file that is missing.
@@ -37,7 +31,7 @@ void check_jwks(const std::string &file) {
     }
 }
 
-// Reads them as a start does.
+// Reads the files that the policy names, as the daemon does when it starts.
 void check_named_files(const Policy &policy) {
     const auto &jwt = policy.identity.jwt;
     const auto &introspection = policy.identity.introspection;
@@ -50,21 +44,18 @@ void check_named_files(const Policy &policy) {
     }
 }
 
-int check(const Arguments &arguments) {
+void check(const Arguments &arguments) {
     const Policy policy = load_policy(arguments.get("FILE"));
     for (const std::string &warning : policy.warnings) warn(warning);
     check_named_files(policy);
     std::cout << printable(policy.file.string()) << " is valid: " << counted(policy.limits.size(), "limit") << ", "
               << counted(policy.routes.size(), "route") << ".\n";
-    return 0;
 }
 
-const CommandEntry check_command({
-    .name = "check",
-    .summary = "Validate a policy and the files that it names, without root or a daemon",
-    .parameters = {{"FILE", "The policy file", Takes::required_value}},
-    .run = check,
-});
+const CommandTable table{{.name = "check",
+                          .summary = "Validate a policy and the files that it names, without root or a daemon",
+                          .parameters = {{"FILE", "The policy file", Takes::required_value}},
+                          .run = check}};
 
 } // namespace
 } // namespace penstock

@@ -1,4 +1,4 @@
-// How a command is added to `penstock`: its file defines a CommandEntry at namespace scope.
+// How a command is added to `penstock`: its file defines a CommandTable at namespace scope.
 #pragma once
 
 #include <chrono>
@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/policy/params.h"
+
 namespace penstock {
 
 // Exit status 2. Any other exception gives 1.
@@ -15,13 +17,16 @@ struct UsageError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// Exit status 1 with no further message, for a command that has printed its own errors.
+struct AlreadyReported : std::exception {};
+
 // For a parser of arguments that throws std::invalid_argument.
 template <typename Parse>
-auto or_usage_error(Parse &&parse) {
+auto or_usage_error(Parse &&parse, const std::string &prefix = "") {
     try {
         return parse();
     } catch (const std::invalid_argument &problem) {
-        throw UsageError(problem.what());
+        throw UsageError(prefix + problem.what());
     }
 }
 
@@ -44,14 +49,16 @@ struct Arguments {
     std::string get_or(const std::string &name, const std::string &otherwise) const {
         return has(name) ? get(name) : otherwise;
     }
-    std::chrono::microseconds duration(const std::string &name) const; // throws UsageError unless it is a duration
+    std::chrono::microseconds duration(const std::string &name) const {
+        return or_usage_error([&] { return parse_duration(get(name)); }, name + ": ");
+    }
 };
 
 struct Command {
     std::string name; // "status", or "token add", for which "token" is registered too, with only a summary
     std::string summary;
     std::vector<Parameter> parameters;
-    std::function<int(const Arguments &)> run; // returns the exit status
+    std::function<void(const Arguments &)> run; // fails by throwing
 };
 
 inline std::map<std::string, Command> &commands() {
@@ -59,8 +66,10 @@ inline std::map<std::string, Command> &commands() {
     return registered;
 }
 
-struct CommandEntry {
-    explicit CommandEntry(const Command &command) { commands().emplace(command.name, command); }
+struct CommandTable {
+    CommandTable(std::initializer_list<Command> table) {
+        for (const Command &command : table) commands().emplace(command.name, command);
+    }
 };
 
 } // namespace penstock

@@ -8,7 +8,7 @@
 #include "daemon/datapath/pins.h"
 #include "daemon/rpc/protocol.h"
 #include "daemon/support/printable.h"
-#include "tools/penstock/command.h"
+#include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 
 namespace penstock {
@@ -52,7 +52,7 @@ void stop_daemon(const std::string &instance) {
 }
 
 void report(const std::string &instance, const Detached &result) {
-    if (!result.warning.empty()) std::cerr << "warning: " << result.warning << '\n';
+    if (!result.warning.empty()) warn(result.warning);
     if (!result.had_pins && result.interfaces.empty()) {
         std::cout << "Nothing to detach: the instance " << printable(instance) << " is not attached.\n";
         return;
@@ -62,21 +62,19 @@ void report(const std::string &instance, const Detached &result) {
     std::cout << "Edited connections: " << result.closed << " closed, " << result.reset << " reset.\n";
 }
 
-int detach(const Arguments &arguments) {
+void detach(const Arguments &arguments) {
     const auto wait = wait_of(arguments);
     stop_daemon(arguments.instance);
     const Detached result = detach_instance(arguments.instance, wait);
     std::filesystem::remove(socket_path(arguments.instance)); // a daemon that crashed has left it
     report(arguments.instance, result);
-    return 0;
 }
 
-const CommandEntry detach_command({
-    .name = "detach",
-    .summary = "Stop the daemon and remove the instance's programs, pins and links; keep its database",
-    .parameters = {{"--wait", "How long edited connections get to fall idle before they are reset (default: 30s)"}},
-    .run = detach,
-});
+const CommandTable table{
+    {.name = "detach",
+     .summary = "Stop the daemon and remove the instance's programs, pins and links; keep its database",
+     .parameters = {{"--wait", "How long edited connections get to fall idle before they are reset (default: 30s)"}},
+     .run = detach}};
 
 } // namespace
 } // namespace penstock

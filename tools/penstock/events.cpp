@@ -33,9 +33,9 @@ nlohmann::json request_for(const Arguments &arguments) {
     return request;
 }
 
-int events(const Arguments &arguments) {
+void events(const Arguments &arguments) {
     const bool as_json = arguments.has("--json");
-    const bool as_list = as_json && arguments.has("--since"); // a live stream has no end, so it is a line an event
+    const bool as_list = as_json && arguments.has("--since"); // a live stream has no end, so it is one line per event
     std::size_t shown = 0;
     Remote(arguments.instance, "events", request_for(arguments)).for_each([&](const nlohmann::json &item) {
         if (item.contains("following")) {
@@ -57,17 +57,15 @@ int events(const Arguments &arguments) {
     });
     if (as_list) std::cout << (shown ? "\n]\n" : "[]\n");
     if (!shown && !as_json) std::cerr << "No events.\n";
-    return 0;
 }
 
-const CommandEntry events_command({
-    .name = "events",
-    .summary = "Show requests that were refused, flagged, dropped, denied or rejected, as they happen",
-    .parameters = {{"--since", "Print the history of this long, such as 24h, and end"},
-                   {"--key", "Only those of this organisation, capture, address or token fingerprint"},
-                   json_flag},
-    .run = events,
-});
+const CommandTable table{
+    {.name = "events",
+     .summary = "Show requests that were refused, flagged, dropped, denied or rejected, as they happen",
+     .parameters = {{"--since", "Print the history of this long, such as 24h, and end"},
+                    {"--key", "Only those of this organisation, capture, address or token fingerprint"},
+                    json_flag},
+     .run = events}};
 
 } // namespace
 } // namespace penstock

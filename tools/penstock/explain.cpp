@@ -66,14 +66,14 @@ std::vector<Match> matches_of(const Policy &policy, const Arguments &arguments) 
     return matches;
 }
 
-int explain(const Arguments &arguments) {
+void explain(const Arguments &arguments) {
     const Policy policy = load_policy(arguments.get("FILE"));
     const std::vector<Match> matches = matches_of(policy, arguments);
     if (arguments.has("--json")) {
         auto items = nlohmann::json::array();
         for (const Match &match : matches) items.push_back(match_json(policy, match));
         std::cout << items.dump(2, ' ', true) << '\n';
-        return 0;
+        return;
     }
     if (matches.empty()) print_line("answer", "400, since servers could read this request in too many ways");
     if (matches.size() > 1) {
@@ -83,19 +83,16 @@ int explain(const Arguments &arguments) {
         if (matches.size() > 1) std::cout << '\n';
         print_match(policy, match);
     }
-    return 0;
 }
 
-const CommandEntry explain_command({
-    .name = "explain",
-    .summary = "Show the route, captures and limits that a request would meet",
-    .parameters = {{"FILE", "The policy file", Takes::required_value},
-                   {"METHOD", "Such as GET", Takes::required_value},
-                   {"PATH", "A path, with any query, or a whole URL", Takes::required_value},
-                   {"--accept", "The request's Accept header, such as text/event-stream"},
-                   json_flag},
-    .run = explain,
-});
+const CommandTable table{{.name = "explain",
+                          .summary = "Show the route, captures and limits that a request would meet",
+                          .parameters = {{"FILE", "The policy file", Takes::required_value},
+                                         {"METHOD", "Such as GET", Takes::required_value},
+                                         {"PATH", "A path, with any query, or a whole URL", Takes::required_value},
+                                         {"--accept", "The request's Accept header, such as text/event-stream"},
+                                         json_flag},
+                          .run = explain}};
 
 } // namespace
 } // namespace penstock

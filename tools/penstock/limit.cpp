@@ -1,4 +1,4 @@
-// penstock limit and penstock plan: figures that are changed while running.
+// penstock limit and penstock plan: overrides and plans, which are changed while the daemon runs.
 #include <nlohmann/json.hpp>
 
 #include "daemon/identity/names.h"
@@ -38,83 +38,59 @@ json checked_params(const Arguments &arguments) {
     return {{"capacity", *capacity}, {"refill", rate_text(bucket_params(*capacity, arguments.get("--refill")))}};
 }
 
-int set_limit(const Arguments &arguments) {
+void set_limit(const Arguments &arguments) {
     json request = whose_limit(arguments);
     request.update(or_usage_error([&] { return checked_params(arguments); }));
     if (arguments.has("--for")) request["for"] = duration_text(arguments.duration("--for"));
-    return print_answer(arguments, "limit set", request);
+    print_answer(arguments, "limit set", request);
 }
 
-int unset_limit(const Arguments &arguments) { return print_answer(arguments, "limit unset", whose_limit(arguments)); }
+void unset_limit(const Arguments &arguments) { print_answer(arguments, "limit unset", whose_limit(arguments)); }
 
-int list_limits(const Arguments &arguments) {
-    return print_list(arguments, "limit list", json::object(), {"limit", "org", "figures", "from", "until", "ignored"},
-                      "no live overrides");
+void list_limits(const Arguments &arguments) {
+    print_list(arguments, "limit list", json::object(), {"limit", "org", "figures", "from", "until", "ignored"},
+               "no live overrides");
 }
 
-int set_plan(const Arguments &arguments) {
-    return print_answer(arguments, "plan set",
-                        {{"org", checked_org(arguments.get("ORG"))}, {"plan", arguments.get("PLAN")}});
+void set_plan(const Arguments &arguments) {
+    print_answer(arguments, "plan set", {{"org", checked_org(arguments.get("ORG"))}, {"plan", arguments.get("PLAN")}});
 }
 
-int unset_plan(const Arguments &arguments) {
-    return print_answer(arguments, "plan unset", {{"org", checked_org(arguments.get("ORG"))}});
+void unset_plan(const Arguments &arguments) {
+    print_answer(arguments, "plan unset", {{"org", checked_org(arguments.get("ORG"))}});
 }
 
-int list_plans(const Arguments &arguments) {
-    return print_list(arguments, "plan list", json::object(), {"org", "plan", "ignored"}, "no plans set by command");
+void list_plans(const Arguments &arguments) {
+    print_list(arguments, "plan list", json::object(), {"org", "plan", "ignored"}, "no plans set by command");
 }
 
-const CommandEntry limit_group({.name = "limit", .summary = "Override a limit's figures while running"});
-
-const CommandEntry limit_set_command({
-    .name = "limit set",
-    .summary = "Give a limit other figures; they outlast reloads and restarts",
-    .parameters = {limit_name,
-                   org_option,
-                   {"--capacity", "A token bucket's capacity"},
-                   {"--refill", "A token bucket's refill, such as 10/s"},
-                   {"--quota", "A quota, such as 60/h"},
-                   {"--for", "Go back to the earlier figures after this long, such as 12h"}},
-    .run = set_limit,
-});
-
-const CommandEntry limit_unset_command({
-    .name = "limit unset",
-    .summary = "Remove a limit's overrides, lasting and timed",
-    .parameters = {limit_name, org_option},
-    .run = unset_limit,
-});
-
-const CommandEntry limit_list_command({
-    .name = "limit list",
-    .summary = "List the overrides",
-    .parameters = {json_flag},
-    .run = list_limits,
-});
-
-const CommandEntry plan_group({.name = "plan", .summary = "Move organisations between plans while running"});
-
-const CommandEntry plan_set_command({
-    .name = "plan set",
-    .summary = "Put an organisation on a plan; this outlasts reloads and restarts",
-    .parameters = {org_name, {"PLAN", "One of the policy's [plans]", Takes::required_value}},
-    .run = set_plan,
-});
-
-const CommandEntry plan_unset_command({
-    .name = "plan unset",
-    .summary = "Undo `plan set`",
-    .parameters = {org_name},
-    .run = unset_plan,
-});
-
-const CommandEntry plan_list_command({
-    .name = "plan list",
-    .summary = "List the plans given by `plan set`",
-    .parameters = {json_flag},
-    .run = list_plans,
-});
+const CommandTable table{
+    {.name = "limit", .summary = "Override a limit's figures while running"},
+    {.name = "limit set",
+     .summary = "Give a limit other figures; they outlast reloads and restarts",
+     .parameters = {limit_name,
+                    org_option,
+                    {"--capacity", "A token bucket's capacity"},
+                    {"--refill", "A token bucket's refill, such as 10/s"},
+                    {"--quota", "A quota, such as 60/h"},
+                    {"--for", "Go back to the earlier figures after this long, such as 12h"}},
+     .run = set_limit},
+    {.name = "limit unset",
+     .summary = "Remove a limit's overrides, lasting and timed",
+     .parameters = {limit_name, org_option},
+     .run = unset_limit},
+    {.name = "limit list", .summary = "List the overrides", .parameters = {json_flag}, .run = list_limits},
+    {.name = "plan", .summary = "Move organisations between plans while running"},
+    {.name = "plan set",
+     .summary = "Put an organisation on a plan; this outlasts reloads and restarts",
+     .parameters = {org_name, {"PLAN", "One of the policy's [plans]", Takes::required_value}},
+     .run = set_plan},
+    {.name = "plan unset", .summary = "Undo `plan set`", .parameters = {org_name}, .run = unset_plan},
+    {.name = "plan list",
+     .summary = "List the plans given by `plan set`",
+     .parameters = {json_flag},
+     .run = list_plans},
+};
 
 } // namespace
 } // namespace penstock

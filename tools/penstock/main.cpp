@@ -4,10 +4,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <nlohmann/json.hpp>
 
 #include "daemon/support/printable.h"
 #include "daemon/support/version.h"
 #include "tools/penstock/command.h"
+#include "tools/penstock/remote.h"
 
 namespace penstock {
 namespace {
@@ -44,7 +46,7 @@ void add_commands(CLI::App &program, Arguments &arguments, const Command *&chose
     }
 }
 
-int complain(const std::string &cause, ExitStatus status) {
+int print_error(const std::string &cause, ExitStatus status) {
     std::cout.flush();
     std::cerr << "penstock: " << printable(cause) << '\n';
     if (status == wrong_usage) std::cerr << "Run with --help for the usage.\n";
@@ -69,19 +71,24 @@ int run(int count, char **words) {
         if (arguments.instance.empty() || arguments.instance.find_first_of("/.") != std::string::npos) {
             throw UsageError("--name takes the name in an instance's policy, not a path");
         }
-        const int status = chosen->run(arguments);
-        return std::cout.flush() ? status : complain("cannot write the output", failure);
+        chosen->run(arguments);
+        return std::cout.flush() ? success : print_error("cannot write the output", failure);
     } catch (const CLI::Success &request) {
         return program.exit(request);
     } catch (const CLI::ExtrasError &error) {
-        if (!program.got_subcommand("token")) return complain(error.what(), wrong_usage); // which quotes the argument
-        return complain("unexpected argument; tokens come on stdin, one a line, never in arguments", wrong_usage);
+        // The parser's message quotes the extra argument, which for `token` may be a secret.
+        if (!program.got_subcommand("token")) return print_error(error.what(), wrong_usage);
+        return print_error("unexpected argument; tokens come on stdin, one a line, never in arguments", wrong_usage);
     } catch (const CLI::ParseError &error) {
-        return complain(error.what(), wrong_usage);
+        return print_error(error.what(), wrong_usage);
     } catch (const UsageError &error) {
-        return complain(error.what(), wrong_usage);
+        return print_error(error.what(), wrong_usage);
+    } catch (const AlreadyReported &) {
+        return failure;
+    } catch (const nlohmann::json::exception &) { // the only JSON that any command reads is the daemon's answer
+        return print_error(version_mismatch_error(), failure);
     } catch (const std::exception &error) {
-        return complain(error.what(), failure);
+        return print_error(error.what(), failure);
     }
 }
 

@@ -39,6 +39,12 @@ std::string cell_text(const nlohmann::json &value) {
     return value.is_null() ? "-" : printable(value.dump());
 }
 
+std::string counted(std::size_t count, const std::string &noun) {
+    return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+void warn(const std::string &warning) { std::cerr << "warning: " << printable(warning) << '\n'; }
+
 Table::Table(std::vector<std::string> columns) : columns_(std::move(columns)), widths_(columns_.size()) {
     nlohmann::json headings;
     for (const std::string &column : columns_) headings[column] = heading(column);
@@ -58,14 +64,12 @@ void Table::add_row(std::string_view row) {
 
 void Table::print_sorted(std::string_view if_empty) {
     std::sort(rows_.begin() + 1, rows_.end());
-    if (empty()) {
-        std::cout << if_empty << '\n';
-    } else {
-        print();
-    }
+    if (empty()) std::cout << if_empty << '\n';
+    print();
 }
 
 void Table::print() const {
+    if (empty()) return;
     std::string line;
     for (std::string_view row : rows_) {
         line.clear();
@@ -78,22 +82,17 @@ void Table::print() const {
     }
 }
 
-int print_list(const Arguments &arguments, const std::string &command, const nlohmann::json &request,
-               std::vector<std::string> columns, std::string_view if_none) {
+void print_list(const Arguments &arguments, const std::string &command, const nlohmann::json &request,
+                std::vector<std::string> columns, std::string_view if_none) {
     Remote remote(arguments.instance, command, request);
-    if (arguments.has(json_flag.name)) {
-        remote.print_json_list();
-        return 0;
-    }
+    if (arguments.has(json_flag.name)) return remote.print_json_list();
     Table table(std::move(columns));
     remote.for_each([&](const nlohmann::json &item) { table.add(item); });
     table.print_sorted(if_none);
-    return 0;
 }
 
-int print_answer(const Arguments &arguments, const std::string &command, const nlohmann::json &request) {
+void print_answer(const Arguments &arguments, const std::string &command, const nlohmann::json &request) {
     std::cout << cell_text(Remote(arguments.instance, command, request).result()) << '\n';
-    return 0;
 }
 
 } // namespace penstock

@@ -34,34 +34,30 @@ std::string instance_of_process(const std::string &typed) {
     throw DaemonNotRunning("process " + typed + " is not a running penstockd whose socket you may use");
 }
 
-int reload(const Arguments &arguments) {
+void reload(const Arguments &arguments) {
     const std::string instance =
         arguments.has("--pid") ? instance_of_process(arguments.get("--pid")) : arguments.instance;
     const nlohmann::json warnings = Remote(instance, "reload", nlohmann::json::object()).result();
-    for (const nlohmann::json &warning : warnings) std::cerr << "warning: " << cell_text(warning) << '\n';
+    for (const nlohmann::json &warning : warnings) warn(warning);
     std::cout << "the policy is reloaded\n";
-    return 0;
 }
 
-int set_mode(const Arguments &arguments) {
+void set_mode(const Arguments &arguments) {
     const std::string &mode = arguments.get("MODE");
     if (mode != "observe" && mode != "enforce") throw UsageError("the mode is observe or enforce, not " + mode);
-    return print_answer(arguments, "mode", {{"mode", mode}});
+    print_answer(arguments, "mode", {{"mode", mode}});
 }
 
-const CommandEntry reload_command({
-    .name = "reload",
-    .summary = "Read the policy file again and apply it in one step",
-    .parameters = {{"--pid", "Choose the instance by its daemon's process id, in place of --name"}},
-    .run = reload,
-});
-
-const CommandEntry mode_command({
-    .name = "mode",
-    .summary = "Switch between enforcing the policy and only observing",
-    .parameters = {{"MODE", "observe or enforce", Takes::required_value}},
-    .run = set_mode,
-});
+const CommandTable table{
+    {.name = "reload",
+     .summary = "Read the policy file again and apply it in one step",
+     .parameters = {{"--pid", "Choose the instance by its daemon's process id, in place of --name"}},
+     .run = reload},
+    {.name = "mode",
+     .summary = "Switch between enforcing the policy and only observing",
+     .parameters = {{"MODE", "observe or enforce", Takes::required_value}},
+     .run = set_mode},
+};
 
 } // namespace
 } // namespace penstock

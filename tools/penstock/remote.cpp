@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "daemon/rpc/protocol.h"
+#include "daemon/support/version.h"
 #include "tools/penstock/command.h"
 
 namespace penstock {
@@ -34,7 +35,18 @@ Descriptor connect_to(const std::string &instance) {
     return socket;
 }
 
+// A daemon that cannot read our request passes on the JSON library's own error.
+[[noreturn]] void throw_failure(const std::string &cause) {
+    throw std::runtime_error(cause.starts_with("[json.exception") ? version_mismatch_error() : cause);
+}
+
 } // namespace
+
+std::string version_mismatch_error() {
+    return std::string(
+               "cannot understand the running penstockd, which is probably another version than this command (") +
+           version + "); restart the daemon to finish an upgrade, or use the penstock command of the daemon's version";
+}
 
 Remote::Remote(const std::string &instance, const std::string &command, const nlohmann::json &arguments) {
     try {
@@ -43,11 +55,6 @@ Remote::Remote(const std::string &instance, const std::string &command, const nl
         throw UsageError("an argument is not valid UTF-8");
     }
     socket_ = connect_to(instance);
-}
-
-Remote &Remote::with_stdin() {
-    reads_stdin_ = true;
-    return *this;
 }
 
 void Remote::for_each(const std::function<void(const nlohmann::json &)> &visit) {
@@ -62,7 +69,7 @@ void Remote::for_each_serialized(const std::function<void(std::string_view)> &vi
             const auto tag = static_cast<Tag>(rest.front());
             const std::string_view detail = rest.substr(1, length - 1);
             if (tag == Tag::done) return;
-            if (tag == Tag::failed) throw std::runtime_error(nlohmann::json::parse(detail).get<std::string>());
+            if (tag == Tag::failed) throw_failure(nlohmann::json::parse(detail).get<std::string>());
             visit(detail);
             rest.remove_prefix(length + 1);
         }
@@ -115,12 +122,12 @@ void Remote::receive_some() {
 void Remote::transfer() {
     std::cout.flush();
     const short sends = sending_ && !unsent_.empty() ? POLLOUT : 0;
-    std::array watched{pollfd{.fd = socket_.get(), .events = static_cast<short>(POLLIN | sends)},
-                       pollfd{.fd = sending_ && unsent_.empty() ? STDIN_FILENO : -1, .events = POLLIN}};
-    if (::poll(watched.data(), watched.size(), -1) < 0) return; // a signal, such as a resized terminal's
-    if (watched[1].revents) read_stdin();
-    if (watched[0].revents & POLLOUT) send_some();
-    if (watched[0].revents & ~POLLOUT) receive_some();
+    std::array polled{pollfd{.fd = socket_.get(), .events = static_cast<short>(POLLIN | sends)},
+                      pollfd{.fd = sending_ && unsent_.empty() ? STDIN_FILENO : -1, .events = POLLIN}};
+    if (::poll(polled.data(), polled.size(), -1) < 0) return; // a signal, such as a resized terminal's
+    if (polled[1].revents) read_stdin();
+    if (polled[0].revents & POLLOUT) send_some();
+    if (polled[0].revents & ~POLLOUT) receive_some();
 }
 
 } // namespace penstock

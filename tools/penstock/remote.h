@@ -16,14 +16,18 @@ struct DaemonNotRunning : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// One exchange, which ends by throwing if the daemon's handler failed. Stdout is flushed whenever it waits.
+// What to tell the user when this program and the daemon cannot read each other's messages.
+std::string version_mismatch_error();
+
+// One command's request and answer. Reading the answer throws if the daemon's handler failed. Stdout is flushed before
+// each wait for the daemon.
 class Remote {
 public:
     // Throws DaemonNotRunning. `arguments` is an object.
     Remote(const std::string &instance, const std::string &command, const nlohmann::json &arguments);
 
     // Passes stdin on, as UTF-8, to the handler's read_input() while the answer is being read.
-    Remote &with_stdin();
+    void pass_stdin() { reads_stdin_ = true; }
 
     // Each of these reads the whole answer.
     void for_each(const std::function<void(const nlohmann::json &)> &visit);

@@ -50,7 +50,7 @@ bool Screen::pause(std::chrono::milliseconds duration) {
         timeout(std::max(static_cast<int>(left.count()), 0));
         const int key = getch();
         if (key == KEY_RESIZE) break;
-        // A terminal that has hung up is no longer one.
+        // isatty() fails once the terminal has hung up.
         if (key == 'q' || key == 'Q' || (key == ERR && !isatty(STDIN_FILENO))) return false;
     }
     return true;

@@ -9,7 +9,7 @@ struct screen;
 
 namespace penstock {
 
-// Puts the terminal back as it was when it ends, and on Ctrl-C.
+// Restores the terminal when it is destroyed, and on Ctrl-C.
 class Screen {
 public:
     Screen();

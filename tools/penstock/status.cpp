@@ -39,8 +39,7 @@ void print_line(const std::string &label, const std::string &text) {
 void print_table(const json &items, std::vector<std::string> columns) {
     Table table(std::move(columns));
     for (const json &item : items) table.add(item);
-    if (table.empty()) return;
-    std::cout << '\n';
+    if (!table.empty()) std::cout << '\n';
     table.print();
 }
 
@@ -96,7 +95,7 @@ json ask_for_status(const std::string &instance) {
     }
 }
 
-int show_status(const Arguments &arguments) {
+void show_status(const Arguments &arguments) {
     const json status = ask_for_status(arguments.instance);
     if (arguments.has(json_flag.name)) {
         std::cout << status.dump(2, ' ', true) << '\n';
@@ -107,15 +106,12 @@ int show_status(const Arguments &arguments) {
         throw std::runtime_error("the programs are not attached, or others run ahead of them; the warnings say why");
     }
     if (!status.value("relay_up", true)) throw std::runtime_error("the relay is not working; see the daemon's log");
-    return 0;
 }
 
-const CommandEntry status_command({
-    .name = "status",
-    .summary = "Show what is being limited, and what is not; fails unless limiting is in force",
-    .parameters = {json_flag},
-    .run = show_status,
-});
+const CommandTable table{{.name = "status",
+                          .summary = "Show what is being limited, and what is not; fails unless limiting is in force",
+                          .parameters = {json_flag},
+                          .run = show_status}};
 
 } // namespace
 } // namespace penstock

@@ -6,7 +6,7 @@
 
 #include "daemon/identity/names.h"
 #include "daemon/support/printable.h"
-#include "tools/penstock/command.h"
+#include "tools/penstock/output.h"
 #include "tools/penstock/remote.h"
 
 namespace penstock {
@@ -30,53 +30,45 @@ Remote begin(const std::string &command, const Arguments &arguments) {
 Remote begin_with_input(const std::string &command, const Arguments &arguments) {
     Remote remote = begin(command, arguments);
     if (::isatty(STDIN_FILENO)) std::cerr << "Enter one on each line, then press Ctrl-D.\n";
-    remote.with_stdin();
+    remote.pass_stdin();
     return remote;
 }
 
-std::string tokens(size_t count) { return std::to_string(count) + (count == 1 ? " token" : " tokens"); }
-
 std::string shown(const json &text) { return text.is_null() ? "none" : printable(text.get<std::string>()); }
 
-void note_header(const json &result) {
+void report_skipped_header(const json &result) {
     const size_t line = result.value("header_line", 0);
     if (line) std::cout << "Skipped line " << line << ", which is a column's name.\n";
 }
 
-int add(const Arguments &arguments) {
+void add(const Arguments &arguments) {
     const json result = begin_with_input("token add", arguments).result();
-    note_header(result);
-    std::cout << "Registered " << tokens(result.at("changed")) << " for " << printable(arguments.get("--org"));
+    report_skipped_header(result);
+    std::cout << "Registered " << counted(result.at("changed"), "token") << " for "
+              << printable(arguments.get("--org"));
     if (result.at("unchanged") != 0) std::cout << "; it already had " << result.at("unchanged");
     std::cout << ".\n";
-    if (!result.at("in_use")) {
-        std::cerr << "warning: registered tokens have no effect until the policy has [identity] registered = true\n";
-    }
-    return 0;
+    if (!result.at("in_use"))
+        warn("registered tokens have no effect until the policy has [identity] registered = true");
 }
 
-int remove(const Arguments &arguments) {
+void remove(const Arguments &arguments) {
     const bool whole_org = arguments.has("--org") && !arguments.has("--sha256") && ::isatty(STDIN_FILENO);
     const json result = (whole_org ? begin : begin_with_input)("token remove", arguments).result();
-    note_header(result);
-    std::cout << "Removed " << tokens(result.at("changed"));
+    report_skipped_header(result);
+    std::cout << "Removed " << counted(result.at("changed"), "token");
     if (result.at("unchanged") != 0) {
         std::cout << "; " << result.at("unchanged") << " not registered";
         if (arguments.has("--org")) std::cout << " for " << printable(arguments.get("--org"));
     }
     std::cout << ".\n";
-    return 0;
 }
 
-int list(const Arguments &arguments) {
+void list(const Arguments &arguments) {
     Remote remote = begin("token list", arguments);
-    if (arguments.has(json_flag.name)) {
-        remote.print_json_list();
-        return 0;
-    }
+    if (arguments.has(json_flag.name)) return remote.print_json_list();
     std::cout << "FINGERPRINT       ORG\n";
     remote.for_each([](const json &rows) { std::cout << rows.get<std::string>(); });
-    return 0;
 }
 
 void print_report(const json &report) {
@@ -94,49 +86,35 @@ void print_report(const json &report) {
     if (!report.at("reason").is_null()) std::cout << "reason       " << shown(report.at("reason")) << '\n';
 }
 
-int show(const Arguments &arguments) {
+void show(const Arguments &arguments) {
     Remote remote = begin_with_input("token show", arguments);
-    if (arguments.has(json_flag.name)) {
-        remote.print_json_list();
-        return 0;
-    }
+    if (arguments.has(json_flag.name)) return remote.print_json_list();
     size_t count = 0;
     remote.for_each([&](const json &report) {
         if (count++) std::cout << '\n';
         print_report(report);
     });
-    return 0;
 }
 
-const CommandEntry token_group({.name = "token", .summary = "Register tokens, and find out whose a token is"});
-
-const CommandEntry add_command({
-    .name = "token add",
-    .summary = "Register the tokens on stdin, one a line",
-    .parameters = {{"--org", "The organisation that they belong to", Takes::required_value}, sha256_flag},
-    .run = add,
-});
-
-const CommandEntry remove_command({
-    .name = "token remove",
-    .summary = "Remove the tokens on stdin, or all of an organisation's",
-    .parameters = {{"--org", "Remove only this organisation's: all of them, unless stdin names some"}, sha256_flag},
-    .run = remove,
-});
-
-const CommandEntry list_command({
-    .name = "token list",
-    .summary = "List the registered tokens by fingerprint",
-    .parameters = {{"--org", "Only this organisation's"}, json_flag},
-    .run = list,
-});
-
-const CommandEntry show_command({
-    .name = "token show",
-    .summary = "Say whose the tokens on stdin are, or why no source vouches for them",
-    .parameters = {sha256_flag, json_flag},
-    .run = show,
-});
+const CommandTable table{
+    {.name = "token", .summary = "Register tokens, and find out whose a token is"},
+    {.name = "token add",
+     .summary = "Register the tokens on stdin, one a line",
+     .parameters = {{"--org", "The organisation that they belong to", Takes::required_value}, sha256_flag},
+     .run = add},
+    {.name = "token remove",
+     .summary = "Remove the tokens on stdin, or all of an organisation's",
+     .parameters = {{"--org", "Remove only this organisation's: all of them, unless stdin names some"}, sha256_flag},
+     .run = remove},
+    {.name = "token list",
+     .summary = "List the registered tokens by fingerprint",
+     .parameters = {{"--org", "Only this organisation's"}, json_flag},
+     .run = list},
+    {.name = "token show",
+     .summary = "Say whose the tokens on stdin are, or why no source vouches for them",
+     .parameters = {sha256_flag, json_flag},
+     .run = show},
+};
 
 } // namespace
 } // namespace penstock

@@ -17,12 +17,12 @@ using namespace std::chrono_literals;
 
 constexpr int heading_line = 3;
 constexpr int printed_rows = 20, printed_columns = 100;
-constexpr int limit_width = 18, params_width = 41, narrowest_key = 12, widest_key = 64;
-constexpr int rest_per_scan = 20; // so that reading a large table takes a twentieth of one core
+constexpr int limit_width = 18, numbers_width = 41, narrowest_key = 12, widest_key = 64;
+constexpr int pause_per_scan_time = 20; // so that reading a large table takes a twentieth of one core
 
 json ask(const Arguments &arguments, int rows) { return Remote(arguments.instance, "top", {{"rows", rows}}).result(); }
 
-// Two reports, and the rates between them.
+// One screenful: the daemon's latest report, with rates worked out from the report before it.
 class Frame {
 public:
     Frame(const json &now, const json &before)
@@ -30,10 +30,10 @@ public:
           seconds_(before.is_null() ? 0 : now.at("seconds").get<double>() - before.at("seconds").get<double>()) {}
 
     std::vector<std::string> lines(const std::string &instance, int columns) const {
-        const int key_width = std::clamp(columns - limit_width - params_width - 2, narrowest_key, widest_key);
-        const auto line = [&](const auto &limit, const auto &key, const auto &...params) {
+        const int key_width = std::clamp(columns - limit_width - numbers_width - 2, narrowest_key, widest_key);
+        const auto line = [&](const auto &limit, const auto &key, const auto &...numbers) {
             return fmt::format("{:<{}.{}} {:<{}.{}}", limit, limit_width, limit_width, key, key_width, key_width) +
-                   fmt::format("{:>11}{:>11}{:>10}  {:<7}", params...);
+                   fmt::format("{:>11}{:>11}{:>10}  {:<7}", numbers...);
         };
         std::vector<std::string> lines = {fmt::format("Penstock {}, {}. Buckets in use: {}", instance,
                                                       now_.at("observing") ? "observing" : "enforcing",
@@ -61,7 +61,8 @@ private:
         return text;
     }
 
-    // A balance shows what was charged, except while it is full and its refill is lost. Then only a bound is known.
+    // The request rate is the refill rate plus the fall in the balance. A bucket that may have been full between the
+    // reports gained less than its whole refill, so the result is then an upper bound, shown with "<".
     std::string rate(const json &row) const {
         if (seconds_ <= 0 || !row.contains("refill")) return "-";
         for (const json &earlier : before_.at("keys")) {
@@ -88,11 +89,11 @@ void follow(const Arguments &arguments) {
         lines.front() += ". Press q to quit.";
         screen.draw(lines, heading_line);
         before = std::move(now);
-        goes_on = screen.pause(std::max<std::chrono::milliseconds>(1s, took * rest_per_scan));
+        goes_on = screen.pause(std::max<std::chrono::milliseconds>(1s, took * pause_per_scan_time));
     }
 }
 
-int top(const Arguments &arguments) {
+void top(const Arguments &arguments) {
     if (arguments.has("--json")) {
         std::cout << ask(arguments, printed_rows).at("keys").dump(2) << '\n';
     } else if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) {
@@ -102,15 +103,10 @@ int top(const Arguments &arguments) {
             std::cout << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
         }
     }
-    return 0;
 }
 
-const CommandEntry top_command({
-    .name = "top",
-    .summary = "Show a live table of the busiest keys",
-    .parameters = {json_flag},
-    .run = top,
-});
+const CommandTable table{
+    {.name = "top", .summary = "Show a live table of the busiest keys", .parameters = {json_flag}, .run = top}};
 
 } // namespace
 } // namespace penstock
