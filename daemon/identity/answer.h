@@ -12,16 +12,16 @@ constexpr __u64 forever_us = std::numeric_limits<__u64>::max();
 
 // Times are on the kernel's clock.
 struct Answer {
-    enum class Kind : __u8 { vouched, rejected, unavailable };
+    enum class Kind : __u8 { accepted, rejected, unavailable };
 
     Kind kind = Kind::rejected;
     std::string org, plan;
-    std::string reason; // unless vouched. Never quotes the token.
+    std::string reason; // why it was not accepted. Never quotes the token.
     __u64 fresh_until_us = forever_us;
     __u64 expires_us = forever_us;
     __u32 signing_key = 0; // for a JWT
 
-    bool vouched() const { return kind == Kind::vouched; }
+    bool accepted() const { return kind == Kind::accepted; }
 
     static Answer rejection(std::string reason, __u64 fresh_until_us = forever_us) {
         return {.reason = std::move(reason), .fresh_until_us = fresh_until_us};

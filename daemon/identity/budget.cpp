@@ -37,60 +37,60 @@ Budget::Subscriber Budget::subscriber_of(shared::address client) {
     return {shared::load_word(&client.words[0]), shared::load_word(&client.words[2])};
 }
 
-Budget::Prospect Budget::prospect(const Account &account, __u64 now_us) const {
+Budget::Availability Budget::availability(const Account &account, __u64 now_us) const {
     const __u64 wait_us = account.allowance.wait_us(now_us);
-    if (!wait_us) return Prospect::now;
-    return account.unsettled || wait_us <= terms_.patience_us ? Prospect::soon : Prospect::none;
+    if (!wait_us) return Availability::now;
+    return account.in_flight || wait_us <= rates_.refill_wait_max_us ? Availability::soon : Availability::none;
 }
 
-Budget::Prospect Budget::try_to_lend(Account &account, __u64 now_us) {
-    const Prospect worse = std::max(prospect(account, now_us), prospect(common_, now_us));
-    if (worse != Prospect::now) return worse;
-    for (Account *lender : {&account, &common_}) {
-        lender->allowance.spend(now_us);
-        lender->unsettled++;
+Budget::Availability Budget::try_acquire(Account &account, __u64 now_us) {
+    const Availability worse = std::max(availability(account, now_us), availability(common_, now_us));
+    if (worse != Availability::now) return worse;
+    for (Account *charged : {&account, &common_}) {
+        charged->allowance.spend(now_us);
+        charged->in_flight++;
     }
     return worse;
 }
 
-void Budget::borrow(const shared::address &client, __u64 now_us, Ruling ruling) {
+void Budget::acquire(const shared::address &client, __u64 now_us, Callback callback) {
     const Subscriber subscriber = subscriber_of(client);
-    Account &account = accounts_.try_emplace(subscriber, Account{terms_.each_address}).first->second;
-    const Prospect found = try_to_lend(account, now_us);
-    if (found == Prospect::soon && account.waiting < waiting_max_each && waiters_.size() < waiting_max_in_all) {
+    Account &account = accounts_.try_emplace(subscriber, Account{rates_.each_address}).first->second;
+    const Availability found = try_acquire(account, now_us);
+    if (found == Availability::soon && account.waiting < waiting_max_each && waiters_.size() < waiting_max_in_all) {
         account.waiting++;
-        waiters_.push_back({subscriber, now_us + wait_max_us, std::move(ruling)});
+        waiters_.push_back({subscriber, now_us + wait_max_us, std::move(callback)});
         return;
     }
-    ruling(found == Prospect::now);
+    callback(found == Availability::now);
 }
 
-void Budget::settle(const shared::address &client, bool real) {
-    for (Account *lender : {&accounts_.at(subscriber_of(client)), &common_}) {
-        lender->unsettled--;
-        if (real) lender->allowance.give_back();
+void Budget::release(const shared::address &client, bool real) {
+    for (Account *charged : {&accounts_.at(subscriber_of(client)), &common_}) {
+        charged->in_flight--;
+        if (real) charged->allowance.give_back();
     }
 }
 
-void Budget::review(__u64 now_us) {
+void Budget::retry_waiting(__u64 now_us) {
     for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
         Account &account = accounts_.at(waiter->subscriber);
-        const Prospect found = try_to_lend(account, now_us);
-        if (found == Prospect::soon && now_us < waiter->until_us) {
+        const Availability found = try_acquire(account, now_us);
+        if (found == Availability::soon && now_us < waiter->until_us) {
             ++waiter;
             continue;
         }
-        const Ruling ruling = std::move(waiter->ruling);
+        const Callback callback = std::move(waiter->callback);
         waiter = waiters_.erase(waiter);
         account.waiting--;
-        ruling(found == Prospect::now);
+        callback(found == Availability::now);
     }
 }
 
 void Budget::forget_idle(__u64 now_us) {
     std::erase_if(accounts_, [now_us](const auto &entry) {
         const Account &account = entry.second;
-        return !account.unsettled && !account.waiting && account.allowance.is_full(now_us);
+        return !account.in_flight && !account.waiting && account.allowance.is_full(now_us);
     });
 }
 

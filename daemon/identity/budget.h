@@ -27,29 +27,29 @@ private:
     shared::balance balance_{};
 };
 
-// A lookup borrows from its address's allowance and from the common one, and repays both if its token proves real.
-// So real tokens are never slowed for long, however many there are.
-// Belongs to the `identity` thread.
+// Each lookup takes a token from its address's bucket and from one that all addresses share, and both are refunded if a
+// source accepts the client's token. So only failed lookups use the budget up. Belongs to the `identity` thread.
 class Budget {
 public:
-    struct Terms {
+    struct Rates {
         Allowance each_address, all_addresses;
-        __u64 patience_us; // how far off a refill may be for a lookup to wait for it
+        __u64 refill_wait_max_us; // a lookup waits for a refill only if it is due within this time
     };
-    using Ruling = std::function<void(bool granted)>;
+    using Callback = std::function<void(bool granted)>;
 
     static constexpr __u64 wait_max_us = 3 * SECOND_US / 2;
     static constexpr size_t waiting_max_each = 1024, waiting_max_in_all = 8192;
 
-    explicit Budget(const Terms &terms) : terms_(terms), common_{terms.all_addresses} {}
+    explicit Budget(const Rates &rates) : rates_(rates), common_{rates.all_addresses} {}
 
-    // Over budget, the ruling waits for as long as a repayment or a refill is in sight, but at most wait_max_us.
-    void borrow(const shared::address &client, __u64 now_us, Ruling ruling);
-    // Due once for each lookup that was granted.
-    void settle(const shared::address &client, bool real);
+    // Calls `callback` with whether the lookup may go ahead. If a bucket is empty, the call is put off for as long as a
+    // refund or a refill is expected, but at most wait_max_us.
+    void acquire(const shared::address &client, __u64 now_us, Callback callback);
+    // Call it once when each granted lookup ends. A `real` token gets the refund.
+    void release(const shared::address &client, bool real);
 
-    // Rules on those that wait. Due often while any does.
-    void review(__u64 now_us);
+    // Tries the waiting lookups again. Call it often while has_waiters().
+    void retry_waiting(__u64 now_us);
     void forget_idle(__u64 now_us);
     bool has_waiters() const { return !waiters_.empty(); }
     size_t addresses() const { return accounts_.size(); }
@@ -58,20 +58,20 @@ private:
     using Subscriber = std::pair<__u64, __u64>;
     struct Account {
         Allowance allowance;
-        size_t unsettled = 0, waiting = 0;
+        size_t in_flight = 0, waiting = 0;
     };
     struct Waiter {
         Subscriber subscriber;
         __u64 until_us;
-        Ruling ruling;
+        Callback callback;
     };
-    enum class Prospect : __u8 { now, soon, none }; // from best to worst
+    enum class Availability : __u8 { now, soon, none }; // from best to worst
 
     static Subscriber subscriber_of(shared::address client);
-    Prospect prospect(const Account &account, __u64 now_us) const;
-    Prospect try_to_lend(Account &account, __u64 now_us);
+    Availability availability(const Account &account, __u64 now_us) const;
+    Availability try_acquire(Account &account, __u64 now_us);
 
-    Terms terms_;
+    Rates rates_;
     Account common_;
     std::map<Subscriber, Account> accounts_;
     std::list<Waiter> waiters_;

@@ -58,7 +58,7 @@ Answer read_claims(const json &claims, const std::string &org_name, const std::s
 
     std::string org = name_in(claims, org_name);
     if (!is_org_name(org)) return Answer::rejection("it names no organisation in \"" + org_name + "\"");
-    return {.kind = Answer::Kind::vouched,
+    return {.kind = Answer::Kind::accepted,
             .org = std::move(org),
             .plan = name_in(claims, plan_name),
             .fresh_until_us = expires_us,

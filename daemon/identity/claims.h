@@ -15,7 +15,7 @@ nlohmann::json parse_json(std::string_view text);
 // Empty unless `object` has a string of that name.
 std::string text_member(const nlohmann::json &object, const char *name);
 
-// Vouches if `exp` and `nbf` allow the token now and the claim `org_name` names an organisation. A name that is not
+// Accepts the token if `exp` and `nbf` allow it now and the claim `org_name` names an organisation. A name that is not
 // a member is tried as a path, such as "tenant.id".
 Answer read_claims(const nlohmann::json &claims, const std::string &org_name, const std::string &plan_name,
                    const shared::instant &now);

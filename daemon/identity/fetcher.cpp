@@ -1,13 +1,6 @@
 // Makes HTTP requests to an identity service, many at once, on a thread of its own.
 #include "daemon/identity/fetcher.h"
 
-#include <atomic>
-#include <deque>
-#include <map>
-#include <mutex>
-#include <thread>
-
-#include "daemon/support/curl.h"
 #include "daemon/support/worker.h"
 
 namespace penstock {
@@ -20,13 +13,6 @@ constexpr size_t queued_max = 1024;
 constexpr size_t body_max = 1 << 20;
 constexpr int idle_poll_ms = 60'000;
 
-struct Transfer {
-    FetchRequest request;
-    Fetcher::Callback done;
-    FetchResult result;
-    CurlHandle handle;
-};
-
 size_t keep_body(char *bytes, size_t /*size*/, size_t count, void *destination) {
     auto &body = *static_cast<std::string *>(destination);
     if (body.size() + count > body_max) return 0;
@@ -34,13 +20,22 @@ size_t keep_body(char *bytes, size_t /*size*/, size_t count, void *destination) 
     return count;
 }
 
-void prepare(Transfer &transfer, const curl_slist *headers) {
+// Nothing that the service wrote is quoted, since it may have echoed a token.
+std::string failure_of(CURLcode code, long status) {
+    if (code == CURLE_WRITE_ERROR) return "its answer is over 1 MiB";
+    if (code != CURLE_OK) return curl_easy_strerror(code);
+    return status == 200 ? "" : "it answered with status " + std::to_string(status);
+}
+
+} // namespace
+
+void Fetcher::prepare(Transfer &transfer) const {
     transfer.handle = new_transfer(transfer.request.url, timeout_ms);
     CURL *handle = transfer.handle.get();
     const FetchRequest &request = transfer.request;
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "penstockd");
-    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_body);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer.result.body);
     if (request.form.empty()) {
@@ -57,100 +52,68 @@ void prepare(Transfer &transfer, const curl_slist *headers) {
     }
 }
 
-// Nothing that the service wrote is quoted, since it may have echoed a token.
-std::string failure_of(CURLcode code, long status) {
-    if (code == CURLE_WRITE_ERROR) return "its answer is over 1 MiB";
-    if (code != CURLE_OK) return curl_easy_strerror(code);
-    return status == 200 ? "" : "it answered with status " + std::to_string(status);
+Fetcher::~Fetcher() {
+    stopping_ = true;
+    curl_multi_wakeup(multi_.get());
+    thread_.join();
+    for (const auto &[handle, transfer] : running_) curl_multi_remove_handle(multi_.get(), handle);
 }
 
-} // namespace
-
-class Fetcher::Transfers : public std::enable_shared_from_this<Transfers> {
-public:
-    explicit Transfers(Worker &worker) : worker_(worker) {}
-
-    ~Transfers() {
-        stopping_ = true;
-        curl_multi_wakeup(multi_.get());
-        thread_.join();
-        for (const auto &[handle, transfer] : running_) curl_multi_remove_handle(multi_.get(), handle);
+void Fetcher::fetch(FetchRequest request, Callback done) {
+    auto transfer = std::make_unique<Transfer>(std::move(request), std::move(done));
+    const std::lock_guard lock(mutex_);
+    if (queued_.size() >= queued_max) {
+        transfer->result.failure = "too many requests are waiting for it";
+        deliver(*transfer);
+        return;
     }
+    queued_.push_back(std::move(transfer));
+    curl_multi_wakeup(multi_.get());
+}
 
-    void add(std::unique_ptr<Transfer> transfer) {
-        const std::lock_guard lock(mutex_);
-        if (queued_.size() >= queued_max) {
-            transfer->result.failure = "too many requests are waiting for it";
-            deliver(*transfer);
-            return;
-        }
-        queued_.push_back(std::move(transfer));
-        curl_multi_wakeup(multi_.get());
+void Fetcher::serve() {
+    pthread_setname_np(pthread_self(), "identity-http");
+    while (!stopping_) {
+        int unfinished = 0;
+        curl_multi_perform(multi_.get(), &unfinished);
+        collect_finished();
+        start_queued();
+        curl_multi_poll(multi_.get(), nullptr, 0, idle_poll_ms, nullptr);
     }
+}
 
-private:
-    void serve() {
-        pthread_setname_np(pthread_self(), "identity-http");
-        while (!stopping_) {
-            int unfinished = 0;
-            curl_multi_perform(multi_.get(), &unfinished);
-            collect_finished();
-            start_queued();
-            curl_multi_poll(multi_.get(), nullptr, 0, idle_poll_ms, nullptr);
-        }
+void Fetcher::start_queued() {
+    const std::lock_guard lock(mutex_);
+    for (; !queued_.empty() && running_.size() < running_max; queued_.pop_front()) {
+        prepare(*queued_.front());
+        CURL *handle = queued_.front()->handle.get();
+        curl_multi_add_handle(multi_.get(), handle);
+        running_.emplace(handle, std::move(queued_.front()));
     }
+}
 
-    void start_queued() {
-        const std::lock_guard lock(mutex_);
-        for (; !queued_.empty() && running_.size() < running_max; queued_.pop_front()) {
-            prepare(*queued_.front(), headers_.get());
-            CURL *handle = queued_.front()->handle.get();
-            curl_multi_add_handle(multi_.get(), handle);
-            running_.emplace(handle, std::move(queued_.front()));
-        }
+void Fetcher::collect_finished() {
+    int left = 0;
+    while (const CURLMsg *message = curl_multi_info_read(multi_.get(), &left)) {
+        CURL *handle = message->easy_handle;
+        const std::unique_ptr<Transfer> transfer = std::move(running_.extract(handle).mapped());
+        curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &transfer->result.status);
+        transfer->result.failure = failure_of(message->data.result, transfer->result.status);
+        curl_multi_remove_handle(multi_.get(), handle);
+        deliver(*transfer);
     }
+}
 
-    void collect_finished() {
-        int left = 0;
-        while (const CURLMsg *message = curl_multi_info_read(multi_.get(), &left)) {
-            CURL *handle = message->easy_handle;
-            const std::unique_ptr<Transfer> transfer = std::move(running_.extract(handle).mapped());
-            curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &transfer->result.status);
-            transfer->result.failure = failure_of(message->data.result, transfer->result.status);
-            curl_multi_remove_handle(multi_.get(), handle);
-            deliver(*transfer);
-        }
-    }
-
-    void deliver(Transfer &transfer) {
-        worker_.post([alive = weak_from_this(), done = std::move(transfer.done), result = std::move(transfer.result)] {
-            if (!alive.expired()) done(result);
-        });
-    }
-
-    Worker &worker_;
-    std::unique_ptr<curl_slist, Releaser<curl_slist_free_all>> headers_{
-        curl_slist_append(nullptr, "Accept: application/json")};
-    CurlMulti multi_ = new_multi();
-    std::map<CURL *, std::unique_ptr<Transfer>> running_;
-    std::mutex mutex_; // guards queued_
-    std::deque<std::unique_ptr<Transfer>> queued_;
-    std::atomic<bool> stopping_ = false;
-    std::thread thread_{[this] { serve(); }};
-};
+void Fetcher::deliver(Transfer &transfer) {
+    worker_.post([alive = std::weak_ptr(alive_), done = std::move(transfer.done), result = std::move(transfer.result)] {
+        if (!alive.expired()) done(result);
+    });
+}
 
 std::string form_encoded(std::string_view text) {
     if (text.empty()) return {}; // curl would take a length of 0 to mean "up to a zero byte"
     const std::unique_ptr<char, Releaser<curl_free>> encoded(curl_easy_escape(nullptr, text.data(), text.size()));
     return encoded.get();
-}
-
-Fetcher::Fetcher(Worker &worker) : transfers_(std::make_shared<Transfers>(worker)) {}
-
-Fetcher::~Fetcher() = default;
-
-void Fetcher::fetch(FetchRequest request, Callback done) {
-    transfers_->add(std::make_unique<Transfer>(std::move(request), std::move(done)));
 }
 
 } // namespace penstock

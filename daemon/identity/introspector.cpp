@@ -9,44 +9,45 @@
 namespace penstock {
 namespace {
 
-// Waiting for a refill would let a patient flood have every one of its tokens looked up.
-Budget::Terms call_terms() {
-    return {.each_address = {50, SECOND_US / 10}, .all_addresses = {500, SECOND_US / 100}, .patience_us = 0};
+// A lookup does not wait for a refill. If it did, a flood that waited for each answer would get every one of its tokens
+// looked up.
+Budget::Rates call_rates() {
+    return {.each_address = {50, SECOND_US / 10}, .all_addresses = {500, SECOND_US / 100}, .refill_wait_max_us = 0};
 }
 
 } // namespace
 
 Introspector::Introspector(const IdentityPolicy &policy, const LimitClock &clock, Worker &worker)
-    : Source(SourceKind::introspection, call_terms()), settings_(*policy.introspection),
+    : Source(SourceKind::introspection, call_rates()), settings_(*policy.introspection),
       cache_us_(policy.cache.count()), clock_(clock), secret_(read_client_secret()), fetcher_(worker) {}
 
 std::string Introspector::read_client_secret() const {
     return settings_.client_secret_file.empty() ? "" : read_secret(settings_.client_secret_file);
 }
 
-FetchRequest Introspector::request_for(const Question &question, bool encodes) const {
+FetchRequest Introspector::request_for(const ParsedToken &token, bool encodes) const {
     return {.url = settings_.url,
-            .form = "token=" + form_encoded(question.token),
+            .form = "token=" + form_encoded(token.text),
             .user = encodes ? form_encoded(settings_.client_id) : settings_.client_id,
             .password = encodes ? form_encoded(secret_) : secret_};
 }
 
 // RFC 6749, 2.3.1 has the client's id and secret form-encoded, but not every service decodes them. So after a 401 the
 // other spelling is tried, and kept if it works.
-void Introspector::call(const Question &question, const Fetcher::Callback &done) {
+void Introspector::call(const ParsedToken &token, const Fetcher::Callback &done) {
     const bool encodes = encodes_credentials_;
-    fetcher_.fetch(request_for(question, encodes), [this, &question, encodes, done](const FetchResult &result) {
+    fetcher_.fetch(request_for(token, encodes), [this, &token, encodes, done](const FetchResult &result) {
         const std::string credentials = settings_.client_id + secret_;
         if (result.status != 401 || form_encoded(credentials) == credentials) return done(result);
-        fetcher_.fetch(request_for(question, !encodes), [this, encodes, done](const FetchResult &second) {
+        fetcher_.fetch(request_for(token, !encodes), [this, encodes, done](const FetchResult &second) {
             if (second.failure.empty()) encodes_credentials_ = !encodes;
             done(second);
         });
     });
 }
 
-void Introspector::ask(const Question &question, Reply reply) {
-    call(question, [this, reply = std::move(reply)](const FetchResult &result) {
+void Introspector::ask(const ParsedToken &token, Reply reply) {
+    call(token, [this, reply = std::move(reply)](const FetchResult &result) {
         Answer answer = interpret(result);
         answer.fresh_until_us = std::min(answer.fresh_until_us, clock_.now().now_us + cache_us_);
         failure_ = answer.kind == Answer::Kind::unavailable ? answer.reason : "";

@@ -14,14 +14,14 @@ public:
     // This and reload() throw if the client's secret cannot be read.
     Introspector(const IdentityPolicy &policy, const LimitClock &clock, Worker &worker);
 
-    void ask(const Question &question, Reply reply) override;
+    void ask(const ParsedToken &token, Reply reply) override;
     void reload() override { secret_ = read_client_secret(); }
     SourceHealth health() const override;
 
 private:
     std::string read_client_secret() const;
-    FetchRequest request_for(const Question &question, bool encodes) const;
-    void call(const Question &question, const Fetcher::Callback &done);
+    FetchRequest request_for(const ParsedToken &token, bool encodes) const;
+    void call(const ParsedToken &token, const Fetcher::Callback &done);
     Answer interpret(const FetchResult &result) const;
 
     IntrospectionSource settings_;

@@ -17,9 +17,9 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t named_keys_max = 16;
-constexpr size_t modulus_bytes_min = 62; // the shortest that has room for a SHA-256 with its padding
+constexpr size_t modulus_bytes_min = 62; // the shortest that can hold a SHA-256 with its padding
 
-// RSA has no curve.
+// The accepted algorithms, and the curve that each needs. RSA needs none.
 const std::map<std::string_view, std::string_view> curves_by_algorithm = {
     {"RS256", ""}, {"RS384", ""},      {"RS512", ""},      {"PS256", ""},      {"PS384", ""},
     {"PS512", ""}, {"ES256", "P-256"}, {"ES384", "P-384"}, {"ES512", "P-521"},
@@ -72,7 +72,7 @@ std::string name_of(const json &key, size_t number) {
     return "key " + (id.empty() ? "number " + std::to_string(number) : in_quotes(id));
 }
 
-// Only what a public key consists of.
+// The key as JSON, with only the members that make up a public key.
 std::string public_part(const json &key) {
     const auto member = [&](const char *name) { return text_member(key, name); };
     if (member("kty") == "RSA") return json{{"kty", "RSA"}, {"n", member("n")}, {"e", member("e")}}.dump();

@@ -26,13 +26,13 @@ public:
     };
 
     Jwks() = default;
-    // Skips keys that are not for such signatures. Throws if that leaves none, or the text is not a JWKS.
+    // Skips keys that cannot verify an accepted algorithm. Throws if that leaves none, or the text is not a JWKS.
     explicit Jwks(std::string_view document);
 
-    // The tag of the key that signed it.
+    // The tag of the key that signed the token, or nothing if no key did.
     std::optional<__u32> verify(const Jwt &jwt) const;
 
-    // A tag stays the same for as long as its key does.
+    // A tag is a short hash of a key, so it is the same in every document that has the key.
     std::set<__u32> tags() const;
     bool empty() const { return keys_.empty(); }
 

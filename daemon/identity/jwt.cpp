@@ -1,4 +1,4 @@
-// Takes a JWT apart, without believing any of it.
+// Splits and decodes a JWT, without verifying it.
 #include "daemon/identity/jwt.h"
 
 #include <cjose/base64.h>
@@ -12,7 +12,7 @@
 namespace penstock {
 namespace {
 
-std::string taken_over(void *allocated, size_t length) {
+std::string copy_and_free(void *allocated, size_t length) {
     std::string result(static_cast<const char *>(allocated), length);
     std::free(allocated);
     return result;
@@ -24,7 +24,7 @@ std::string from_base64url(std::string_view text) {
     uint8_t *bytes = nullptr;
     size_t length = 0;
     if (text.empty() || !cjose_base64url_decode(text.data(), text.size(), &bytes, &length, nullptr)) return {};
-    return taken_over(bytes, length);
+    return copy_and_free(bytes, length);
 }
 
 std::string to_base64url(std::string_view bytes) {
@@ -34,7 +34,7 @@ std::string to_base64url(std::string_view bytes) {
                                 nullptr)) {
         throw std::bad_alloc();
     }
-    return taken_over(text, length);
+    return copy_and_free(text, length);
 }
 
 std::optional<Jwt> parse_jwt(std::string_view token) {

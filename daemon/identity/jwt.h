@@ -1,4 +1,4 @@
-// Takes a JWT apart, without believing any of it.
+// Splits and decodes a JWT, without verifying it.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-// The views are of the token.
+// The views point into the token's text.
 struct Jwt {
     std::string_view whole;
     std::string_view signed_part; // the same in every valid spelling of the token

@@ -1,4 +1,4 @@
-// Vouches for JWTs that a key of the JWKS signed, and keeps that JWKS up to date.
+// Accepts JWTs that a key of the JWKS signed, and keeps that JWKS up to date.
 #include "daemon/identity/jwt_verifier.h"
 
 #include <nlohmann/json.hpp>
@@ -11,14 +11,15 @@
 namespace penstock {
 namespace {
 
-// A check takes up to a millisecond of the resolver's thread, so waiting for the next one is always worthwhile.
-Budget::Terms signature_terms() {
+// Signature checks are cheap (a millisecond at most), so the budget refills fast and a lookup may wait for it.
+Budget::Rates signature_rates() {
     return {.each_address = {1000, SECOND_US / 200},
             .all_addresses = {2000, SECOND_US / 500},
-            .patience_us = Budget::wait_max_us};
+            .refill_wait_max_us = Budget::wait_max_us};
 }
 
-// A token that no key verifies may have been signed with a new one, but anybody can send such a token.
+// A token that no key verifies may have been signed with a new key, so it triggers an early fetch of the JWKS. Anybody
+// can send such a token, so these fetches are rate-limited.
 constexpr __u32 early_refresh_burst = 3;
 constexpr __u64 early_refresh_interval_us = 2 * SECOND_US;
 constexpr __u64 retry_interval_us = 5 * SECOND_US;
@@ -33,14 +34,14 @@ bool is_meant_for(const nlohmann::json &claims, const std::string &audience) {
 } // namespace
 
 JwtVerifier::JwtVerifier(const IdentityPolicy &policy, const LimitClock &clock, const TokenCache &cache, Worker &worker)
-    : Source(SourceKind::jwt, signature_terms()), settings_(*policy.jwt), refresh_interval_us_(policy.cache.count()),
+    : Source(SourceKind::jwt, signature_rates()), settings_(*policy.jwt), refresh_interval_us_(policy.cache.count()),
       clock_(clock), cache_(cache), early_refreshes_(early_refresh_burst, early_refresh_interval_us) {
     if (settings_.jwks_is_url) fetcher_.emplace(worker);
     refresh();
     if (!fetcher_ && keys_.empty()) throw std::runtime_error(unusable_jwks_error(settings_.jwks, failure_));
 }
 
-Answer JwtVerifier::judge_claims(const Jwt &jwt) const {
+Answer JwtVerifier::check_claims(const Jwt &jwt) const {
     const nlohmann::json claims = parse_json(jwt.claims);
     if (!claims.is_object()) return Answer::rejection("its claims are not a JSON object");
     if (!settings_.issuer.empty() && text_member(claims, "iss") != settings_.issuer) {
@@ -52,19 +53,19 @@ Answer JwtVerifier::judge_claims(const Jwt &jwt) const {
     return read_claims(claims, settings_.org_claim, settings_.plan_claim, clock_.now());
 }
 
-std::optional<Answer> JwtVerifier::screen(const Question &question) const {
-    if (!question.jwt) return Answer::rejection("it is not a JWT");
-    if (!is_accepted_algorithm(question.jwt->algorithm)) return Answer::rejection("its algorithm is not RS, PS or ES");
-    if (question.jwt->has_critical_extensions) return Answer::rejection("its header has critical extensions");
-    Answer answer = judge_claims(*question.jwt);
-    if (answer.vouched()) return std::nullopt;
+std::optional<Answer> JwtVerifier::screen(const ParsedToken &token) const {
+    if (!token.jwt) return Answer::rejection("it is not a JWT");
+    if (!is_accepted_algorithm(token.jwt->algorithm)) return Answer::rejection("its algorithm is not RS, PS or ES");
+    if (token.jwt->has_critical_extensions) return Answer::rejection("its header has critical extensions");
+    Answer answer = check_claims(*token.jwt);
+    if (answer.accepted()) return std::nullopt;
     return answer;
 }
 
 std::optional<Answer> JwtVerifier::verified(const Jwt &jwt) const {
     const std::optional<__u32> key = keys_.verify(jwt);
     if (!key) return std::nullopt;
-    Answer answer = judge_claims(jwt);
+    Answer answer = check_claims(jwt);
     answer.signing_key = *key;
     return answer;
 }
@@ -76,8 +77,8 @@ Answer JwtVerifier::unverified() const {
                              clock_.now().now_us + early_refresh_interval_us);
 }
 
-void JwtVerifier::ask(const Question &question, Reply reply) {
-    const Jwt &jwt = *question.jwt;
+void JwtVerifier::ask(const ParsedToken &token, Reply reply) {
+    const Jwt &jwt = *token.jwt;
     if (const std::optional<Answer> answer = verified(jwt)) return reply(*answer);
 
     if (fetcher_ && !refreshing_) {
@@ -98,9 +99,9 @@ void JwtVerifier::maintain() {
 void JwtVerifier::refresh() {
     if (std::exchange(refreshing_, true)) return;
     if (fetcher_) {
-        fetcher_->fetch({.url = settings_.jwks}, [this](const FetchResult &result) { adopt(result); });
+        fetcher_->fetch({.url = settings_.jwks}, [this](const FetchResult &result) { finish_refresh(result); });
     } else {
-        adopt(read_jwks_file());
+        finish_refresh(read_jwks_file());
     }
 }
 
@@ -113,7 +114,7 @@ FetchResult JwtVerifier::read_jwks_file() const {
 }
 
 // After a failure the keys stay as they were.
-void JwtVerifier::adopt(const FetchResult &result) {
+void JwtVerifier::finish_refresh(const FetchResult &result) {
     refreshing_ = false;
     failure_ = result.failure;
     try {
@@ -132,8 +133,8 @@ void JwtVerifier::adopt(const FetchResult &result) {
 void JwtVerifier::replace_keys(Jwks keys) {
     const std::set<__u32> tags = keys.tags();
     if (tags != keys_.tags()) {
-        cache_.forget_known([&](const shared::provenance &provenance) {
-            return SourceKind{provenance.source} == kind && !tags.contains(provenance.signing_key);
+        cache_.forget_known([&](const shared::provenance &entry) {
+            return SourceKind{entry.source} == kind && !tags.contains(entry.signing_key);
         });
         cache_.forget_unknown_tokens();
     }

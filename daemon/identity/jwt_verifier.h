@@ -1,4 +1,4 @@
-// Vouches for JWTs that a key of the JWKS signed, and keeps that JWKS up to date.
+// Accepts JWTs that a key of the JWKS signed, and keeps that JWKS up to date.
 #pragma once
 
 #include "daemon/datapath/clock.h"
@@ -17,20 +17,20 @@ public:
     // Throws if the JWKS is a file that cannot be used.
     JwtVerifier(const IdentityPolicy &policy, const LimitClock &clock, const TokenCache &cache, Worker &worker);
 
-    std::optional<Answer> screen(const Question &question) const override;
-    void ask(const Question &question, Reply reply) override;
+    std::optional<Answer> screen(const ParsedToken &token) const override;
+    void ask(const ParsedToken &token, Reply reply) override;
     void reload() override { refresh(); }
     void maintain() override;
     SourceHealth health() const override;
 
 private:
-    Answer judge_claims(const Jwt &jwt) const;
+    Answer check_claims(const Jwt &jwt) const;
     std::optional<Answer> verified(const Jwt &jwt) const;
     Answer unverified() const;
 
     void refresh();
     FetchResult read_jwks_file() const;
-    void adopt(const FetchResult &result);
+    void finish_refresh(const FetchResult &result);
     void replace_keys(Jwks keys);
 
     JwtSource settings_;

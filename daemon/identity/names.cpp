@@ -1,4 +1,4 @@
-// What tokens and organisations are known by.
+// Tokens' digests and organisations' names, in the forms that the kernel stores.
 #include "daemon/identity/names.h"
 
 #include <algorithm>

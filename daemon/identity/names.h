@@ -1,4 +1,4 @@
-// What tokens and organisations are known by.
+// Tokens' digests and organisations' names, in the forms that the kernel stores.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace penstock {
 
 std::optional<Sha256> parse_sha256(std::string_view hex);
 
-// Tells one key, token or setting from another in four bytes.
+// A four-byte hash of a key, a token or the settings, short enough to store in each of the kernel's entries.
 __u32 tag_of(const Sha256 &digest);
 
 // Not empty, and free of control characters.

@@ -15,8 +15,6 @@ Sha256 as_digest(Blob blob) {
     return digest;
 }
 
-void RegisteredTokens::listen(Listener listener) { listeners_.push_back(std::move(listener)); }
-
 std::vector<Registration> RegisteredTokens::store(std::span<const Registration> changes) {
     Transaction transaction(database_);
     Statement add = transaction.prepare("INSERT INTO tokens VALUES (?, ?) "

@@ -19,7 +19,7 @@ struct Registration {
     std::string org; // in a change, empty removes the token
 };
 
-// A digest on its way into and out of a table.
+// Convert between a digest and an SQLite blob.
 std::span<const std::byte> as_blob(const Sha256 &digest);
 Sha256 as_digest(std::span<const std::byte> blob);
 
@@ -31,11 +31,12 @@ public:
 
     explicit RegisteredTokens(Database &database) : database_(database) {}
 
-    // Listeners hear of what really changed, once it is stored, on the thread that called apply(). Add them at the
-    // start.
-    void listen(Listener listener);
+    // A listener gets the changes that altered something, after they are stored, on the thread that called apply(). Add
+    // every listener before the first apply().
+    void listen(Listener listener) { listeners_.push_back(std::move(listener)); }
 
-    // One transaction. When it returns, the kernel no longer acts on what was so before. Gives how many changed.
+    // Stores the changes in one transaction, and returns how many altered something. By then the kernel has dropped its
+    // entries for those tokens.
     size_t apply(std::span<const Registration> changes, Origin origin);
 
     std::optional<std::string> org_of(const Sha256 &digest) const;

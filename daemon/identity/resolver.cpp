@@ -1,4 +1,4 @@
-// Takes a token to one source after another, once however many requests wait for it.
+// Asks the identity sources about a token, one after another. Requests with the same token share one lookup.
 #include "daemon/identity/resolver.h"
 
 #include <algorithm>
@@ -16,10 +16,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto request_wait_max = 2s;
-constexpr auto review_interval = 5ms;
+constexpr auto retry_interval = 5ms;
 constexpr __u64 grace_max_us = 10 * SECOND_US; // between tries to confirm a known token with a source that is down
 
-// Covers whatever could change an answer.
+// A hash of every setting that could change an answer.
 __u32 settings_tag_of(const IdentityPolicy &policy) {
     const JwtSource jwt = policy.jwt.value_or(JwtSource{});
     const IntrospectionSource service = policy.introspection.value_or(IntrospectionSource{});
@@ -43,9 +43,9 @@ struct Resolver::Lookup {
         bool inconclusive = false;
     };
 
-    Lookup(const TokenCache::Key &key, std::string token) : key(key), question(std::move(token)) {}
+    Lookup(const TokenCache::Key &key, std::string text) : key(key), token(std::move(text)) {}
 
-    std::pair<__u64, __u64> place() const { return {key.words[0], key.words[1]}; }
+    std::pair<__u64, __u64> map_key() const { return {key.words[0], key.words[1]}; }
 
     void tell_waiters(const shared::identity &identity, TokenReport report) {
         report.fingerprint = identity.fingerprint;
@@ -53,8 +53,8 @@ struct Resolver::Lookup {
     }
 
     TokenCache::Key key;
-    Question question;
-    std::optional<shared::address> payer;
+    ParsedToken token;
+    std::optional<shared::address> client;
     std::optional<SourceKind> known_from; // if this only confirms an earlier answer
     bool overdue = false;                 // it goes on, but no request waits for it any more
     Progress progress;
@@ -66,8 +66,6 @@ Resolver::Resolver(const LimitClock &clock, const TokenCache &cache, const Regis
     worker_.repeat(1s, "cannot maintain the identity sources", [this] { maintain(); });
 }
 
-Resolver::~Resolver() = default;
-
 void Resolver::configure(const IdentityPolicy &policy) {
     const __u32 tag = settings_tag_of(policy);
     if (tag == settings_tag_) {
@@ -77,7 +75,8 @@ void Resolver::configure(const IdentityPolicy &policy) {
     std::unique_ptr<Source> introspector;
     if (policy.introspection) introspector = std::make_unique<Introspector>(policy, clock_, worker_);
     std::vector<std::unique_ptr<Source>> sources;
-    // Last of what can fail, since loading its keys withdraws the tokens that others signed.
+    // The JWT verifier is made last, since loading its keys withdraws the tokens that other keys signed, and nothing
+    // may fail after that.
     if (policy.jwt) sources.push_back(std::make_unique<JwtVerifier>(policy, clock_, cache_, worker_));
     if (introspector) sources.push_back(std::move(introspector));
 
@@ -85,9 +84,9 @@ void Resolver::configure(const IdentityPolicy &policy) {
     settings_tag_ = tag;
     uses_registered_ = policy.registered;
     grace_us_ = std::min<__u64>(policy.cache.count(), grace_max_us);
-    cache_.forget_known([tag](const shared::provenance &provenance) { return provenance.settings != tag; });
+    cache_.forget_known([tag](const shared::provenance &entry) { return entry.settings != tag; });
     cache_.forget_unknown_tokens();
-    for (const auto &[place, lookup] : decltype(lookups_)(lookups_)) begin(lookup);
+    for (const auto &[key, lookup] : decltype(lookups_)(lookups_)) begin(lookup);
 }
 
 void Resolver::look_up(const TokenCache::Key &key, std::string token, const std::optional<shared::address> &client,
@@ -96,15 +95,15 @@ void Resolver::look_up(const TokenCache::Key &key, std::string token, const std:
     if (is_new) entry->second = std::make_shared<Lookup>(key, std::move(token));
     const LookupPointer lookup = entry->second;
     lookup->waiters.push_back(std::move(waiter));
-    if (lookup->overdue) answer_for_now(*lookup);
+    if (lookup->overdue) answer_provisionally(*lookup);
     if (!is_new) return;
 
-    lookup->payer = client;
+    lookup->client = client;
     begin(lookup);
     if (lookup->waiters.empty()) return;
     worker_.post_after(request_wait_max, [this, unfinished = std::weak_ptr(lookup)] {
         const LookupPointer late = unfinished.lock();
-        if (late && !late->waiters.empty()) answer_for_now(*late);
+        if (late && !late->waiters.empty()) answer_provisionally(*late);
     });
 }
 
@@ -112,53 +111,55 @@ void Resolver::begin(const LookupPointer &lookup) {
     lookup->progress = {};
     const auto entry = cache_.known(lookup->key);
     lookup->known_from = entry ? std::optional(SourceKind{entry->provenance.source}) : std::nullopt;
-    if (is_settled_by_registration(lookup)) return;
+    if (finish_if_registered(lookup)) return;
     if (uses_registered_) {
         const Answer answer = database_failure_.empty() ? Answer::rejection("it is not registered")
                                                         : Answer::unavailability(database_failure_);
-        note_refusal(SourceKind::registered, answer, *lookup);
+        record_refusal(SourceKind::registered, answer, *lookup);
     }
     try_next_source(lookup);
 }
 
-bool Resolver::is_settled_by_registration(const LookupPointer &lookup) {
+bool Resolver::finish_if_registered(const LookupPointer &lookup) {
     if (!uses_registered_) return false;
     std::optional<std::string> org;
     try {
-        org = registered_.org_of(lookup->question.digest);
+        org = registered_.org_of(lookup->token.digest);
         database_failure_.clear();
     } catch (const std::runtime_error &error) {
         database_failure_ = error.what();
     }
-    if (org) conclude_vouched(SourceKind::registered, {.kind = Answer::Kind::vouched, .org = *org}, lookup);
+    if (org) finish_known(SourceKind::registered, {.kind = Answer::Kind::accepted, .org = *org}, lookup);
     return org.has_value();
 }
 
 void Resolver::try_next_source(const LookupPointer &lookup) {
-    if (lookup->progress.next_source == sources_.size()) return conclude_unvouched(lookup);
+    if (lookup->progress.next_source == sources_.size()) return finish_unknown(lookup);
     Source &source = *sources_[lookup->progress.next_source++];
-    if (const std::optional<Answer> rejection = source.screen(lookup->question)) {
-        return hear(source.kind, *rejection, lookup);
+    if (const std::optional<Answer> rejection = source.screen(lookup->token)) {
+        return handle_answer(source.kind, *rejection, lookup);
     }
-    if (lookup->payer && !lookup->known_from) return ask_within_budget(source, lookup);
+    if (lookup->client && !lookup->known_from) return ask_within_budget(source, lookup);
 
     // A known token does not wait for a source that is down.
-    if (lookup->payer && lookup->known_from == source.kind && !source.health().up) answer_for_now(*lookup);
-    source.ask(lookup->question, [this, &source, lookup](const Answer &answer) { hear(source.kind, answer, lookup); });
+    if (lookup->client && lookup->known_from == source.kind && !source.health().up) answer_provisionally(*lookup);
+    source.ask(lookup->token,
+               [this, &source, lookup](const Answer &answer) { handle_answer(source.kind, answer, lookup); });
 }
 
 void Resolver::ask_within_budget(Source &source, const LookupPointer &lookup) {
-    source.budget.borrow(*lookup->payer, boot_clock_us(), [this, &source, lookup](bool granted) {
-        if (!granted) return hear(source.kind, Answer::unavailability("too many unknown tokens are arriving"), lookup);
-        source.ask(lookup->question, [this, &source, lookup](const Answer &answer) {
-            source.budget.settle(*lookup->payer, answer.vouched());
-            hear(source.kind, answer, lookup);
+    source.budget.acquire(*lookup->client, boot_clock_us(), [this, &source, lookup](bool granted) {
+        if (!granted)
+            return handle_answer(source.kind, Answer::unavailability("too many unknown tokens are arriving"), lookup);
+        source.ask(lookup->token, [this, &source, lookup](const Answer &answer) {
+            source.budget.release(*lookup->client, answer.accepted());
+            handle_answer(source.kind, answer, lookup);
         });
     });
-    review_budgets_soon();
+    schedule_budget_retry();
 }
 
-void Resolver::note_refusal(SourceKind source, const Answer &answer, Lookup &lookup) {
+void Resolver::record_refusal(SourceKind source, const Answer &answer, Lookup &lookup) {
     Lookup::Progress &progress = lookup.progress;
     progress.reasons +=
         (progress.reasons.empty() ? "" : "; ") + std::string(source_name(source)) + ": " + answer.reason;
@@ -170,43 +171,44 @@ void Resolver::note_refusal(SourceKind source, const Answer &answer, Lookup &loo
     }
 }
 
-void Resolver::hear(SourceKind source, const Answer &answer, const LookupPointer &lookup) {
-    if (is_settled_by_registration(lookup)) return; // it may have been registered while we waited
-    if (answer.vouched()) return conclude_vouched(source, answer, lookup);
-    note_refusal(source, answer, *lookup);
+void Resolver::handle_answer(SourceKind source, const Answer &answer, const LookupPointer &lookup) {
+    if (finish_if_registered(lookup)) return; // it may have been registered while we waited
+    if (answer.accepted()) return finish_known(source, answer, lookup);
+    record_refusal(source, answer, *lookup);
     try_next_source(lookup);
 }
 
-void Resolver::conclude_vouched(SourceKind source, const Answer &answer, const LookupPointer &lookup) {
-    const Question &question = lookup->question;
-    // What is registered is one exact spelling, and `token list` has only its digest to go by.
-    const __u64 fingerprint = source == SourceKind::registered ? leading_word(question.digest) : question.fingerprint;
+void Resolver::finish_known(SourceKind source, const Answer &answer, const LookupPointer &lookup) {
+    const ParsedToken &token = lookup->token;
+    // A registered token's fingerprint comes from its digest even if it is a JWT, since `token list` has only the
+    // digest.
+    const __u64 fingerprint = source == SourceKind::registered ? leading_word(token.digest) : token.fingerprint;
     shared::known_token entry{.fresh_until_us = answer.fresh_until_us,
                               .expires_us = answer.expires_us,
                               .provenance = {.settings = *settings_tag_,
-                                             .token = tag_of(question.digest),
+                                             .token = tag_of(token.digest),
                                              .signing_key = answer.signing_key,
                                              .source = static_cast<__u8>(source)},
                               .identity = {.fingerprint = fingerprint, .plan = plan_id(answer.plan)}};
     set_org(entry.identity, answer.org);
-    lookups_.erase(lookup->place());
+    lookups_.erase(lookup->map_key());
     cache_.keep_known(lookup->key, entry);
     lookup->tell_waiters(entry.identity, {.org = answer.org, .plan = answer.plan, .source = source_name(source)});
 }
 
-void Resolver::conclude_unvouched(const LookupPointer &lookup) {
-    lookups_.erase(lookup->place());
-    if (lookup->progress.inconclusive) return answer_for_now(*lookup);
-    const __u64 fingerprint = lookup->question.fingerprint;
+void Resolver::finish_unknown(const LookupPointer &lookup) {
+    lookups_.erase(lookup->map_key());
+    if (lookup->progress.inconclusive) return answer_provisionally(*lookup);
+    const __u64 fingerprint = lookup->token.fingerprint;
     const std::string &reasons = lookup->progress.reasons;
     cache_.keep_unknown_token(lookup->key, {lookup->progress.rejected_until_us, fingerprint});
     lookup->tell_waiters({.fingerprint = fingerprint},
                          {.reason = reasons.empty() ? "the policy's [identity] names no source of tokens" : reasons});
 }
 
-void Resolver::answer_for_now(Lookup &lookup) {
+void Resolver::answer_provisionally(Lookup &lookup) {
     lookup.overdue = true;
-    const shared::identity identity = cache_.postpone(lookup.key, lookup.question.fingerprint, grace_us_);
+    const shared::identity identity = cache_.postpone(lookup.key, lookup.token.fingerprint, grace_us_);
     TokenReport report{.org = {identity.org, identity.org_length},
                        .reason = lookup.progress.inconclusive ? lookup.progress.reasons
                                                               : "the identity service has not answered in time"};
@@ -214,14 +216,14 @@ void Resolver::answer_for_now(Lookup &lookup) {
     lookup.tell_waiters(identity, report);
 }
 
-void Resolver::review_budgets_soon() {
+void Resolver::schedule_budget_retry() {
     const auto has_waiters = [](const auto &source) { return source->budget.has_waiters(); };
-    if (review_is_due_ || std::ranges::none_of(sources_, has_waiters)) return;
-    review_is_due_ = true;
-    worker_.post_after(review_interval, [this] {
-        review_is_due_ = false;
-        for (const auto &source : sources_) source->budget.review(boot_clock_us());
-        review_budgets_soon();
+    if (retry_is_scheduled_ || std::ranges::none_of(sources_, has_waiters)) return;
+    retry_is_scheduled_ = true;
+    worker_.post_after(retry_interval, [this] {
+        retry_is_scheduled_ = false;
+        for (const auto &source : sources_) source->budget.retry_waiting(boot_clock_us());
+        schedule_budget_retry();
     });
 }
 
@@ -232,8 +234,7 @@ void Resolver::maintain() {
     }
     for (const SourceHealth &source : health()) {
         if (std::exchange(logged_as_down_[source.name], !source.up) == !source.up) continue;
-        if (source.up) log_info("identity source " + source.name + " is up again");
-        if (!source.up) log_warning(outage_warning(source));
+        source.up ? log_info("identity source " + source.name + " is up again") : log_warning(outage_warning(source));
     }
 }
 

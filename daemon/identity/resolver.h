@@ -1,9 +1,10 @@
-// Takes a token to one source after another, once however many requests wait for it.
+// Asks the identity sources about a token, one after another. Requests with the same token share one lookup.
 #pragma once
 
 #include <map>
 
 #include "daemon/datapath/clock.h"
+#include "daemon/identity/registered_tokens.h"
 #include "daemon/identity/source.h"
 #include "daemon/identity/token_cache.h"
 
@@ -12,17 +13,25 @@ namespace penstock {
 class Worker;
 struct IdentityPolicy;
 
-// All of it runs on the worker's thread, so a source's word and the entry made from it cannot be separated by a change.
+// What the sources say of a token.
+struct TokenReport {
+    __u64 fingerprint = 0;
+    std::string org, plan; // the plan that the token claims
+    std::string source;    // empty if none accepts it
+    std::string reason;    // why none does, or why an earlier answer is still used
+};
+
+// All of it runs on the worker's thread, so no reload or withdrawal can come between a source's answer and the cache
+// entry that is made from it.
 class Resolver {
 public:
     using Waiter = std::function<void(const shared::identity &, const TokenReport &)>;
 
     Resolver(const LimitClock &clock, const TokenCache &cache, const RegisteredTokens &registered, Worker &worker);
-    ~Resolver();
 
     void configure(const IdentityPolicy &policy);
 
-    // With no `client` to answer for it, no budget applies.
+    // The lookup is charged to the budget of `client`, if there is one.
     void look_up(const TokenCache::Key &key, std::string token, const std::optional<shared::address> &client,
                  Waiter waiter);
 
@@ -33,17 +42,17 @@ private:
     using LookupPointer = std::shared_ptr<Lookup>;
 
     void begin(const LookupPointer &lookup);
-    bool is_settled_by_registration(const LookupPointer &lookup);
+    bool finish_if_registered(const LookupPointer &lookup);
     void try_next_source(const LookupPointer &lookup);
     void ask_within_budget(Source &source, const LookupPointer &lookup);
-    void note_refusal(SourceKind source, const Answer &answer, Lookup &lookup);
-    void hear(SourceKind source, const Answer &answer, const LookupPointer &lookup);
+    void record_refusal(SourceKind source, const Answer &answer, Lookup &lookup);
+    void handle_answer(SourceKind source, const Answer &answer, const LookupPointer &lookup);
 
-    void conclude_vouched(SourceKind source, const Answer &answer, const LookupPointer &lookup);
-    void conclude_unvouched(const LookupPointer &lookup);
-    void answer_for_now(Lookup &lookup);
+    void finish_known(SourceKind source, const Answer &answer, const LookupPointer &lookup);
+    void finish_unknown(const LookupPointer &lookup);
+    void answer_provisionally(Lookup &lookup);
 
-    void review_budgets_soon();
+    void schedule_budget_retry();
     void maintain();
 
     const LimitClock &clock_;
@@ -58,7 +67,7 @@ private:
     std::vector<std::unique_ptr<Source>> sources_;
     std::map<std::pair<__u64, __u64>, LookupPointer> lookups_; // by key
     std::map<std::string, bool> logged_as_down_;
-    bool review_is_due_ = false;
+    bool retry_is_scheduled_ = false;
 };
 
 } // namespace penstock

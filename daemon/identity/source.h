@@ -1,30 +1,46 @@
-// A source of identities whose answers cost enough to need a budget. All of it runs on the `identity` thread.
+// The interface of an identity source whose lookups are costly, and so are rate-limited: JWTs or introspection. All of
+// it runs on the `identity` thread.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "daemon/identity/answer.h"
 #include "daemon/identity/budget.h"
-#include "daemon/identity/identities.h"
 #include "daemon/identity/jwt.h"
+#include "daemon/identity/names.h"
 
 namespace penstock {
 
-// In the order in which they are asked. The numbers are kept in shared::provenance.
+// In the order in which they are asked. The numbers are stored in the kernel's `tokens` map.
 enum class SourceKind : __u8 { registered, jwt, introspection };
 
 constexpr const char *source_name(SourceKind kind) {
     return std::array{"registered", "jwt", "introspection"}.at(static_cast<size_t>(kind));
 }
 
-struct Question {
-    explicit Question(std::string text) : token(std::move(text)) {}
-    Question(const Question &) = delete;
+struct SourceHealth {
+    std::string name; // "registered", "jwt" or "introspection"
+    bool up = true;
+    std::string detail;                  // such as "2 keys"; while it is down, the cause
+    std::vector<std::string> warnings{}; // faults that do not take it down
+};
 
-    const std::string token;
-    const Sha256 digest = sha256(token);
-    const std::optional<Jwt> jwt = parse_jwt(token);
+inline std::string outage_warning(const SourceHealth &source) {
+    return "identity source " + source.name + " is down (" + source.detail +
+           "); until it is back, known tokens keep their organisation and those it cannot check are limited by address";
+}
+
+// A token that is being looked up, with what every source needs to know of it.
+struct ParsedToken {
+    explicit ParsedToken(std::string token) : text(std::move(token)) {}
+    ParsedToken(const ParsedToken &) = delete;
+
+    const std::string text;
+    const Sha256 digest = sha256(text);
+    const std::optional<Jwt> jwt = parse_jwt(text);
     const __u64 fingerprint = leading_word(jwt ? sha256(jwt->signed_part) : digest);
 };
 
@@ -32,16 +48,16 @@ class Source {
 public:
     using Reply = std::function<void(const Answer &)>;
 
-    Source(SourceKind kind, const Budget::Terms &terms) : kind(kind), budget(terms) {}
+    Source(SourceKind kind, const Budget::Rates &rates) : kind(kind), budget(rates) {}
     virtual ~Source() = default;
 
-    // A rejection, if one can be had for next to nothing.
-    virtual std::optional<Answer> screen(const Question &) const { return std::nullopt; }
-    // Replies once, now or later, unless the source is destroyed first. `question` lasts as long as `reply` does.
-    virtual void ask(const Question &question, Reply reply) = 0;
+    // Rejects the token if a cheap check can, in which case the lookup costs no budget.
+    virtual std::optional<Answer> screen(const ParsedToken &) const { return std::nullopt; }
+    // Replies once, now or later, unless the source is destroyed first. `token` lasts as long as `reply` does.
+    virtual void ask(const ParsedToken &token, Reply reply) = 0;
 
     virtual void reload() = 0; // the policy was read again, and has the same settings for it
-    virtual void maintain() {} // due each second
+    virtual void maintain() {} // called once a second
     virtual SourceHealth health() const = 0;
 
     const SourceKind kind;

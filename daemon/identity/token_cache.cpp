@@ -10,7 +10,7 @@
 namespace penstock {
 namespace {
 
-constexpr __u64 moment_us = SECOND_US;
+constexpr __u64 postponed_for_us = SECOND_US;
 constexpr __u64 abandoned_after_us = 86400 * SECOND_US;
 constexpr __u64 eviction_shares = 64;
 
@@ -56,16 +56,17 @@ std::optional<shared::identity> TokenCache::fresh(const Key &key) const {
 
 void TokenCache::keep_known(const Key &key, const shared::known_token &entry) const {
     if (!try_to_set(maps_.tokens, key, entry)) {
-        find_place_for_bucket(key);
+        evict_some(key);
         try_to_set(maps_.tokens, key, entry);
     }
     maps_.unknown_tokens.erase(key);
 }
 
-// Keys are random, so this erases a random share. Reading the whole map is too slow to do for each newcomer.
-void TokenCache::find_place_for_bucket(const Key &newcomer) const {
+// Keys are random, so this erases a random 64th of the map. It frees many entries at once because reading the whole map
+// for each new token would be too slow.
+void TokenCache::evict_some(const Key &new_key) const {
     maps_.tokens.erase_if([&](const Key &key, const shared::known_token &) {
-        return key.words[0] % eviction_shares == newcomer.words[1] % eviction_shares;
+        return key.words[0] % eviction_shares == new_key.words[1] % eviction_shares;
     });
 }
 
@@ -82,7 +83,7 @@ shared::identity TokenCache::postpone(const Key &key, __u64 fingerprint, __u64 g
         entry->fresh_until_us = std::min(entry->expires_us, std::max(entry->fresh_until_us, now_us + grace_us));
         if (maps_.tokens.replace(key, *entry)) return entry->identity; // unless it was just withdrawn
     }
-    try_to_set(maps_.unknown_tokens, key, {.fresh_until_us = now_us + moment_us, .fingerprint = fingerprint});
+    try_to_set(maps_.unknown_tokens, key, {.fresh_until_us = now_us + postponed_for_us, .fingerprint = fingerprint});
     return {.fingerprint = fingerprint};
 }
 

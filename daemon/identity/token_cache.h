@@ -21,16 +21,16 @@ public:
 
     Key key_of(std::string_view token) const;
 
-    // What the kernel would act on without asking.
+    // The identity that the kernel would use without asking the daemon.
     std::optional<shared::identity> fresh(const Key &key) const;
-    // Fresh or not, unless it has expired.
+    // The token's entry, fresh or stale, unless it has expired.
     std::optional<shared::known_token> known(const Key &key) const;
 
     void keep_known(const Key &key, const shared::known_token &entry) const;
     void keep_unknown_token(const Key &key, const shared::unknown_token &entry) const;
 
-    // For when no answer can be had now. A known token stays as it is for `grace_us` more, and any other is a
-    // stranger for a moment.
+    // For when no source can answer now. A known token keeps its identity for `grace_us` more, and any other is cached
+    // as unknown for a second.
     shared::identity postpone(const Key &key, __u64 fingerprint, __u64 grace_us) const;
 
     void forget(const Key &key) const;
@@ -45,7 +45,7 @@ public:
     void sweep() const;
 
 private:
-    void find_place_for_bucket(const Key &newcomer) const;
+    void evict_some(const Key &new_key) const;
 
     const Maps &maps_;
     const shared::settings &settings_;

@@ -20,7 +20,7 @@ Answer read(const std::string &claims, const std::string &org_name = "org") {
 
 TEST(Claims, GiveOrgPlanAndExpiry) {
     const Answer answer = read(R"({"org":"acme","plan":"gold","exp":1000060.5})");
-    EXPECT_TRUE(answer.vouched());
+    EXPECT_TRUE(answer.accepted());
     EXPECT_EQ(answer.org, "acme");
     EXPECT_EQ(answer.plan, "gold");
     EXPECT_EQ(answer.expires_us, 160'500'000U);
@@ -28,7 +28,7 @@ TEST(Claims, GiveOrgPlanAndExpiry) {
 }
 
 TEST(Claims, ATokenEndsAtItsExpiry) {
-    EXPECT_TRUE(read(R"({"org":"acme","exp":1000001})").vouched());
+    EXPECT_TRUE(read(R"({"org":"acme","exp":1000001})").accepted());
     for (const std::string exp : {"1000000", "5", "0", "-1e300"}) {
         EXPECT_EQ(read(R"({"org":"acme","exp":)" + exp + "}").reason, "it has expired") << exp;
     }
@@ -38,9 +38,9 @@ TEST(Claims, ATokenEndsAtItsExpiry) {
 }
 
 TEST(Claims, ATokenThatIsEarlyIsRejectedOnlyUntilItBegins) {
-    EXPECT_TRUE(read(R"({"org":"acme","nbf":1000000})").vouched());
+    EXPECT_TRUE(read(R"({"org":"acme","nbf":1000000})").accepted());
     const Answer early = read(R"({"org":"acme","nbf":1000030})");
-    EXPECT_FALSE(early.vouched());
+    EXPECT_FALSE(early.accepted());
     EXPECT_EQ(early.fresh_until_us, 130 * SECOND_US);
 }
 
@@ -49,7 +49,7 @@ TEST(Claims, AnOrgIsAStringANumberOrAListOfOne) {
     EXPECT_EQ(read(R"({"org":["acme"]})").org, "acme");
     for (const std::string org :
          {R"("")", "null", "true", "1.5", "{}", "[]", R"(["a","b"])", R"("a\u0000")", R"("a\nb")"}) {
-        EXPECT_FALSE(read(R"({"org":)" + org + "}").vouched()) << org;
+        EXPECT_FALSE(read(R"({"org":)" + org + "}").accepted()) << org;
     }
 }
 
@@ -57,7 +57,7 @@ TEST(Claims, ANameIsAMemberOrElseAPath) {
     EXPECT_EQ(read(R"({"https://example.com/org":"acme"})", "https://example.com/org").org, "acme");
     EXPECT_EQ(read(R"({"tenant":{"id":"acme"}})", "tenant.id").org, "acme");
     EXPECT_EQ(read(R"({"https://example.com/a":{"id":"acme"}})", "https://example.com/a.id").org, "acme");
-    EXPECT_FALSE(read(R"({"tenant":"acme"})", "tenant.id").vouched());
+    EXPECT_FALSE(read(R"({"tenant":"acme"})", "tenant.id").accepted());
 }
 
 TEST(Names, ALongOrgIsCutBetweenCharacters) {

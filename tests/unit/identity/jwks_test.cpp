@@ -134,18 +134,18 @@ TEST(Jwks, ATokenCannotBeSpelledInEndlessWays) {
     }
 }
 
-TEST(Question, AllSpellingsOfAJwtHaveOneFingerprint) {
+TEST(ParsedToken, AllSpellingsOfAJwtHaveOneFingerprint) {
     const std::string first = issuer().mint("P-256/1", "ES256", claims);
     const std::string second = issuer().mint("P-256/1", "ES256", claims);
     ASSERT_NE(first, second);
     EXPECT_TRUE(verifies(first + "=="));
-    EXPECT_EQ(Question(first).fingerprint, Question(second).fingerprint);
-    EXPECT_EQ(Question(first).fingerprint, Question(first + "==").fingerprint);
+    EXPECT_EQ(ParsedToken(first).fingerprint, ParsedToken(second).fingerprint);
+    EXPECT_EQ(ParsedToken(first).fingerprint, ParsedToken(first + "==").fingerprint);
 }
 
-TEST(Question, OtherTokensWithTwoDotsAreKnownByAllOfThem) {
-    EXPECT_NE(Question("SG.account.one").fingerprint, Question("SG.account.two").fingerprint);
-    EXPECT_EQ(Question("abc").fingerprint, 0xba7816bf8f01cfeaULL);
+TEST(ParsedToken, OtherTokensWithTwoDotsAreKnownByAllOfThem) {
+    EXPECT_NE(ParsedToken("SG.account.one").fingerprint, ParsedToken("SG.account.two").fingerprint);
+    EXPECT_EQ(ParsedToken("abc").fingerprint, 0xba7816bf8f01cfeaULL);
 }
 
 RC_GTEST_PROP(Jwks, NoChangeToTheSignedPartVerifies, ()) {

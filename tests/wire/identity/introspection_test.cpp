@@ -1,4 +1,4 @@
-// Tokens that a real introspection server vouches for, or fails to.
+// Tokens that a real introspection server accepts, rejects or fails to answer about.
 #include <gmock/gmock.h>
 
 #include <future>
@@ -215,7 +215,7 @@ TEST_F(Introspection, AFloodOfInventedTokensSparesTheServiceAndTheNeighbours) {
     EXPECT_EQ(connect({.source = {neighbour, 0}}).get("/", bearer("real-new")).limit(), acme);
 }
 
-TEST_F(Introspection, RealTokensAreNotRationed) {
+TEST_F(Introspection, RealTokensUseUpNoLookupBudget) {
     start(introspection);
     in_parallel(100, [&](int thread) {
         Connection client = connect();

@@ -82,7 +82,7 @@ TEST_F(Jwts, Es512WithNoKidTriesEveryKey) {
     EXPECT_EQ(bucket_of(issuer.mint("P-521/2", "ES512", R"({"org":"globex","kid":"x"})", "{}")), globex);
 }
 
-TEST_F(Jwts, WhatCannotBeBelievedIsLimitedByAddress) {
+TEST_F(Jwts, AnInvalidTokenIsLimitedByAddress) {
     start_with({"RSA/1"}, "issuer = \"us\"\naudience = \"api\"\n");
     const auto claims = [](const std::string &more = "") {
         return R"({"org":"acme","iss":"us","aud":"api")" + more + "}";

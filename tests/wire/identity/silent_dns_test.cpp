@@ -12,7 +12,7 @@ namespace {
 
 class SilentDns : public IdentityTest, public testing::WithParamInterface<const char *> {
 protected:
-    // A lookup takes 450 s to give up, so whatever waits for one outlasts the lab's patience.
+    // A lookup takes 450 s to give up, so whatever waits for one makes the test time out.
     SilentDns() {
         const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(53), .sin_addr = {htonl(INADDR_LOOPBACK)}};
         checked(::bind(name_server.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)), "bind");

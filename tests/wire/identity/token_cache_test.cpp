@@ -31,16 +31,16 @@ TEST_F(TokenCacheTest, SweepsWhatIsExpiredOrAbandoned) {
     keep("stale", 99 * hour_us, forever_us);
     keep("abandoned", hour_us, forever_us);
     keep("fresh", forever_us, forever_us);
-    cache.keep_unknown_token(cache.key_of("old stranger"), {.fresh_until_us = 99 * hour_us});
-    cache.keep_unknown_token(cache.key_of("stranger"), {.fresh_until_us = 101 * hour_us});
+    cache.keep_unknown_token(cache.key_of("old unknown"), {.fresh_until_us = 99 * hour_us});
+    cache.keep_unknown_token(cache.key_of("unknown"), {.fresh_until_us = 101 * hour_us});
 
     kernel.settings.supplied_now_us = 100 * hour_us;
     cache.sweep();
-    for (const std::string token : {"stale", "fresh", "stranger"}) EXPECT_TRUE(holds(token)) << token;
-    for (const std::string token : {"expired", "abandoned", "old stranger"}) EXPECT_FALSE(holds(token)) << token;
+    for (const std::string token : {"stale", "fresh", "unknown"}) EXPECT_TRUE(holds(token)) << token;
+    for (const std::string token : {"expired", "abandoned", "old unknown"}) EXPECT_FALSE(holds(token)) << token;
 }
 
-TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
+TEST_F(TokenCacheTest, UnknownTokensEvictOnlyEachOther) {
     keep("known", forever_us, forever_us);
     const __u64 capacity = kernel.maps.unknown_tokens.capacity();
     for (__u64 i = 0; i < 2 * capacity; i++) cache.keep_unknown_token({{i, 0}}, {forever_us, i});
@@ -53,7 +53,7 @@ TEST_F(TokenCacheTest, StrangersPushOutOnlyEachOther) {
     EXPECT_TRUE(cache.fresh({{2 * capacity - 1, 0}}));
 }
 
-TEST_F(TokenCacheTest, AFullTableMakesRoomAndKeepsMost) {
+TEST_F(TokenCacheTest, AFullTableEvictsSomeAndKeepsMost) {
     const __u64 capacity = kernel.maps.tokens.capacity();
     for (__u64 i = 0; i < capacity; i++) kernel.maps.tokens.set({{i, 0}}, {.expires_us = forever_us});
     keep("newcomer", forever_us, forever_us);

@@ -1,4 +1,4 @@
-// Callers that nobody vouches for, and callers that a proxy vouches for.
+// Callers whom no source identifies, and callers whom a trusted proxy identifies.
 #include "tests/wire/identity/fixture.h"
 
 namespace penstock::lab {
@@ -39,7 +39,7 @@ TEST_F(UnknownTokens, TwoCredentialsAreRefused) {
     EXPECT_EQ(app.received(), "");
 }
 
-TEST_F(UnknownTokens, AProxyVouchesForTheTokenBesideItsOrg) {
+TEST_F(UnknownTokens, TheTokenBesideAProxysOrgIsAccepted) {
     start_behind_proxy();
     const auto left_for = [&](const std::string &token) {
         return connect().get("/per-token", {"X-Org: acme", "Authorization: Bearer " + token}).remaining();
