@@ -22,24 +22,24 @@ constexpr std::chrono::days kept_for{30};
 Cache::Cache(fs::path folder, std::string token) : folder_(std::move(folder)), token_(std::move(token)) {}
 
 std::string Cache::read(const std::string &topic) {
-    const auto [entry, is_new] = words_.try_emplace(topic);
+    const auto [entry, is_new] = values_.try_emplace(topic);
     if (is_new && !folder_.empty()) std::ifstream(file_for(topic)) >> entry->second;
     return entry->second;
 }
 
-void Cache::write(const std::string &topic, const std::string &word) {
-    words_[topic] = word;
+void Cache::write(const std::string &topic, const std::string &value) {
+    values_[topic] = value;
     if (folder_.empty()) return;
     if (!std::exchange(folder_is_prepared_, true)) prepare_folder();
 
     // Renamed into place, so that a run in parallel never reads half a host's name.
     const fs::path draft = folder_ / std::to_string(std::random_device()()).append(extension);
     std::error_code ignored;
-    if (std::ofstream(draft) << word << '\n' << std::flush) fs::rename(draft, file_for(topic), ignored);
+    if (std::ofstream(draft) << value << '\n' << std::flush) fs::rename(draft, file_for(topic), ignored);
 }
 
 void Cache::erase(const std::string &topic) {
-    words_[topic].clear();
+    values_[topic].clear();
     std::error_code ignored;
     if (!folder_.empty()) fs::remove(file_for(topic), ignored);
 }

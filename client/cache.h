@@ -1,4 +1,4 @@
-// What the client remembers about one token between runs: one word for each topic.
+// What the client remembers about one token between runs: one value, without blanks, for each topic.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 namespace penstock::client {
 
-// Each word is a small file named by a digest of topic and token, so the token is never stored. Losing one costs only
+// Each value is a small file named by a digest of topic and token, so the token is never stored. Losing one costs only
 // a redirect or a wait, so a folder that cannot be read or written is not an error.
 class Cache {
 public:
@@ -16,7 +16,7 @@ public:
 
     // Empty if there is none.
     std::string read(const std::string &topic);
-    void write(const std::string &topic, const std::string &word);
+    void write(const std::string &topic, const std::string &value);
     void erase(const std::string &topic);
 
 private:
@@ -25,7 +25,7 @@ private:
 
     std::filesystem::path folder_;
     std::string token_;
-    std::map<std::string, std::string> words_;
+    std::map<std::string, std::string> values_;
     bool folder_is_prepared_ = false;
 };
 

@@ -10,8 +10,8 @@ namespace {
 
 using std::chrono::seconds;
 
-// A shell loop of calls is a long job too, so a run's first call keeps to the pace of the run before. The bound spares
-// someone who types one command a long silence, and discards a time from before a reboot.
+// A shell loop of calls is a long job too, so a run's first call keeps to the pace that the run before saved. A longer
+// pause than this is ignored: it would stall someone who types one command, or is a time from before a reboot.
 constexpr seconds longest_inherited_pause{10};
 
 std::string call_name(const Request &request, const Url &base) { return request.method + " " + base.path(); }
@@ -68,7 +68,7 @@ Response Client::call(const Request &request) {
 void Client::wait_for_turn(const Request &request, const Url &base) {
     Instant turn = pacer_.turn_of(call_name(request, base));
     if (!std::exchange(has_called_, true)) {
-        const Instant inherited(Duration(std::atoll(cache_.read(turn_topic(request, base)).c_str())));
+        const Instant inherited(Duration(std::strtoll(cache_.read(turn_topic(request, base)).c_str(), nullptr, 10)));
         if (inherited <= clock_.now() + longest_inherited_pause) turn = inherited;
     }
     // A limit too slow to pace within the bound, such as a few calls a day, is left to the server to enforce.

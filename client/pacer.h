@@ -10,7 +10,7 @@
 
 namespace penstock::client {
 
-// A client cannot know which limit a call will meet. The pacer expects the X-RateLimit-Policy of the most similar
+// A client cannot know which limit will apply to a call. The pacer expects the X-RateLimit-Policy of the most similar
 // recent call, and keeps one pace for each policy. A call is named "METHOD /path".
 class Pacer {
 public:

@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-// What has come is applied before more is waited for, so a feed that never ends takes effect as it goes.
+// Applies each piece of input before reading the next, so that an endless feed takes effect as it arrives.
 std::size_t apply_input(Exchange &exchange, const ActivePolicy &active_policy, Batteries &batteries) {
     std::size_t applied = 0;
     ListReader reader(battery_list_format());

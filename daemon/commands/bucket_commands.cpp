@@ -29,16 +29,6 @@ const Limit &limit_with_buckets(const Policy &policy, const std::string &name) {
     return *limit;
 }
 
-// Printable text has no control characters, so only these two need escaping.
-std::string json_escaped(std::string_view printable_text) {
-    std::string escaped;
-    for (const char c : printable_text) {
-        if (c == '"' || c == '\\') escaped += '\\';
-        escaped += c;
-    }
-    return escaped;
-}
-
 class BucketListing {
 public:
     BucketListing(Exchange &exchange, const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
@@ -57,7 +47,7 @@ public:
         });
     }
 
-    void send_those_of(const std::string &typed_key) {
+    void send_key(const std::string &typed_key) {
         const Policy &policy = reader_.generation().policy;
         for (const Limit &limit : policy.limits) {
             if (only_ && &limit != only_) continue;
@@ -88,7 +78,7 @@ private:
         send(key, counted);
     }
 
-    // Written out directly, since there may be a million.
+    // Formats the line by hand, since building a JSON object for each of a million buckets is too slow.
     void send(const shared::bucket_key &key, const std::optional<CountedBalance> &counted) {
         if (!counted) return;
         const auto [params, balance] = counted->at(now_us_);
@@ -98,8 +88,8 @@ private:
         const __u32 reset = shared::whole_seconds(shared::time_until_full(&balance, &params, now_us_));
         exchange_.send_serialized(
             as_rows_ ? fmt::format("{}\t{}\t{}\t{}\t{}", limit, name, params.capacity, remaining, reset)
-                     : fmt::format(R"({{"limit":"{}","key":"{}","capacity":{},"remaining":{},"reset":{}}})", limit,
-                                   json_escaped(name), params.capacity, remaining, reset));
+                     : fmt::format(R"({{"limit":"{}","key":{},"capacity":{},"remaining":{},"reset":{}}})", limit,
+                                   json(name).dump(), params.capacity, remaining, reset));
     }
 
     Exchange &exchange_;
@@ -112,12 +102,6 @@ private:
     std::unordered_set<__u64> sent_from_fleet_;
     bool has_read_fleet_ = false;
 };
-
-void list_buckets(Exchange &exchange, const Maps &maps, const LimitClock &clock, const ActivePolicy &active_policy,
-                  const Fleet &fleet) {
-    BucketListing listing(exchange, maps, clock, active_policy, fleet);
-    exchange.arguments().contains("key") ? listing.send_those_of(exchange.arguments().at("key")) : listing.send_all();
-}
 
 void reset(Exchange &exchange, const Maps &maps, const ActivePolicy &active_policy, RuntimeSettings &runtime_settings) {
     const auto generation = active_policy.generation();
@@ -158,7 +142,8 @@ void add_bucket_commands(Handlers &handlers, const Maps &maps, const LimitClock 
     runtime_settings.observe(SettingKind::reset,
                              [&](std::span<const RuntimeSetting> resets) { refill(resets, saver); });
     handlers.commands["buckets"] = [&](Exchange &exchange) {
-        list_buckets(exchange, maps, clock, active_policy, fleet);
+        BucketListing listing(exchange, maps, clock, active_policy, fleet);
+        exchange.arguments().contains("key") ? listing.send_key(exchange.arguments().at("key")) : listing.send_all();
     };
     handlers.commands["reset"] = [&](Exchange &exchange) { reset(exchange, maps, active_policy, runtime_settings); };
 }

@@ -19,6 +19,10 @@ class LivePolicy;
 class Relay;
 class RuntimeSettings;
 
+// For the answers of several commands.
+nlohmann::json text_or_null(const std::string &text);
+nlohmann::json by_result(std::span<const __u64, shared::RESULTS> counts);
+
 // reload and stop. `reload` returns the policy's warnings.
 void add_daemon_commands(Handlers &handlers, std::function<std::vector<std::string>()> reload);
 

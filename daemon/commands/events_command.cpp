@@ -28,17 +28,15 @@ public:
         if (key_.empty() || event.key == key_ || event.address == address_) return true;
         const Limit *limit = generation_->policy.find_limit(event.limit);
         if (!limit) return false;
-        if (limit->is_per(shared::PART_CAPTURE) && has_part(event, *limit, as_capture_)) return true;
-        if (limit->is_per(shared::PART_CAPTURE) && has_part(event, *limit, stripped_)) return true;
-        return has_part(event, *limit, key_);
+        const auto has_part = [&](const std::string &part) {
+            if (limit->per.size() < 2) return event.key == part;
+            return (' ' + event.key + ' ').find(' ' + part + ' ') != std::string::npos;
+        };
+        return has_part(key_) ||
+               (limit->is_per(shared::PART_CAPTURE) && (has_part(as_capture_) || has_part(stripped_)));
     }
 
 private:
-    static bool has_part(const Event &event, const Limit &limit, const std::string &part) {
-        if (limit.per.size() < 2) return event.key == part;
-        return (' ' + event.key + ' ').find(' ' + part + ' ') != std::string::npos;
-    }
-
     std::string key_, as_capture_, stripped_, address_;
     std::shared_ptr<const Generation> generation_;
 };
@@ -59,37 +57,35 @@ nlohmann::json event_json(const Event &event) {
     return item;
 }
 
-// Takes "since_us" and "key", both optional. Sends events, {"skipped": N} for any that are missing, and without
-// "since_us" first {"following": true}.
-void send_events(Exchange &exchange, EventFeed &feed, const ActivePolicy &active_policy) {
-    const nlohmann::json &arguments = exchange.arguments();
-    const KeyFilter filter(arguments.value("key", ""), active_policy);
-    const auto send = [&](const Event &event) {
-        if (filter.accepts(event)) exchange.send(event_json(event));
-    };
-    const auto send_skipped = [&](std::uint64_t count) {
-        if (count) exchange.send({{"skipped", count}});
-    };
-    if (arguments.contains("since_us")) {
-        return send_skipped(feed.read_history(std::chrono::microseconds(arguments.at("since_us")), send));
-    }
-
-    EventFeed::Cursor cursor = feed.latest();
-    exchange.send({{"following", true}});
-    // Under a flood some are always skipped, so that is said only once a second.
-    std::uint64_t skipped = 0;
-    for (unsigned round = 1; exchange.pause(follow_interval); round++) {
-        const EventFeed::Batch batch = feed.read(cursor);
-        for (const Event &event : batch.events) send(event);
-        skipped += batch.skipped;
-        if (round % (std::chrono::seconds(1) / follow_interval) == 0) send_skipped(std::exchange(skipped, 0));
-    }
-}
-
 } // namespace
 
 void add_events_command(Handlers &handlers, const ActivePolicy &active_policy, EventFeed &feed) {
-    handlers.commands["events"] = [&](Exchange &exchange) { send_events(exchange, feed, active_policy); };
+    // Takes "since_us" and "key", both optional. Sends events, {"skipped": N} for any that are missing, and without
+    // "since_us" first {"following": true}.
+    handlers.commands["events"] = [&](Exchange &exchange) {
+        const nlohmann::json &arguments = exchange.arguments();
+        const KeyFilter filter(arguments.value("key", ""), active_policy);
+        const auto send = [&](const Event &event) {
+            if (filter.accepts(event)) exchange.send(event_json(event));
+        };
+        const auto send_skipped = [&](std::uint64_t count) {
+            if (count) exchange.send({{"skipped", count}});
+        };
+        if (arguments.contains("since_us")) {
+            return send_skipped(feed.read_history(std::chrono::microseconds(arguments.at("since_us")), send));
+        }
+
+        EventFeed::Cursor cursor = feed.latest();
+        exchange.send({{"following", true}});
+        // Under a flood every read skips some events, so the count is sent only once a second.
+        std::uint64_t skipped = 0;
+        for (unsigned round = 1; exchange.pause(follow_interval); round++) {
+            const EventFeed::Batch batch = feed.read(cursor);
+            for (const Event &event : batch.events) send(event);
+            skipped += batch.skipped;
+            if (round % (std::chrono::seconds(1) / follow_interval) == 0) send_skipped(std::exchange(skipped, 0));
+        }
+    };
 }
 
 } // namespace penstock

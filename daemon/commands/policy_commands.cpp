@@ -50,8 +50,8 @@ json why_ignored(const Policy &policy, const TimedOverride &timed) {
     try {
         check_override(policy, timed.change);
         return nullptr;
-    } catch (const std::invalid_argument &misfit) {
-        return misfit.what();
+    } catch (const std::invalid_argument &problem) {
+        return problem.what();
     }
 }
 
@@ -85,7 +85,7 @@ void remove_override(Exchange &exchange, const ActivePolicy &active_policy, Live
 json to_item(const Policy &policy, const TimedOverride &timed) {
     const auto &[limit, org, params] = timed.change;
     json item{{"limit", limit},
-              {"org", org.empty() ? json() : json(org)},
+              {"org", text_or_null(org)},
               {"figures", describe(params)},
               {"until", timed.ends_us ? json(utc_text(timed.ends_us)) : json()},
               {"from", nullptr},
@@ -98,7 +98,7 @@ json to_item(const Policy &policy, const TimedOverride &timed) {
 
 void list_overrides(Exchange &exchange, const ActivePolicy &active_policy, const LivePolicy &live) {
     const auto generation = active_policy.generation();
-    json above; // the last one that was not ignored
+    json above; // the last override that was not ignored; one under it starts when it ends
     for (const TimedOverride &timed : live.overrides()) {
         json item = to_item(generation->policy, timed);
         if (item["ignored"].is_null()) {

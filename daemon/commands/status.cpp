@@ -26,7 +26,8 @@ struct RejectionRemedy {
     std::string_view noun, remedy;
 };
 
-// A full table has its own warning. The other reasons are a client's faults, which any public port meets all day.
+// The rejections that get a warning. A full table is reported with the connections. The remaining reasons are faults of
+// clients, which any public port sees all day.
 constexpr RejectionRemedy rejection_remedies[] = {
     {shared::REJECTED_HTTP2, "cleartext HTTP/2 connection",
      "had to be rejected; have those clients use HTTP/1.1, or set http2 = \"pass\" to let them through unlimited"},
@@ -41,14 +42,6 @@ constexpr RejectionRemedy rejection_remedies[] = {
 
 std::uint64_t total(std::span<const __u64> counts) { return std::accumulate(counts.begin(), counts.end(), 0ULL); }
 
-json by_result(std::span<const __u64, shared::RESULTS> counts) {
-    json results;
-    for (int result = 0; result < shared::RESULTS; result++) {
-        results[result_name(static_cast<shared::result>(result))] = counts[result];
-    }
-    return results;
-}
-
 json by_reason(const auto &counts) {
     json reasons;
     for (int reason = shared::UNMETERED_NO + 1; reason < shared::UNMETERED_REASONS; reason++) {
@@ -59,22 +52,17 @@ json by_reason(const auto &counts) {
 
 class StatusReport {
 public:
-    explicit StatusReport(const Maps &maps, const shared::settings &settings, const LimitClock &clock,
-                          const ActivePolicy &active_policy)
-        : maps_(maps), settings_(settings), clock_(clock), generation_(active_policy.generation()),
-          policy_(generation_->policy), counters_(maps.total_counters()), report_{{"name", policy_.name},
-                                                                                  {"version", version},
-                                                                                  {"policy", policy_.file.string()},
-                                                                                  {"warnings", json::array()}} {}
+    StatusReport(const Maps &maps, const ActivePolicy &active_policy)
+        : maps_(maps), generation_(active_policy.generation()) {}
 
     void add_health(const Health &health);
     void add_mode(const LivePolicy &live);
     void add_interfaces(const Attachment &attachment);
     void add_requests();
-    void add_proxies();
+    void add_proxies(shared::address forwarder);
     void add_connections();
     void add_limits();
-    void add_blocks();
+    void add_blocks(std::uint64_t now_us);
     void add_section(const std::string &name, json section);
 
     const json &report() const { return report_; }
@@ -88,16 +76,14 @@ private:
     }
 
     const Maps &maps_;
-    const shared::settings &settings_;
-    const LimitClock &clock_;
     std::shared_ptr<const Generation> generation_;
-    const Policy &policy_;
-    shared::counters counters_;
-    json report_;
+    const Policy &policy_ = generation_->policy;
+    shared::counters counters_ = maps_.total_counters();
+    json report_{
+        {"name", policy_.name}, {"version", version}, {"policy", policy_.file.string()}, {"warnings", json::array()}};
 };
 
 void StatusReport::add_health(const Health &health) {
-    const auto text_or_null = [](const std::string &text) { return text.empty() ? json() : json(text); };
     report_["attached"] = health.attached;
     report_["relay_up"] = health.relay_up;
     report_["reload_failure"] = text_or_null(health.reload_failure);
@@ -199,11 +185,10 @@ void StatusReport::add_requests() {
             "reject more than they show");
 }
 
-void StatusReport::add_proxies() {
+void StatusReport::add_proxies(shared::address forwarder) {
     warn_of(counters_.proxied_without_client, "request",
             "from a trusted proxy named no client, so all such callers share the proxy's own bucket; have the proxy "
             "set X-Forwarded-For or send the PROXY protocol, and give its health checks a route with limits = []");
-    const shared::address forwarder = settings_.last_forwarder;
     const bool is_trusted = shared::roles_of(generation_->block.get(), &forwarder) & shared::ROLE_TRUSTED;
     if (is_trusted || 2 * counters_.proxied_by_one_forwarder < counters_.proxied + 1) return;
     warn(fmt::format("most requests have {} last in X-Forwarded-For with other addresses before it, and so share one "
@@ -266,9 +251,8 @@ void StatusReport::add_limits() {
     report_["buckets"] = {{"used", all_buckets}, {"max", std::min(policy_.max_buckets, maps_.buckets.capacity())}};
 }
 
-void StatusReport::add_blocks() {
+void StatusReport::add_blocks(std::uint64_t now_us) {
     json &entries = report_["blocks"] = json::array();
-    const std::uint64_t now_us = clock_.now().now_us;
     std::size_t count = 0;
     maps_.blocks.for_each([&](const shared::address &address, const shared::block &block) {
         if (block.until_us <= now_us || ++count > blocks_shown_max) return;
@@ -291,19 +275,29 @@ void StatusReport::add_section(const std::string &name, json section) {
 
 } // namespace
 
+json text_or_null(const std::string &text) { return text.empty() ? json() : json(text); }
+
+json by_result(std::span<const __u64, shared::RESULTS> counts) {
+    json results;
+    for (int result = 0; result < shared::RESULTS; result++) {
+        results[result_name(static_cast<shared::result>(result))] = counts[result];
+    }
+    return results;
+}
+
 void add_status_command(Handlers &handlers, const Maps &maps, const shared::settings &settings, const LimitClock &clock,
                         const ActivePolicy &active_policy, const Attachment &attachment, const LivePolicy &live,
                         HealthCheck health) {
     handlers.commands["status"] = [&, health = std::move(health)](Exchange &exchange) {
-        StatusReport status(maps, settings, clock, active_policy);
+        StatusReport status(maps, active_policy);
         status.add_health(health());
         status.add_mode(live);
         status.add_interfaces(attachment);
         status.add_requests();
-        status.add_proxies();
+        status.add_proxies(settings.last_forwarder);
         status.add_connections();
         status.add_limits();
-        status.add_blocks();
+        status.add_blocks(clock.now().now_us);
         for (const auto &[name, section] : handlers.status_sections) status.add_section(name, section());
         exchange.send(status.report());
     };

@@ -27,8 +27,8 @@ ListReader for_each_row(Exchange &exchange, const std::function<void(const ListR
     return reader;
 }
 
-// The digests of a command's whole input, in a temporary database. So a bad line is found before anything changes,
-// memory stays small, and they come back sorted, which is the fast way into the real table.
+// Spools the digests of a command's whole input to a temporary database. That way a bad line is found before anything
+// changes, memory stays small, and the digests come back sorted, which makes inserting them fast.
 class GivenDigests {
 public:
     explicit GivenDigests(Exchange &exchange) {
@@ -41,7 +41,8 @@ public:
         header_line_ = reader.header_line();
         rows_.emplace(spool_.prepare("SELECT digest FROM given GROUP BY digest ORDER BY digest"));
         has_more_ = rows_->next();
-        // To `token remove --org`, no input means every token, which a list with no entries must not.
+        // `token remove --org` takes an empty input to mean all of the tokens. A file that merely lacks entries must
+        // not have that effect.
         if (!has_more_ && reader.saw_text()) {
             throw std::runtime_error("the input holds no token, only comments or a header; give one token a line");
         }
@@ -163,8 +164,6 @@ std::string plan_in_force(const TokenReport &report, const Policy &policy, const
     }
     return {};
 }
-
-json text_or_null(const std::string &text) { return text.empty() ? json() : json(text); }
 
 void show(Exchange &exchange, Identities &identities, const Policy &policy, const LivePolicy &live) {
     const bool are_digests = exchange.arguments().at("sha256");

@@ -41,7 +41,7 @@ bool is_rounded_number(std::string_view text) {
            text.find_first_not_of("0123456789.E+") == std::string_view::npos;
 }
 
-// Null for what may be a token.
+// Why the text cannot be a token, or null if it can.
 const char *fault_of(std::string_view text) {
     if (!std::ranges::all_of(text, [](unsigned char byte) { return byte > ' ' && byte <= '~'; })) {
         return "holds a blank or a character outside printable ASCII";

@@ -10,7 +10,7 @@ namespace penstock {
 
 ListFormat token_list_format();
 
-// Both throw std::runtime_error, which names the line but never quotes it.
+// The next two throw std::runtime_error, which gives the line's number but never its text.
 
 // Drops "Authorization:", "Bearer" or "Basic" before the token.
 std::string token_in(const ListRow &row);

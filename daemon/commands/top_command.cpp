@@ -10,7 +10,6 @@
 #include "daemon/support/printable.h"
 #include "daemon/support/unix_time.h"
 #include "daemon/telemetry/event_feed.h"
-#include "daemon/telemetry/labels.h"
 
 namespace penstock {
 namespace {
@@ -18,17 +17,17 @@ namespace {
 using nlohmann::json;
 
 constexpr std::size_t rows_max = 1000;
-constexpr std::int64_t lately_us = 10 * SECOND_US;
+constexpr std::int64_t recent_us = 10 * SECOND_US;
 
 using Results = std::unordered_map<shared::bucket_key, std::string, KeyHash, KeyEqual>;
 
-// What last became of each key that has lately been over its limit.
-Results late_results(EventFeed &feed, const Policy &policy, const shared::instant &now) {
+// The result of the latest event of each key that was recently over its limit.
+Results recent_results(EventFeed &feed, const Policy &policy, const shared::instant &now) {
     Results results;
     EventFeed::Cursor oldest;
     for (const Event &event : feed.read(oldest).events) {
         const Limit *limit = policy.find_limit(event.limit);
-        if (!limit || event.time_us < unix_us(now) - lately_us) continue;
+        if (!limit || event.time_us < unix_us(now) - recent_us) continue;
         results[make_key(limit->id, event.by_address ? shared::KEY_ADDRESS : shared::KEY_NAMED, event.key)] =
             event.result;
     }
@@ -67,7 +66,7 @@ void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const share
     const shared::instant now = clock.now();
     const shared::counters counters = maps.total_counters();
     BucketReader reader(maps, active_policy);
-    const Results results = late_results(feed, reader.generation().policy, now);
+    const Results results = recent_results(feed, reader.generation().policy, now);
 
     std::multiset<Row> busiest;
     std::size_t buckets = 0;
@@ -87,9 +86,7 @@ void send_top(Exchange &exchange, EventFeed &feed, const Maps &maps, const share
                 {"observing", read_shared(settings.observing)},
                 {"buckets", buckets},
                 {"keys", json::array()}};
-    for (int result = 0; result < shared::RESULTS; result++) {
-        report["requests"][result_name(shared::result(result))] = counters.results[result];
-    }
+    report["requests"] = by_result(counters.results);
     for (const Row &row : busiest) report["keys"].push_back(row_json(row, reader, maps));
     exchange.send(report);
 }

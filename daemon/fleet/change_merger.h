@@ -38,7 +38,7 @@ private:
     // consulted. record_local() then overwrites the incoming change with the command's, so that apply(), which reads
     // its list only once it has the lock, cannot undo the command. Even a moment of that could cap a balance.
     std::mutex mutex_;
-    std::vector<RuntimeSetting> incoming_facts_;
+    std::vector<RuntimeSetting> incoming_settings_;
     std::vector<Registration> incoming_tokens_;
     std::map<std::pair<int, std::string>, std::size_t> incoming_index_; // by kind and key
 };

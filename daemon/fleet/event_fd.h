@@ -18,11 +18,11 @@ public:
 
     // Until signal() has been called, one of `others` can be read, or the time has passed.
     void wait(std::chrono::microseconds time, std::initializer_list<int> others = {}) const {
-        std::vector<pollfd> watches{{.fd = event_.get(), .events = POLLIN}};
-        for (const int other : others) watches.push_back({.fd = other, .events = POLLIN});
-        poll(watches.data(), watches.size(), std::chrono::ceil<std::chrono::milliseconds>(time).count());
+        std::vector<pollfd> polled{{.fd = event_.get(), .events = POLLIN}};
+        for (const int other : others) polled.push_back({.fd = other, .events = POLLIN});
+        poll(polled.data(), polled.size(), std::chrono::ceil<std::chrono::milliseconds>(time).count());
         eventfd_t signals = 0;
-        if (watches.front().revents) eventfd_read(event_.get(), &signals);
+        if (polled.front().revents) eventfd_read(event_.get(), &signals);
     }
 
 private:

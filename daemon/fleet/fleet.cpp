@@ -2,7 +2,6 @@
 #include "daemon/fleet/fleet.h"
 
 #include <cstdlib>
-#include <shared_mutex>
 #include <utility>
 
 #include "daemon/fleet/lease_client.h"
@@ -40,14 +39,16 @@ std::optional<RedisAddress> address_in(const Policy &policy) {
                         .timeout = std::max(1000ms, 2 * longest_wait())};
 }
 
+} // namespace
+
 // Everything that exists only while the policy names a Redis.
-struct Link {
-    Link(RedisAddress redis, const Maps &maps, const LimitClock &clock, ControlProgram &control,
-         const ActivePolicy &active_policy, FleetFlags &fleet_flags, Database &database,
-         RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
-        : address(std::move(redis)), membership(clock, database), merger(database, runtime_settings, tokens),
-          replicator(database, membership, merger),
-          client(maps, clock, control, active_policy, fleet_flags, address, longest_wait(), membership, replicator) {}
+struct Fleet::Link {
+    Link(RedisAddress redis, const Fleet &fleet)
+        : address(std::move(redis)), membership(fleet.clock_, fleet.database_),
+          merger(fleet.database_, fleet.runtime_settings_, fleet.tokens_),
+          replicator(fleet.database_, membership, merger),
+          client(fleet.maps_, fleet.clock_, fleet.control_, fleet.active_policy_, fleet.fleet_flags_, address,
+                 longest_wait(), membership, replicator) {}
 
     void announce(std::span<const RuntimeSetting> runtime_settings) {
         for (const RuntimeSetting &setting : runtime_settings) {
@@ -72,83 +73,59 @@ struct Link {
     LeaseClient client;
 };
 
-} // namespace
+void Fleet::with_link(const std::function<void(Link &)> &use) const {
+    const std::shared_lock lock(mutex_);
+    if (link_) use(*link_);
+}
 
-struct Fleet::Parts {
-    const Maps &maps;
-    const LimitClock &clock;
-    ControlProgram &control;
-    const ActivePolicy &active_policy;
-    FleetFlags &fleet_flags;
-    Database &database;
-    RuntimeSettings &runtime_settings;
-    RegisteredTokens &tokens;
-    std::shared_mutex mutex;
-    std::unique_ptr<Link> link;
-
-    template <typename Use>
-    void with_link(Use &&use) {
-        const std::shared_lock lock(mutex);
-        if (link) use(*link);
-    }
-
-    // The old link ends outside the lock, as its threads may be waiting for a command that needs it.
-    void replace_link(std::unique_ptr<Link> next) {
-        std::unique_lock lock(mutex);
-        link.swap(next);
-        lock.unlock();
-    }
-};
+// The old link is destroyed outside the lock, as its threads may be waiting for a command that needs it.
+void Fleet::replace_link(std::unique_ptr<Link> next) {
+    std::unique_lock lock(mutex_);
+    link_.swap(next);
+    lock.unlock();
+}
 
 Fleet::Fleet(const Maps &maps, const LimitClock &clock, ControlProgram &control, const ActivePolicy &active_policy,
              FleetFlags &fleet_flags, Database &database, RuntimeSettings &runtime_settings, RegisteredTokens &tokens)
-    : parts_(new Parts{.maps = maps,
-                       .clock = clock,
-                       .control = control,
-                       .active_policy = active_policy,
-                       .fleet_flags = fleet_flags,
-                       .database = database,
-                       .runtime_settings = runtime_settings,
-                       .tokens = tokens}) {
+    : maps_(maps), clock_(clock), control_(control), active_policy_(active_policy), fleet_flags_(fleet_flags),
+      database_(database), runtime_settings_(runtime_settings), tokens_(tokens) {
     fleet_flags.set_up(false);
     runtime_settings.listen(
-        [this](std::span<const RuntimeSetting> news) { parts_->with_link([&](Link &link) { link.announce(news); }); });
+        [this](std::span<const RuntimeSetting> news) { with_link([&](Link &link) { link.announce(news); }); });
     tokens.listen([this](std::span<const Registration> news, RegisteredTokens::Origin origin) {
-        if (origin == RegisteredTokens::Origin::this_host) parts_->with_link([&](Link &link) { link.announce(news); });
+        if (origin == RegisteredTokens::Origin::this_host) with_link([&](Link &link) { link.announce(news); });
     });
 }
 
 Fleet::~Fleet() { leave(); }
 
-void Fleet::leave() { parts_->replace_link(nullptr); }
+void Fleet::leave() { replace_link(nullptr); }
 
 void Fleet::check(const Policy &policy) { address_in(policy); }
 
 void Fleet::configure(const Policy &policy) {
     const std::optional<RedisAddress> address = address_in(policy);
     bool is_unchanged = false;
-    parts_->with_link([&](const Link &link) { is_unchanged = link.address == address; });
+    with_link([&](const Link &link) { is_unchanged = link.address == address; });
     if (is_unchanged) return;
 
     leave();
     if (!address) {
-        parts_->fleet_flags.set_hosts(0);
+        fleet_flags_.set_hosts(0);
         return;
     }
-    parts_->replace_link(std::make_unique<Link>(*address, parts_->maps, parts_->clock, parts_->control,
-                                                parts_->active_policy, parts_->fleet_flags, parts_->database,
-                                                parts_->runtime_settings, parts_->tokens));
-    parts_->with_link([](Link &link) { link.client.state().await_first_attempt(link.address.timeout); });
+    replace_link(std::make_unique<Link>(*address, *this));
+    with_link([](Link &link) { link.client.state().await_first_attempt(link.address.timeout); });
 }
 
 void Fleet::await_leases(std::function<void()> done) {
-    parts_->with_link([&](Link &link) { link.client.await_leases(done); });
+    with_link([&](Link &link) { link.client.await_leases(done); });
     if (done) done();
 }
 
 std::optional<FleetStatus> Fleet::status() const {
     std::optional<FleetStatus> status;
-    parts_->with_link([&](Link &link) {
+    with_link([&](Link &link) {
         const std::string problem = link.client.state().problem();
         status = {link.address.text(), problem.empty(), link.membership.hosts(), problem};
     });
@@ -157,7 +134,7 @@ std::optional<FleetStatus> Fleet::status() const {
 
 bool Fleet::for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const {
     std::optional<RedisAddress> address;
-    parts_->with_link([&](Link &link) { address = link.client.connected_address(); });
+    with_link([&](Link &link) { address = link.client.connected_address(); });
     if (!address) return false;
 
     try {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 
 #include "daemon/datapath/active_policy.h"
@@ -62,8 +63,21 @@ public:
     bool for_each_balance(const std::optional<shared::bucket_key> &only, const BalanceVisitor &visit) const;
 
 private:
-    struct Parts;
-    std::unique_ptr<Parts> parts_;
+    struct Link;
+
+    void with_link(const std::function<void(Link &)> &use) const; // does nothing while there is none
+    void replace_link(std::unique_ptr<Link> next);
+
+    const Maps &maps_;
+    const LimitClock &clock_;
+    ControlProgram &control_;
+    const ActivePolicy &active_policy_;
+    FleetFlags &fleet_flags_;
+    Database &database_;
+    RuntimeSettings &runtime_settings_;
+    RegisteredTokens &tokens_;
+    mutable std::shared_mutex mutex_; // guards link_
+    std::unique_ptr<Link> link_;
 };
 
 } // namespace penstock

@@ -12,7 +12,7 @@ namespace penstock {
 
 class Database;
 
-// The kind of a registered token's changes. Any other is a FactKind.
+// The kind of a registered token's changes. Any other is a SettingKind.
 constexpr int token_kind = 100;
 
 // A removal is remembered this long. A host that has been away for longer can bring back what was removed.
@@ -23,7 +23,7 @@ struct Change {
     int kind = 0;
     std::string key;
     std::optional<std::string> value; // none for a removal
-    std::int64_t time_us = 0;         // the fact's own, or 0
+    std::int64_t time_us = 0;         // the setting's own, or 0
     std::int64_t version = 0;         // when it was made, or just after the version that it replaced
 
     bool operator==(const Change &) const = default;
@@ -40,10 +40,10 @@ public:
 
     explicit Journal(Database &database) : database_(database) {}
 
-    // Notes what commands on this host have done. Their versions are raised, if need be, above those they replace.
+    // Records what commands on this host have done. Their versions are raised, if need be, above those they replace.
     void record(std::span<const Change> changes);
 
-    // Notes what was done while there was no fleet, or just before a crash. Such changes get the lowest
+    // Records what was done while there was no fleet, or just before a crash. Such changes get the lowest
     // version, so that any change from the fleet wins.
     void catch_up(std::int64_t skew_us);
     void prune_removals(std::int64_t now_us);

@@ -27,7 +27,7 @@ public:
                 Membership &membership, Replicator &replicator);
 
     ConnectionState &state() { return state_; }
-    // With the IP address in use in cursor of a name. Nothing while this host is alone.
+    // With the IP address in use in place of a name. Nothing while this host is alone.
     std::optional<RedisAddress> connected_address();
     // Moves from `done` and calls it later. Leaves it to the caller if there is nothing to wait for.
     void await_leases(std::function<void()> &done);

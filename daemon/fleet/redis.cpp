@@ -63,9 +63,7 @@ RedisCommand RedisScript::command(const std::vector<std::string> &keys, const nl
     return command;
 }
 
-void Redis::Close::operator()(redisContext *context) const { redisFree(context); }
-
-Redis::Redis(const RedisAddress &address) : timeout_(address.timeout) {
+Redis::Redis(const RedisAddress &address) : timeout_(address.timeout), context_(nullptr, redisFree) {
     const timeval limit{.tv_sec = std::chrono::ceil<std::chrono::seconds>(timeout_).count(), .tv_usec = 0};
     context_.reset(redisConnectWithTimeout(address.host.c_str(), address.port, limit));
     if (!context_) throw std::bad_alloc();
@@ -118,8 +116,8 @@ std::optional<RedisReply> Redis::receive_within(std::chrono::microseconds time) 
             return copy_of(*static_cast<redisReply *>(reply));
         }
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-        pollfd watch{.fd = descriptor(), .events = POLLIN, .revents = 0};
-        const int ready = poll(&watch, 1, static_cast<int>(std::max<std::int64_t>(left, 0)));
+        pollfd polled{.fd = descriptor(), .events = POLLIN, .revents = 0};
+        const int ready = poll(&polled, 1, static_cast<int>(std::max<std::int64_t>(left, 0)));
         if (ready == 0) return std::nullopt;
         if (ready > 0) check(redisBufferRead(context_.get()));
     }

@@ -78,14 +78,10 @@ public:
     int descriptor() const; // for poll()
 
 private:
-    struct Close {
-        void operator()(redisContext *context) const;
-    };
-
     void check(int result) const;
 
     std::chrono::milliseconds timeout_;
-    std::unique_ptr<redisContext, Close> context_;
+    std::unique_ptr<redisContext, void (*)(redisContext *)> context_;
 };
 
 } // namespace penstock

@@ -46,13 +46,13 @@ nlohmann::json script_arguments(const LeaseRequest &request, std::int64_t unix_u
     const auto real = [](auto number) { return static_cast<double>(number); };
     nlohmann::json fields;
     fields["key"] = encode_key(request.key);
-    fields["figures"] = encode_params(params);
+    fields["params"] = encode_params(params);
     fields["kind"] = shared::kind_has(params.kind, shared::HAS_WINDOW) ? 1 : 0; // QUOTA or BUCKET, in lua/record.lua
     fields["capacity"] = params.capacity;
     fields["rate"] = params.refill_units ? real(params.refill_units) / real(params.token_units) : 0.0;
     fields["window_us"] = new_window_us(params, unix_us);
-    fields["imposes_figures"] = request.imposes_params;
-    fields["figures_age_us"] = request.params_age_us;
+    fields["imposes_params"] = request.imposes_params;
+    fields["params_age_us"] = request.params_age_us;
     fields["refills"] = request.refills;
     fields["need"] = request.need;
     fields["least_cost"] = request.least_cost;
@@ -80,8 +80,8 @@ RedisCommand RedisStore::script_call(const RedisScript &script, std::vector<std:
 }
 
 void RedisStore::join(Redis &redis, std::int64_t last_epoch) {
-    redis.load(heartbeat_script());
-    redis.load(lease_script());
+    redis.load(scripts().heartbeat);
+    redis.load(scripts().lease);
     // A replica refuses this write, so nothing below happens until it has become the primary.
     const Heartbeat found = read_heartbeat(redis.call(heartbeat()));
     epoch_ = found.epoch;
@@ -90,12 +90,12 @@ void RedisStore::join(Redis &redis, std::int64_t last_epoch) {
 
     const std::int64_t next = std::max({found.time_us, epoch_ + 1, last_epoch + 1});
     redis.load(epoch_marker(next));
-    epoch_ = read_heartbeat(redis.call(script_call(heartbeat_script(), {hosts_key}, {{"next_epoch", next}}))).epoch;
+    epoch_ = read_heartbeat(redis.call(script_call(scripts().heartbeat, {hosts_key}, {{"next_epoch", next}}))).epoch;
 }
 
-RedisCommand RedisStore::heartbeat() { return script_call(heartbeat_script(), {hosts_key}, {}); }
+RedisCommand RedisStore::heartbeat() { return script_call(scripts().heartbeat, {hosts_key}, {}); }
 
-RedisCommand RedisStore::leave() { return script_call(heartbeat_script(), {hosts_key}, {{"leaves", true}}); }
+RedisCommand RedisStore::leave() { return script_call(scripts().heartbeat, {hosts_key}, {{"leaves", true}}); }
 
 Heartbeat RedisStore::read_heartbeat(const RedisReply &reply) {
     last_answered_ = last_call_;
@@ -109,7 +109,7 @@ RedisCommand RedisStore::request_leases(std::span<const LeaseRequest> requests, 
         keys.push_back(record_name(request.key));
         arguments["requests"].push_back(script_arguments(request, unix_us));
     }
-    return script_call(lease_script(), std::move(keys), std::move(arguments));
+    return script_call(scripts().lease, std::move(keys), std::move(arguments));
 }
 
 std::optional<std::vector<Grant>> RedisStore::read_grants(const RedisReply &reply, std::size_t requests) {
@@ -146,9 +146,9 @@ std::vector<Notice> RedisStore::read_notices(const RedisReply &reply, std::strin
 
 void RedisStore::for_each_balance(Redis &redis, const std::optional<shared::bucket_key> &only,
                                   const std::function<void(const SharedBalance &)> &visit) {
-    redis.load(read_script());
+    redis.load(scripts().read);
     const auto read = [&](const std::vector<std::string> &keys) {
-        const RedisReply reply = redis.call(script_call(read_script(), keys, {}));
+        const RedisReply reply = redis.call(script_call(scripts().read, keys, {}));
         for (const RedisReply &record : reply.items) {
             const auto params = decode_params(record[1].text);
             visit({decode_key(record[0].text),

@@ -30,7 +30,7 @@ RedisCommand publication(std::span<const Change> changes) {
                                         {"time", std::to_string(change.time_us)},
                                         {"version", std::to_string(change.version)}});
     }
-    return publish_script().command({changes_key, "penstock:versions", "penstock:removals"}, arguments);
+    return scripts().publish.command({changes_key, "penstock:versions", "penstock:removals"}, arguments);
 }
 
 // A later version on another host may have more.
@@ -89,7 +89,7 @@ void Replicator::keep_connected(const std::stop_token &stop) {
 
 void Replicator::replicate(const Target &target, const std::stop_token &stop) {
     Redis writer(target.address), reader(target.address);
-    writer.load(publish_script());
+    writer.load(scripts().publish);
     if (!has_caught_up_) journal_.catch_up(membership_.skew_us());
     has_caught_up_ = true;
     Journal::Cursor cursor = journal_.cursor_in(target.epoch);

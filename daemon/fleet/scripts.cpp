@@ -27,24 +27,12 @@ constexpr char publish_lua[] = {
 
 } // namespace
 
-const RedisScript &heartbeat_script() {
-    static const RedisScript script(std::string(prelude_lua) + heartbeat_lua);
-    return script;
-}
-
-const RedisScript &lease_script() {
-    static const RedisScript script(std::string(prelude_lua) + record_lua + lease_lua);
-    return script;
-}
-
-const RedisScript &read_script() {
-    static const RedisScript script(std::string(prelude_lua) + record_lua + read_lua);
-    return script;
-}
-
-const RedisScript &publish_script() {
-    static const RedisScript script(publish_lua);
-    return script;
+const Scripts &scripts() {
+    static const Scripts all{.heartbeat = RedisScript(std::string(prelude_lua) + heartbeat_lua),
+                             .lease = RedisScript(std::string(prelude_lua) + record_lua + lease_lua),
+                             .read = RedisScript(std::string(prelude_lua) + record_lua + read_lua),
+                             .publish = RedisScript(publish_lua)};
+    return all;
 }
 
 } // namespace penstock

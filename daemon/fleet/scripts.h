@@ -5,9 +5,10 @@
 
 namespace penstock {
 
-const RedisScript &heartbeat_script();
-const RedisScript &lease_script();
-const RedisScript &read_script();
-const RedisScript &publish_script();
+struct Scripts {
+    RedisScript heartbeat, lease, read, publish;
+};
+
+const Scripts &scripts();
 
 } // namespace penstock

@@ -1,4 +1,4 @@
-// Keys and figures as Redis stores them.
+// Keys and limit parameters as Redis stores them.
 #include "daemon/fleet/stored_format.h"
 
 #include <algorithm>

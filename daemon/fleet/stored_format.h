@@ -1,9 +1,9 @@
-// Keys and figures as Redis stores them. This is version 1, and it is frozen: hosts of different releases share one
-// Redis during an upgrade, find a record by the hash of its key, and compare figures byte for byte.
+// Keys and limit parameters as Redis stores them. This is version 1, and it is frozen: hosts of different releases
+// share one Redis during an upgrade, find a record by the hash of its key, and compare parameters byte for byte.
 //
 // Numbers are little-endian, and zero bytes at the end are left out.
-//   A key:   the limit's id (4 bytes), the key's kind (1), its name.
-//   Figures: token_units (8), refill_units (8), period_us (8), capacity (4), zeros (2), the limit's kind (1).
+//   A key:  the limit's id (4 bytes), the key's kind (1), its name.
+//   Params: token_units (8), refill_units (8), period_us (8), capacity (4), zeros (2), the limit's kind (1).
 #pragma once
 
 #include <string>

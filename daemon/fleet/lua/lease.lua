@@ -20,7 +20,7 @@ local function spent_under(r, spent, capacity)
     return max(0, capacity - (r.capacity - max(0, spent)))
 end
 
--- The rule is that of include/penstock/bucket.h. Figures that the operator has changed since the last use apply from
+-- The rule is that of include/penstock/bucket.h. Parameters that the operator has changed since the last use apply from
 -- that change, and a full bucket stays full. Any other difference comes from two tokens' plans, and must never refill.
 local function convert_bucket(r, request, changed)
     local by_operator = changed > r.time
@@ -42,15 +42,15 @@ end
 local function open(stored, request)
     if request.refills then notify(REFILLED, request.key, 0) end
     if not stored or request.refills then
-        return {key = request.key, figures = request.figures, kind = request.kind, capacity = request.capacity,
+        return {key = request.key, params = request.params, kind = request.kind, capacity = request.capacity,
                 rate = request.rate, spent = 0, time = now, leases = {}, epoch = call.epoch, restored = 0,
                 recalled = 0, exhausted = false, longest_period = 0}
     end
     local r = decode(stored)
-    if request.imposes_figures and request.figures ~= r.figures then
+    if request.imposes_params and request.params ~= r.params then
         local convert = r.kind == QUOTA and convert_quota or convert_bucket
-        convert(r, request, now - request.figures_age_us)
-        r.figures, r.kind, r.capacity, r.rate = request.figures, request.kind, request.capacity, request.rate
+        convert(r, request, now - request.params_age_us)
+        r.params, r.kind, r.capacity, r.rate = request.params, request.kind, request.capacity, request.rate
     end
     -- Were Redis's clock set back, a bucket would otherwise get no refill until it had caught up.
     if r.kind == BUCKET then r.time = min(r.time, now) end

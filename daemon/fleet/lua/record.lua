@@ -4,7 +4,7 @@
 -- the values that they know, and write only those back.
 --
 -- Version 1:
---   key, figures    as stored_format.h encodes them
+--   key, params     as stored_format.h encodes them
 --   capacity, rate  in tokens, and tokens a microsecond
 --   spent           tokens, including those that are leased
 --   time            for a bucket, when `spent` was right; for a quota, when its window ends
@@ -15,7 +15,7 @@
 --   exhausted       whether some host may be refusing, and so must be told when tokens come back
 -- Version 2 appends:
 --   version, kind
---   longest_period  for a bucket that has been used with several figures, the longest that any of them takes to fill,
+--   longest_period  for a bucket that has been used with several params, the longest that any of them takes to fill,
 --                   and otherwise 0; for a quota, the length of its open window
 --
 -- Lua's numbers are doubles. Whole tokens and microseconds are below 2^53 and so exact, which makes a quota exact. A
@@ -25,23 +25,23 @@
 -- luacheck: ignore 211 (each script uses only some of these names)
 local RECORD_VERSION = 2
 local BUCKET, QUOTA = 0, 1 -- a kind of limit with the trait REFILLS, and one with HAS_WINDOW
-local KIND_BYTE = 31 -- of the encoded figures
+local KIND_BYTE = 31 -- of the encoded params
 
--- The refill may replace leased tokens up to this share of the capacity. The rest keep their room in the bucket.
+-- The refill may replace leased tokens up to this share of the capacity. The rest still count towards the capacity.
 local EXCESS = 0.01
 -- A lease that its host has not reported on for this long counts as spent.
 local LEASE_MEMORY = 3 * SECOND
 
 local function decode(stored)
     local r, version = {}
-    r.key, r.figures, r.capacity, r.rate, r.spent, r.time, r.leases, r.epoch, r.restored, r.recalled, r.exhausted,
+    r.key, r.params, r.capacity, r.rate, r.spent, r.time, r.leases, r.epoch, r.restored, r.recalled, r.exhausted,
         version, r.kind, r.longest_period = cmsgpack.unpack(stored)
-    if not version then r.kind, r.longest_period = r.figures:byte(KIND_BYTE) or BUCKET, 0 end
+    if not version then r.kind, r.longest_period = r.params:byte(KIND_BYTE) or BUCKET, 0 end
     return r
 end
 
 local function encode(r)
-    return cmsgpack.pack(r.key, r.figures, r.capacity, r.rate, r.spent, r.time, r.leases, r.epoch, r.restored,
+    return cmsgpack.pack(r.key, r.params, r.capacity, r.rate, r.spent, r.time, r.leases, r.epoch, r.restored,
                          r.recalled, r.exhausted, RECORD_VERSION, r.kind, r.longest_period)
 end
 

@@ -122,9 +122,8 @@ void FleetTest::reconnect(int host) const {
     members[host].host.firewall("input", {});
 }
 
-void FleetTest::report(const std::string &what, std::int64_t figure) const {
-    std::cout << "[ MEASURED ] " << what << ": " << figure << "; longest request " << longest_.count() / 1000
-              << " ms\n";
+void FleetTest::report(const std::string &what, std::int64_t value) const {
+    std::cout << "[ MEASURED ] " << what << ": " << value << "; longest request " << longest_.count() / 1000 << " ms\n";
 }
 
 } // namespace penstock::lab

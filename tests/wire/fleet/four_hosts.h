@@ -61,8 +61,8 @@ protected:
     void cut_off(int host) const;
     void reconnect(int host) const;
 
-    // For the manual: prints a figure, and the longest that a request has taken.
-    void report(const std::string &what, std::int64_t figure) const;
+    // For the manual: prints a measurement, and the longest that a request has taken.
+    void report(const std::string &what, std::int64_t value) const;
 
     Lab lab;
     std::string redis_url = "redis://" + lab.server.ipv4();

@@ -160,7 +160,7 @@ TEST_F(Model, AFloodOfRefusalsCostsNoRoundTrip) {
     EXPECT_EQ(fleet->round_trips(), round_trips);
 }
 
-TEST_F(Model, ARemainderTooSmallForARequestIsLeftInPeace) {
+TEST_F(Model, ARemainderTooSmallForARequestIsNotRecalled) {
     const ModelRequest request = request_for(quota_params("60/h"), 7);
     start(4);
     offer(request, 100, 1000);

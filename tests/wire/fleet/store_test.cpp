@@ -1,4 +1,4 @@
-// One key's record in a real Redis, on a supplied clock: changes of figures, and records of an earlier release.
+// One key's record in a real Redis, on a supplied clock: changed parameters, and records of an earlier release.
 #include <gtest/gtest.h>
 
 #include "daemon/fleet/redis_store.h"
