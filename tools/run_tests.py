@@ -40,7 +40,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="+")
     parser.add_argument("--filter", default="*", help="as for --gtest_filter")
-    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--jobs", type=int, default=2 * len(os.sched_getaffinity(0)),
+                        help="twice the cores by default, since tests spend half of their time waiting")
     parser.add_argument("--seconds", type=int, default=900, help="the time limit for each program")
     options = parser.parse_args()
     os.environ.setdefault("RC_PARAMS", "seed=1")  # so that property tests give the same result on every run

@@ -13,7 +13,7 @@ namespace penstock::lab {
 
 namespace {
 
-// Both refill at one token a second, so their headers' figures in seconds are also counts of tokens.
+// Both refill at one token a second, so the seconds in their headers are also counts of tokens.
 constexpr std::int64_t SCARCE = 3, AMPLE = 1'000'000;
 
 constexpr const char *POLICY = R"(

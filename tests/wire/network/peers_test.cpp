@@ -43,7 +43,7 @@ TEST_F(Peers, WithEcnThroughACongestedRouter) {
 TEST_F(Peers, WithATinyWindow) {
     give_callers(SOL_SOCKET, SO_RCVBUF, 1);
     start();
-    expect_disorder(); // a stamp may overrun the window, and is then sent again
+    expect_disorder(); // our headers may overrun the window, and are then sent again
     mix_on_both_paths(4, 25);
 }
 
