@@ -403,6 +403,7 @@ protected:
         EXPECT_EQ(cause(row.when), row.verdict);
         if (row.becomes || row.verdict == passed) EXPECT_EQ(result, frame_of(row.becomes.value()));
         std::vector<std::string> frames;
+        frames.reserve(row.sent.size());
         for (const Packet &packet : row.sent) frames.push_back(frame_of(packet));
         EXPECT_EQ(take_sent_frames(), frames);
         EXPECT_THAT(risen(before, kernel.maps.total_counters()), testing::UnorderedElementsAreArray(row.counted));

@@ -1,4 +1,5 @@
 // Which request heads are accepted, and what is read from them.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "daemon/http/head_reader.h"
@@ -79,7 +80,7 @@ TEST(Head, RefusesFieldsThatServersReadDifferently) {
 TEST(Head, MayHaveBlanksAndTabsAroundItsFraming) {
     for (const std::string blanks : {"\t", " \t ", "\t\t"}) {
         auto parsed = [&](const std::string &name, const std::string &value) {
-            return parse_head(head_of("PUT /", name + blanks + value + blanks + "\r\n")).value();
+            return parse_head(head_of("PUT /", fmt::format("{}{}{}{}\r\n", name, blanks, value, blanks))).value();
         };
         EXPECT_EQ(parsed("Content-Length:", "12").content_length, 12U);
         EXPECT_TRUE(parsed("Transfer-Encoding:", "chunked").chunked);
@@ -88,7 +89,7 @@ TEST(Head, MayHaveBlanksAndTabsAroundItsFraming) {
 
 TEST(Head, NeedsAHostThatCannotChangeThePath) {
     auto with_hosts = [](std::vector<std::string> hosts) {
-        for (std::string &host : hosts) host = "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n";
+        for (std::string &host : hosts) host = fmt::format("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", host);
         return hosts;
     };
     expect_state(with_hosts({"a", "A_b-c.example.:8080", "a:", " a\t", "192.0.2.7:80", "[::1]", "[fe80::1%25eth0]:80"}),

@@ -34,9 +34,10 @@ std::optional<int> Caller::receive() {
     constexpr const char *length_name = "\ncontent-length:";
     const char *length = ::strcasestr(received_.c_str(), length_name);
     if (!length) throw std::runtime_error("a response has no Content-Length");
-    if (received_.size() < blank_line + 4 + std::atol(length + std::strlen(length_name))) return std::nullopt;
+    if (received_.size() < blank_line + 4 + std::strtoul(length + std::strlen(length_name), nullptr, 10))
+        return std::nullopt;
 
-    const int status = std::atoi(received_.c_str() + std::strlen("HTTP/1.1 "));
+    const int status = std::stoi(received_.substr(std::strlen("HTTP/1.1 "), 3));
     received_.clear();
     return status;
 }
