@@ -23,8 +23,10 @@ RUN_TESTS := tools/run_tests.py
 SANITIZED := $(BUILD)/sanitized
 UNIT_PROGRAMS := $(filter $(BUILD)/tests/unit-%,$(TEST_PROGRAMS))
 WIRE_PROGRAMS := $(filter $(BUILD)/tests/wire-%,$(TEST_PROGRAMS))
-# Those that have several of the daemon's threads at work at once.
-THREADED_PROGRAMS := $(addprefix $(BUILD)/tests/,unit-fleet wire-control wire-fleet wire-identity wire-lifecycle wire-random)
+# The tests that have several of the daemon's threads at work on the same data. THREADED_TESTS='*' runs all in these programs.
+THREADED_PROGRAMS := $(addprefix $(BUILD)/tests/,unit-fleet wire-control wire-fleet wire-identity wire-lifecycle \
+	wire-random wire-telemetry)
+THREADED_TESTS ?= *Merg*:*Reload*:*While*:*AtOnce*:Threads.*:Restart.*:Seeded.*:Saver.*:Changes.*:Introspection.*:Metrics.*
 
 .PHONY: test test-programs sanitize sanitize-address sanitize-thread soak
 test-programs: all $(TEST_PROGRAMS)
@@ -35,8 +37,11 @@ test: deps-test
 
 # The unit tests are built with a sanitizer; the wire tests are the usual ones, and run the sanitized daemon.
 # The recipes are left out: they trace it and take its privileges away, which the sanitizers cannot work under.
-sanitize-address: SANITIZERS := address,undefined
+# The vptr check opens a pipe, so it would report false faults in the tests that leave the daemon no descriptors.
+sanitize-address: SANITIZERS := address,undefined -fno-sanitize=vptr
 sanitize-address: PROGRAMS := $(UNIT_PROGRAMS) $(filter-out %/wire-recipes,$(WIRE_PROGRAMS))
+sanitize-address: CHOSEN := *
+sanitize-thread: CHOSEN = $(THREADED_TESTS)
 sanitize-thread: SANITIZERS := thread
 sanitize-thread: PROGRAMS := $(THREADED_PROGRAMS)
 sanitized_units = $(patsubst $(BUILD)/%,$(SANITIZED)/$*/%,$(filter $(UNIT_PROGRAMS),$(PROGRAMS)))
@@ -45,7 +50,7 @@ sanitize-address sanitize-thread: sanitize-%: deps-test
 	@$(MAKE) $(PARALLEL) BUILD=$(SANITIZED)/$* OPTIMIZE=-O0 \
 		CXXFLAGS='-fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -gline-tables-only' all $(sanitized_units)
 	@PENSTOCK_TEST_BUILD=$(abspath $(SANITIZED)/$*) PENSTOCK_TEST_PATIENCE=90 TSAN_OPTIONS=halt_on_error=1 \
-		$(RUN_TESTS) $(sanitized_units) $(filter $(WIRE_PROGRAMS),$(PROGRAMS))
+		$(RUN_TESTS) --filter '$(CHOSEN)' $(sanitized_units) $(filter $(WIRE_PROGRAMS),$(PROGRAMS))
 
 sanitize:
 	@$(MAKE) --no-print-directory sanitize-address

@@ -36,6 +36,10 @@ def run(program: str, test_filter: str, seconds: int) -> tuple[Counter[str], str
     return totals, "\n".join(report)
 
 
+def count_tests(program: str) -> int:
+    return subprocess.run([program, "--gtest_list_tests"], capture_output=True).stdout.count(b"\n  ")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="+")
@@ -48,7 +52,9 @@ def main() -> int:
 
     totals: Counter[str] = Counter()
     with ThreadPoolExecutor(options.jobs) as pool:
-        runs = [pool.submit(run, program, options.filter, options.seconds) for program in options.programs]
+        # The largest start first, so that none is left running alone at the end.
+        programs = sorted(options.programs, key=count_tests, reverse=True)
+        runs = [pool.submit(run, program, options.filter, options.seconds) for program in programs]
         for finished in as_completed(runs):
             counted, report = finished.result()
             totals += counted
