@@ -58,7 +58,7 @@ enum { RECEIPT_ITEMS_MAX = 8, REPLY_MAX = 904 };
 
 // What a request took and may have to give back.
 struct receipt {
-    __u64 number_and_due; // its key in `receipts`, with an enum due in the two lowest bits
+    __u64 number_and_due; // its number, with an enum due in the two lowest bits
     __u32 count;
     struct receipt_item {
         struct bucket_key key;
@@ -127,6 +127,10 @@ MAP(unknown_tokens, LRU_HASH, 0, SIZED_BY_LOADER, struct digest, struct unknown_
 
 MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake);
 TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
+// Allocating an entry for every request would cost a tenth of the speed, so a receipt goes in the array if its place
+// there is free, and only otherwise in the table.
+enum { QUICK_RECEIPTS = 1024 };
+MAP(quick_receipts, ARRAY, 0, QUICK_RECEIPTS, __u32, struct receipt);
 TABLE(receipts, SIZED_BY_LOADER, __u64, struct receipt);
 TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct stored_reply);
 TABLE(partial_heads, 1 << 12, struct flow_key, struct partial_head);

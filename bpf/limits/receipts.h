@@ -30,11 +30,20 @@ GLOBAL_FUNC int copy_receipt(struct receipt *to, const struct receipt *from) {
     return 0;
 }
 
+// The entry of `quick_receipts` that a number may use. It is free when nothing in it is due.
+INLINE struct receipt *quick_receipt(__u64 number) {
+    __u32 index = (number >> 2) % QUICK_RECEIPTS;
+    return bpf_map_lookup_elem(&quick_receipts, &index);
+}
+
 // Gives d->receipt a number and stores it. Returns false if the table is full.
 GLOBAL_FUNC int store_receipt(struct decision *d) {
-    if (!d) return false;
     __u64 number = ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32() | 1ULL << 63) & ~(__u64)DUE_ALL;
-    struct receipt *stored = insert_zeros(&receipts, &number);
+    struct receipt *stored = quick_receipt(number);
+    if (!d || !stored) return false;
+    __u64 seen = *(volatile __u64 *)&stored->number_and_due;
+    if ((seen & DUE_ALL) || __sync_val_compare_and_swap(&stored->number_and_due, seen, number | DUE_ALL) != seen)
+        stored = insert_zeros(&receipts, &number);
     if (!stored) return false;
     d->receipt.number_and_due |= number;
     copy_receipt(stored, &d->receipt);
@@ -66,14 +75,16 @@ GLOBAL_FUNC int release_slots(const struct receipt *receipt) {
 // given back only once. Another CPU may delete the receipt meanwhile, and its memory may be reused. The
 // compare-and-swap covers the number too, and so fails then.
 GLOBAL_FUNC int take_due_parts(struct receipt *copy, __u64 number, __u32 wanted) {
-    struct receipt *stored = bpf_map_lookup_elem(&receipts, &number);
+    struct receipt *stored = quick_receipt(number);
+    bool is_quick = stored && (stored->number_and_due & ~(__u64)DUE_ALL) == number;
+    if (!is_quick) stored = bpf_map_lookup_elem(&receipts, &number);
     if (!copy || !stored) return 0;
     copy_receipt(copy, stored);
     __u64 seen = copy->number_and_due;
     for (int attempt = 0; attempt < 2 && (seen & ~(__u64)DUE_ALL) == number && (seen & wanted); attempt++) {
         __u64 left = seen & ~(__u64)wanted, found = __sync_val_compare_and_swap(&stored->number_and_due, seen, left);
         if (found == seen) {
-            if (left == number) bpf_map_delete_elem(&receipts, &number);
+            if (left == number && !is_quick) bpf_map_delete_elem(&receipts, &number);
             return (int)(seen & wanted);
         }
         seen = found;

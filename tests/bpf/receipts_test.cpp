@@ -3,6 +3,7 @@
 
 #include "daemon/policy/normal_forms.h"
 #include "tests/bpf/programs.h"
+#include "tests/support/receipts.h"
 
 namespace penstock::lab {
 namespace {
@@ -55,7 +56,9 @@ protected:
         return "tokens " + std::to_string(tokens) + ", slots " + std::to_string(slots);
     }
 
-    std::vector<__u64> stored() const { return KeySet<__u64>(kernel.maps.descriptor("receipts")).keys(); }
+    std::vector<__u64> stored() const {
+        return lab::open_receipts(kernel.maps.descriptor("quick_receipts"), kernel.maps.descriptor("receipts"));
+    }
 };
 
 TEST_F(Receipts, OfTwoRequestsAreSettledInEitherOrderAndEachGivesBackOnce) {

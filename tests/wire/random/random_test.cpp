@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "tests/support/receipts.h"
 #include "tests/support/trial.h"
 #include "tests/support/usage.h"
 
@@ -114,8 +115,11 @@ protected:
         // The router's firewall has seen that reset, and would drop the app's FIN.
         lab.router.firewall("forward", {});
         app().close_connections();
-        for (const char *map : {"flows", "receipts", "replies", "partial_heads"})
+        for (const char *map : {"flows", "replies", "partial_heads"})
             EXPECT_TRUE(eventually([&] { return penstock.entries(map) == 0; })) << map << " has entries left";
+        const Descriptor quick(bpf_obj_get(penstock.pin_path("quick_receipts").c_str()));
+        const Descriptor others(bpf_obj_get(penstock.pin_path("receipts").c_str()));
+        EXPECT_TRUE(eventually([&] { return open_receipts(quick.get(), others.get()).empty(); }));
         EXPECT_TRUE(eventually([&] { return open_sockets(penstock.daemon()) <= idle_sockets; }));
         drop_in_router({});
     }
