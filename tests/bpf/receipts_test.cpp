@@ -102,6 +102,18 @@ TEST_F(Receipts, RefundNothingAfterAnotherStatusOrAnEndWithNone) {
     EXPECT_THAT(stored(), testing::IsEmpty());
 }
 
+TEST_F(Receipts, BeyondWhatTheArrayHoldsAreKeptInTheTable) {
+    publish(R"(
+        limits.open = { per = "address", concurrent = 2000 }
+        routes = [{ match = ["/cheap"], limits = ["open"] }])");
+    std::vector<__u64> receipts(2000);
+    for (__u64 &receipt : receipts) receipt = decide("/cheap");
+    EXPECT_THAT(stored(), testing::UnorderedElementsAreArray(receipts));
+    for (const __u64 receipt : receipts) settle(receipt, 200, true);
+    EXPECT_EQ(taken(), "tokens 1, slots 0");
+    EXPECT_THAT(stored(), testing::IsEmpty());
+}
+
 TEST_F(Receipts, AreNotAffectedByTheEndOfARequestThatHadNone) {
     const uint64_t receipt = decide("/dear");
     settle(0, 503, true);
