@@ -129,7 +129,7 @@ MAP(handshakes, LRU_HASH, 0, SIZED_BY_LOADER, struct flow_key, struct handshake)
 TABLE(flows, SIZED_BY_LOADER, struct flow_key, struct flow);
 // Allocating an entry for every request would cost a tenth of the speed, so a receipt goes in the array if its place
 // there is free, and only otherwise in the table.
-enum { QUICK_RECEIPTS = 1024 };
+enum { QUICK_RECEIPTS = 384 };
 MAP(quick_receipts, ARRAY, 0, QUICK_RECEIPTS, __u32, struct receipt);
 TABLE(receipts, SIZED_BY_LOADER, __u64, struct receipt);
 TABLE(replies, SIZED_BY_LOADER, struct flow_key, struct stored_reply);
