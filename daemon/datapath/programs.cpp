@@ -3,6 +3,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -60,7 +61,19 @@ std::string_view object_bytes() {
     return {static_cast<const char *>(bytes), size};
 }
 
-uint32_t this_build() { return std::hash<std::string_view>{}(object_bytes()) | 1; }
+uint32_t this_build() {
+    static const uint32_t build = std::hash<std::string_view>{}(object_bytes()) | 1;
+    return build;
+}
+
+// The object is a megabyte of the executable that is not read again. If it were, the kernel would page it back in.
+void release_object_pages() {
+    this_build();
+    void *start = const_cast<char *>(object_bytes().data());
+    size_t size = object_bytes().size();
+    const size_t page = ::getpagesize();
+    if (std::align(page, page, start, size)) ::madvise(start, size / page * page, MADV_DONTNEED);
+}
 
 int print_if_asked(libbpf_print_level level, const char *format, va_list arguments) {
     return level != LIBBPF_DEBUG && std::getenv("PENSTOCK_LIBBPF_LOG") ? std::vfprintf(stderr, format, arguments) : 0;
@@ -119,6 +132,7 @@ Programs::Programs(const KernelOptions &options) : object_(open_object(), bpf_ob
     }
     settings_ = share<shared::settings>(settings_pin);
     record_instance_name(options.name);
+    release_object_pages();
     ::malloc_trim(0); // libbpf has freed megabytes in small pieces, which malloc would otherwise keep
 }
 

@@ -33,7 +33,7 @@ protected:
     }
 };
 
-// The optimised daemon takes 24 MB, and the two together must stay under 64 MB, or 32 MB at the smallest sizes.
+// The optimised daemon takes about 24 MB, and the two together must stay under 64 MB, or 32 MB at the smallest sizes.
 TEST_F(Memory, EmptyMapsLeaveRoomForTheDaemon) {
     if (!TcxLink::is_available()) GTEST_SKIP() << "older kernels report a map's greatest size, not its present one";
     const Policy defaults;
