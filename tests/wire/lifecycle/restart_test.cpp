@@ -83,6 +83,33 @@ TEST_F(Restart, AStopResetsOnlyWhatIsStillBeingRelayedAtTheDeadline) {
     EXPECT_EQ(idle.get("/").raw, response());
 }
 
+// The lookups call back into parts of the daemon that the failure destroys. The sanitizers watch for that.
+TEST_F(Restart, AStartThatFailsWhileTokensAreBeingLookedUpEndsCleanly) {
+    const std::string policy = "[identity]\nregistered = true\n[limits.calls]\nper = 'org'\nquota = '9999/h'\n"
+                               "[[routes]]\nmatch = ['/**']\nlimits = ['calls']\n";
+    const App second_app(lab.server, 81);
+    penstock.start("max_connections = 16\n" + policy);
+    penstock.stop();
+    std::vector<Connection> too_many;
+    too_many.reserve(20);
+    while (too_many.size() < 20) too_many.emplace_back(lab.client, lab.server.at(81));
+    penstock.write_policy("ports = [8080, 81]\n" + policy);
+
+    Connection client = connect();
+    const std::jthread caller([&](const std::stop_token &stop) {
+        try {
+            for (int i = 0; i < 100'000 && !stop.stop_requested(); i++)
+                client.get("/", {"Authorization: Bearer token-" + std::to_string(i)});
+        } catch (const std::exception &) { // a connection that the daemon was relaying is reset
+            return;
+        }
+    });
+    const Outcome outcome = penstock.run_daemon();
+    EXPECT_EQ(outcome.status, 1) << outcome;
+    EXPECT_THAT(outcome.err, HasSubstr("raise max_connections"));
+    EXPECT_THAT(outcome.err, Not(HasSubstr("Sanitizer")));
+}
+
 TEST_F(Restart, AStartThatCannotAttachLeavesAStoppedInstanceStopped) {
     const App second_app(lab.server, 81);
     penstock.start("max_connections = 16\n" + slow_policy(5));
