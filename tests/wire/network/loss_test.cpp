@@ -125,12 +125,11 @@ TEST_F(Loss, OfTheFinThatTheAppIsSentAfterAClosing429) {
 TEST_F(Loss, OfA429WhileTheAppCloses) {
     start();
     for_drained_callers([&](Caller &caller, Path path) {
-        drop_in_router({"@ih,72,24 0x343239 drop"});
+        drop_in_router({"@ih,72,24 0x343239 counter drop"});
         caller.send(on_path(path, {.scarce = true}));
-        wait_for("the refusal", [&] {
-            const Totals totals = penstock.totals();
-            return totals.allowed + totals.flagged + totals.refused == requests();
-        });
+        // A refusal is counted before its reply is made, so only the router can tell that the reply has left.
+        wait_for("the lost 429",
+                 [&] { return lab.router.sh("nft list ruleset").find("packets 0 bytes 0 drop") == std::string::npos; });
         app().close_connections();
         drop_in_router({});
         caller.receive();
