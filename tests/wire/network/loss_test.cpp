@@ -129,7 +129,7 @@ TEST_F(Loss, OfA429WhileTheAppCloses) {
         caller.send(on_path(path, {.scarce = true}));
         // A refusal is counted before its reply is made, so only the router can tell that the reply has left.
         wait_for("the lost 429",
-                 [&] { return lab.router.sh("nft list ruleset").find("packets 0 bytes 0 drop") == std::string::npos; });
+                 [&] { return !lab.router.sh("nft list ruleset | sed -n '/@ih.* packets [1-9]/p'").empty(); });
         app().close_connections();
         drop_in_router({});
         caller.receive();
